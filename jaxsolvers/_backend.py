@@ -1,0 +1,39 @@
+"""The choice between a Pallas kernel and the plain JAX version that specifies it."""
+
+import functools
+import importlib
+import warnings
+from typing import Literal
+
+import jax
+
+from ._exceptions import InputError
+
+Backend = Literal["auto", "xla", "pallas"]
+Engine = Literal["xla", "triton", "interpreter"]
+
+_AMPERE = 8.0
+
+
+def choose_engine(backend: Backend) -> Engine:
+    """What will run. Without a GPU, a forced `"pallas"` runs the kernel in Pallas's slow interpreter."""
+    if backend not in ("auto", "xla", "pallas"):
+        raise InputError(f"backend must be 'auto', 'xla' or 'pallas', not {backend!r}.")
+    if backend == "pallas":
+        return "triton" if has_recent_gpu() else "interpreter"
+    return "triton" if backend == "auto" and has_recent_gpu() and _triton_imports() else "xla"
+
+
+def has_recent_gpu() -> bool:
+    device = jax.devices()[0]
+    return "cuda" in str(device).lower() and float(device.compute_capability) >= _AMPERE
+
+
+@functools.cache
+def _triton_imports() -> bool:
+    try:
+        importlib.import_module("._triton", __package__)
+    except ImportError as error:
+        warnings.warn(f"This JAX has no Triton lowering for Pallas ({error}); using slower plain JAX.", stacklevel=2)
+        return False
+    return True

@@ -1,0 +1,167 @@
+"""Where the values of a field lie. Grids are static and hashable, so they pass through `jit` as constants."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._exceptions import InputError
+
+__all__ = ["Grid", "SphericalGrid"]
+
+_EARTH_RADIUS = 6371.0  # km
+
+
+class _Lattice:
+    """What both kinds of grid offer."""
+
+    shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of points."""
+        return math.prod(self.shape)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class Grid(_Lattice):
+    """A Cartesian grid of 1 to 3 axes. Point `i` lies at `origin + i * spacing`.
+
+    `spacing` and `origin` are each a number or one per axis. For travel times the points are nodes;
+    for flow they are the centres of cells.
+    """
+
+    shape: tuple[int, ...]
+    origin: tuple[float, ...]
+    _steps: tuple[float | tuple[float, ...], ...]  # Per axis: the spacing, or every cell's width.
+
+    def __init__(self, shape: int | Sequence[int], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0) -> None:
+        counts = _counts(shape, least=1)
+        steps = _numbers("spacing", spacing, len(counts))
+        if min(steps) <= 0:
+            raise InputError(f"spacing must be positive, not {spacing}.")
+        vars(self).update(shape=counts, origin=_numbers("origin", origin, len(counts)), _steps=steps)
+
+    @classmethod
+    def from_edges(cls, *edges: ArrayLike) -> "Grid":
+        """The grid of the centres of the cells between these edges, one rising array per axis."""
+        faces = [np.asarray(axis_edges, float) for axis_edges in edges]
+        for axis, x in enumerate(faces):
+            if x.ndim != 1 or x.size < 2 or not (np.isfinite(x).all() and (np.diff(x) > 0).all()):
+                raise InputError(f"The edges of axis {axis} must be two or more finite numbers in rising order.")
+        widths = [np.diff(x) for x in faces]
+        grid = cls([w.size for w in widths], origin=[(x[0] + x[1]) / 2 for x in faces])
+        steps = (float(w.mean()) if np.ptp(w) <= 1e-10 * w.mean() else tuple(w.tolist()) for w in widths)
+        vars(grid).update(_steps=tuple(steps))
+        return grid
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the points are evenly spaced along every axis."""
+        return all(isinstance(step, float) for step in self._steps)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """The distance between points along each axis. An uneven grid has none, and raises."""
+        if not self.is_uniform:
+            raise InputError("This needs an evenly spaced grid, but the grid's edges are uneven.")
+        return self._steps  # type: ignore[return-value]
+
+    @property
+    def widths(self) -> tuple[np.ndarray, ...]:
+        """Per axis, the width of the cell round each point."""
+        return tuple(np.broadcast_to(step, n) for step, n in zip(self._steps, self.shape))
+
+    @property
+    def edges(self) -> tuple[np.ndarray, ...]:
+        """Per axis, the edges of the cells round the points."""
+        return tuple(np.append(x - w / 2, x[-1] + w[-1] / 2) for x, w in zip(self.axes, self.widths))
+
+    @property
+    def axes(self) -> tuple[np.ndarray, ...]:
+        """Per axis, the coordinates of the points."""
+        return tuple(
+            start + (np.arange(w.size) * step if isinstance(step, float) else np.cumsum(w) - (w + w[0]) / 2)
+            for start, step, w in zip(self.origin, self._steps, self.widths)
+        )
+
+    def __repr__(self) -> str:
+        if self.is_uniform:
+            return f"Grid({self.shape}, spacing={self.spacing}, origin={self.origin})"
+        return f"<uneven Grid of shape {self.shape}>"
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, init=False)
+class SphericalGrid(_Lattice):
+    """Nodes evenly spaced in depth (km, positive down), latitude and longitude (degrees), in that axis order.
+
+    Each range includes its ends. The Earth is a sphere of radius 6371 km. Longitudes may follow either
+    convention, and the box may cross 180°: `longitude=(179, -179)` is two degrees wide.
+    """
+
+    shape: tuple[int, ...]
+    depth: tuple[float, ...]
+    latitude: tuple[float, ...]
+    longitude: tuple[float, ...]
+
+    def __init__(self, shape: Sequence[int], depth: ArrayLike, latitude: ArrayLike, longitude: ArrayLike) -> None:
+        counts = _counts(shape, least=2)
+        if len(counts) != 3:
+            raise InputError(f"A spherical grid's shape counts depths, latitudes and longitudes, but it is {shape}.")
+        top, bottom = _numbers("depth", depth, 2)
+        south, north = _numbers("latitude", latitude, 2)
+        west, east = _numbers("longitude", longitude, 2)
+        if not top < bottom < _EARTH_RADIUS:
+            raise InputError(f"depth must be (top, bottom) in km, with top < bottom < {_EARTH_RADIUS:g}, not {depth}.")
+        if not -90 < south < north < 90:
+            raise InputError(f"latitude must be (south, north), with -90 < south < north < 90, not {latitude}.")
+        east += 360 * (east < west)
+        if not 0 < east - west < 360:
+            raise InputError(f"longitude must be (west, east), between 0 and 360 degrees apart, not {longitude}.")
+        vars(self).update(shape=counts, depth=(top, bottom), latitude=(south, north), longitude=(west, east))
+
+    @property
+    def origin(self) -> tuple[float, ...]:
+        """The depth, latitude and longitude of the first node."""
+        return self.depth[0], self.latitude[0], self.longitude[0]
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """The steps in depth (km), latitude and longitude (degrees)."""
+        ranges = self.depth, self.latitude, self.longitude
+        return tuple((high - low) / (n - 1) for (low, high), n in zip(ranges, self.shape))
+
+    @property
+    def axes(self) -> tuple[np.ndarray, ...]:
+        """The depths, latitudes and longitudes of the nodes."""
+        ranges = self.depth, self.latitude, self.longitude
+        return tuple(np.linspace(low, high, n) for (low, high), n in zip(ranges, self.shape))
+
+
+def _counts(shape: Any, least: int) -> tuple[int, ...]:
+    try:
+        counts = tuple(operator.index(n) for n in np.atleast_1d(shape))
+    except TypeError:
+        counts = ()
+    if not 1 <= len(counts) <= 3 or min(counts) < least:
+        raise InputError(f"shape must be 1 to 3 whole numbers, each at least {least}, not {shape}.")
+    return counts
+
+
+def _numbers(name: str, value: ArrayLike, count: int) -> tuple[float, ...]:
+    array = np.asarray(value, float)
+    if array.shape not in ((), (count,)) or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold {count} finite numbers, not {value}.")
+    return tuple(np.broadcast_to(array, count).tolist())

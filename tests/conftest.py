@@ -1,0 +1,39 @@
+"""Tests run with float64 available, and pass float32 arrays where they mean float32."""
+
+import os
+from pathlib import Path
+
+import jax
+import matplotlib
+import pytest
+
+from jaxsolvers import _backend
+
+# Test workers and the commands that they start share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_enable_x64", True)
+matplotlib.use("agg")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Other people's data, which the repository does not hold."""
+    folder = Path(os.environ.get("JAXSOLVERS_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data are not in ../shared/data or $JAXSOLVERS_DATA")
+    return folder
+
+
+@pytest.fixture
+def lower_for_cuda(monkeypatch):
+    """A function that lowers `f(*args)` for an H100, with or without one, and returns the program's text."""
+    monkeypatch.setattr(_backend, "has_recent_gpu", lambda: True)
+
+    def lower(f, *args):
+        fields = {"device_kind": "NVIDIA H100 80GB HBM3", "num_cores": None, "platform": "cuda"}
+        known = jax.sharding.AbstractDevice.__dataclass_fields__
+        device = jax.sharding.AbstractDevice(**{name: value for name, value in fields.items() if name in known})
+        with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device)):
+            return jax.jit(f).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+
+    return lower
