@@ -1,0 +1,139 @@
+"""L-BFGS, with its line search on the host so that the loss is compiled once and progress can be shown."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from .._exceptions import InputError
+
+_DIRECTIONS = optax.scale_by_lbfgs(memory_size=20)
+_SUFFICIENT_DECREASE = 1e-4
+_FLATTENING = 0.9
+_TRIALS = 12
+_STALL_WINDOW = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """Where a minimisation stands.
+
+    Attributes:
+        parameters: The best parameters so far.
+        losses: The loss at the start and after each step.
+        aux: What the loss returned beside its value at `parameters`, if `has_aux`.
+        converged: Whether the loss has stopped falling.
+    """
+
+    parameters: Any
+    losses: np.ndarray
+    aux: Any
+    converged: bool
+
+
+def minimize(
+    loss: Callable[..., Any],
+    start: Any,
+    *,
+    args: tuple[Any, ...] = (),
+    steps: int = 100,
+    rtol: float = 1e-6,
+    has_aux: bool = False,
+    callback: Callable[[Fit], bool | None] | None = None,
+) -> Fit:
+    """Minimise `loss(parameters, *args)` by L-BFGS. The first step has length one, so scale the parameters to suit.
+
+    Args:
+        loss: A scalar function, or with `has_aux` one that returns `(value, aux)`. Where it is not finite, the
+            step is shortened.
+        start: A pytree of float arrays.
+        args: Data for the loss. Calls with the same loss and data of the same shapes share one compilation.
+        steps: The most steps to take. Most cost one gradient.
+        rtol: Stop once five steps together lower the loss by less than this share of it.
+        has_aux: Whether the loss also returns something to keep.
+        callback: Called with the fit at the start and after every step. Return True to stop.
+    """
+
+    def evaluate(parameters: Any) -> _Point:
+        value, gradient = _value_and_gradient(loss, has_aux, parameters, args)
+        value, aux = value if has_aux else (value, None)
+        return _Point(parameters, float(value), gradient, aux)
+
+    # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
+    start = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)
+    point = evaluate(start)
+    fit = Fit(start, np.array([point.value]), point.aux, converged=False)
+    stop = callback is not None and callback(fit)
+    if not math.isfinite(point.value) or not math.isfinite(_dot(point.gradient, point.gradient)):
+        raise InputError(f"The loss ({point.value}) and its gradient must be finite at the start.")
+    memory, fresh = _DIRECTIONS.init(start), True
+    while not (stop or fit.converged) and len(fit.losses) <= steps:
+        ascent, memory = _direction(point.gradient, memory, point.parameters)
+        # With nothing in memory there is no scale yet, and the gradient's own size means nothing.
+        length = 1 / (math.sqrt(_dot(ascent, ascent)) or 1) if fresh else 1.0
+        better = _line_search(evaluate, point, ascent, length)
+        if better is None:
+            fit = dataclasses.replace(fit, converged=fresh)
+            memory, fresh = _DIRECTIONS.init(start), True
+            continue
+        point, fresh = better, False
+        losses = np.append(fit.losses, point.value)
+        stalled = len(losses) > _STALL_WINDOW and losses[-1 - _STALL_WINDOW] - point.value <= rtol * abs(point.value)
+        fit = Fit(point.parameters, losses, point.aux, bool(stalled))
+        stop = callback is not None and callback(fit)
+    return fit
+
+
+@dataclasses.dataclass(frozen=True)
+class _Point:
+    parameters: Any
+    value: float
+    gradient: Any
+    aux: Any
+
+
+def _line_search(evaluate: Callable[[Any], _Point], here: _Point, ascent: Any, length: float) -> _Point | None:
+    """A point down `ascent` that meets the weak Wolfe conditions, else the lowest one found, else None."""
+    slope = -float(_dot(here.gradient, ascent))
+    if not slope < 0:
+        return None
+    best, short, long = None, 0.0, math.inf
+    for _ in range(_TRIALS):
+        trial = evaluate(_moved(here.parameters, ascent, -length))
+        trial_slope = -float(_dot(trial.gradient, ascent))
+        rise = trial.value - here.value
+        if math.isfinite(trial_slope) and rise < _SUFFICIENT_DECREASE * length * slope:
+            if trial_slope >= _FLATTENING * slope or long < math.inf:
+                return trial if best is None or trial.value < best.value else best
+            best, short, length = trial, length, 4 * length
+        elif best is not None:
+            long, length = length, (short + length) / 2
+        else:
+            parabola_minimum = -slope * length / (2 * (rise - slope * length)) if rise > slope * length else 0.0
+            long, length = length, length * min(max(parabola_minimum, 0.1), 0.5)
+    return best
+
+
+@eqx.filter_jit
+def _value_and_gradient(loss: Callable[..., Any], has_aux: bool, parameters: Any, args: tuple[Any, ...]) -> Any:
+    return jax.value_and_grad(loss, has_aux=has_aux)(parameters, *args)
+
+
+@jax.jit
+def _dot(a: Any, b: Any) -> Array:
+    return jnp.stack(jax.tree.leaves(jax.tree.map(lambda x, y: (x * y).sum(), a, b))).sum()
+
+
+@jax.jit
+def _moved(parameters: Any, direction: Any, length: float) -> Any:
+    return jax.tree.map(lambda x, d: x + length * d, parameters, direction)
+
+
+_direction = jax.jit(_DIRECTIONS.update)

@@ -1,0 +1,51 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxsolvers import Grid, InputError, inverse
+
+
+def rosenbrock(p, scale):
+    return scale * (100 * (p["y"] - p["x"] ** 2) ** 2 + (1 - p["x"]) ** 2)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-13, 1e9])
+def test_finds_the_minimum_at_any_scale(scale):
+    fit = inverse.minimize(rosenbrock, {"x": -1.2, "y": 1.0}, args=(jnp.asarray(scale),))
+    np.testing.assert_allclose([fit.parameters["x"], fit.parameters["y"]], 1, atol=1e-6)
+    assert np.all(np.diff(fit.losses) < 0)
+
+
+def test_steps_back_from_where_the_loss_is_undefined():
+    fit = inverse.minimize(lambda x: 20 * x - jnp.log(x), 0.5)
+    assert fit.converged
+    assert fit.parameters == pytest.approx(0.05, rel=1e-4)
+    with pytest.raises(InputError, match="finite"):
+        inverse.minimize(jnp.log, -1.0)
+
+
+def test_a_callback_can_stop_it():
+    fit = inverse.minimize(lambda x: (jnp.cosh(x), 2 * x), 5.0, has_aux=True, callback=lambda f: len(f.losses) == 3)
+    assert len(fit.losses) == 3
+    assert fit.aux == 2 * fit.parameters
+
+
+def test_prior_has_its_stated_deviation_and_correlation():
+    prior = inverse.GaussianPrior(Grid((41, 5), spacing=0.5), [(2.0, 0.1)], deviation=0.3)
+    factor = jax.jacobian(prior.field)(prior.zeros())[0].reshape(41, 5, -1)
+    np.testing.assert_allclose(np.linalg.norm(factor, axis=-1), 0.3)
+    # Filtering by a Gaussian of width w gives the correlation exp(-d² / 4w²).
+    assert factor[16, 2] @ factor[24, 2] / 0.09 == pytest.approx(np.exp(-1), rel=0.01)
+
+
+def test_bounded_is_the_identity_near_the_start():
+    value, slope = jax.value_and_grad(lambda change: inverse.bounded(2.0, change, 1.0, 7.0))(0.0)
+    assert (value, slope) == pytest.approx((2, 1))
+    np.testing.assert_allclose(inverse.bounded(2.0, jnp.array([-1e3, 1e3]), 1.0, 7.0), [1, 7])
+
+
+@pytest.mark.parametrize(("misfit", "far_pull"), [(inverse.pseudo_huber, 2), (inverse.cauchy, 0)])
+def test_robust_misfits(misfit, far_pull):
+    assert misfit(1e-3, corner=2) == pytest.approx(5e-7, rel=1e-5)
+    assert jax.grad(lambda r: misfit(r, corner=2))(1e6) == pytest.approx(far_pull, abs=1e-5)
