@@ -1,0 +1,25 @@
+"""The `jaxsolvers` command. Each subcommand imports JAX only when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from .._exceptions import ConvergenceError, InputError
+
+__all__ = ["main"]
+
+_app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@_app.callback()
+def _overview() -> None:
+    """Differentiable solvers in JAX."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line. A refusal prints one message and exits with status 2."""
+    try:
+        _app(arguments, prog_name="jaxsolvers")
+    except (InputError, ConvergenceError, OSError) as error:
+        print(f"jaxsolvers: {error}", file=sys.stderr)
+        sys.exit(2)
