@@ -55,7 +55,10 @@ def check(failed: ArrayLike, message: str, *, error: type[Exception] = InputErro
 
 
 def check_each(bad: Array, values: Array, message: str, *, error: type[Exception] = InputError) -> Status:
-    """A status that fails if any of `bad` is true. The message may quote the first one's `{index}` and `{value}`."""
+    """A status that fails if any of `bad` is true. The message may quote the first one's `{index}` and `{value}`.
+
+    `values` has the shape of `bad`, with a further axis if each value is a vector.
+    """
     if bad.size == 0:
         return Status()
     first = jnp.argmax(bad)

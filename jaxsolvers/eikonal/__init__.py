@@ -1,0 +1,7 @@
+"""First-arrival travel times, their exact derivatives, and rays."""
+
+from ._solution import Solution
+from ._solve import sensitivity, solve, solve_from, travel_times
+from ._upwind import Anisotropy
+
+__all__ = ["Anisotropy", "Solution", "sensitivity", "solve", "solve_from", "travel_times"]

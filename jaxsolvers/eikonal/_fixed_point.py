@@ -1,0 +1,128 @@
+"""The first-order solution, and its derivative by the implicit function theorem on the discrete equations."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ._arrival import OUTER, Arrival, Medium, Source, anchoring
+from ._geometry import Geometry, Vector, node_indices
+from ._linear import Linear, Scale, System
+from ._tiles import NEVER, Engine, Relaxed, relax
+from ._upwind import REACHED_BELOW, UNREACHED, Guarded, total
+
+# The derivative's front advances on every third level, so that corrections behind it catch up and merge with it.
+_PACE = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Scheme:
+    """The static part of a solve."""
+
+    geometry: Geometry
+    engine: Engine
+    tolerance: float
+
+    @property
+    def most_levels(self) -> int:
+        """Enough for a ray that winds through every tile several times."""
+        return min(4 * self.engine.tiling.per_source, 2**16) + 1024
+
+
+def shifted(volumes: Array, axis: int, hop: int, fill: Any) -> Array:
+    """At each node of a stack of volumes, the value `hop` nodes further along a grid axis."""
+    padding = [(-hop, hop, 0) if a == axis + 1 else (0, 0, 0) for a in range(volumes.ndim)]
+    return lax.pad(volumes, jnp.asarray(fill, volumes.dtype), padding)
+
+
+def per_volume(source: Source | None, axes: int) -> Any:
+    """The sources, shaped to broadcast against their stack of volumes."""
+    return jax.tree.map(lambda x: x.reshape(-1, *[1] * axes), source)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, settled: Array | None) -> Relaxed:
+    """Solve for tau, which is UNREACHED where no wave arrives.
+
+    `settled` may give the level at which each tile last moved in a similar solve. Waiting until then saves visits.
+    """
+    tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
+    axes = len(tiling.shape)
+    anchor, freedom = anchoring(node_indices(tiling.shape, dtype), medium, per_volume(source, axes))
+    start = jnp.where((freedom == 0) & (medium.slowness > 0), anchor, UNREACHED)
+    if source is None:
+        seeded = tiling.largest(start < REACHED_BELOW)
+        awake = functools.reduce(
+            jnp.logical_or, [shifted(seeded, a, k, False) for a in range(axes) for k in (-1, 0, 1)]
+        )
+    else:
+        places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
+        near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + OUTER for place, side, at in places]
+        awake = functools.reduce(jnp.logical_and, near)
+    due = jnp.where(awake, tiling.colours(), NEVER) if settled is None else settled
+    rule = Arrival(scheme.geometry, scheme.tolerance)
+    return relax(scheme.engine, rule, start, medium, source, due, awake, scheme.most_levels)
+
+
+@fixed_point.defjvp
+def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
+    solved = fixed_point(scheme, *primals)
+    primals, tangents = primals[:2], tangents[:2]
+    tau, geometry = solved.values, scheme.geometry
+
+    # Recomputing the update in the backward pass is cheaper than storing its many intermediate volumes.
+    @jax.checkpoint
+    def step(medium: Medium, source: Source | None) -> Array:
+        return _update(geometry, tau, _neighbours(tau), medium, source)
+
+    def unspread(x: Array) -> Array:
+        leans = enumerate(weights(geometry, tau, *primals))
+        return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
+
+    def spread(outward: bool, _: Any, push: Array) -> Array:
+        system = System(push, weights(geometry, tau, *primals))
+        return _solve_linear(scheme, system, primals[1], solved.changed, outward)
+
+    _, push = jax.jvp(step, primals, tangents)
+    change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
+    no_change = [jax.custom_derivatives.zero_from_primal(x) for x in solved[1:]]
+    return solved, Relaxed(change, *no_change)
+
+
+def weights(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> list[Array]:
+    """Per axis, the derivative of a node's update by its upwind neighbour: negated if that is the upper one."""
+    _, pull = jax.vjp(lambda neighbours: _update(geometry, tau, neighbours, medium, source), _neighbours(tau))
+    ((on_below, on_above),) = pull(jnp.ones_like(tau))
+    return [low - high for low, high in zip(on_below, on_above)]
+
+
+def _neighbours(tau: Array) -> Sequence[Vector]:
+    return [[shifted(tau, axis, side, UNREACHED) for axis in range(tau.ndim - 1)] for side in (-1, 1)]
+
+
+def _update(geometry: Geometry, tau: Array, neighbours: Sequence[Vector], medium: Medium, source: Any) -> Array:
+    """The update at all nodes at once, fit to be differentiated."""
+    axes, rule = len(geometry.shape), Arrival(geometry, 0.0)
+    index = node_indices(geometry.shape, tau.dtype)
+    node = rule.prepare(index, lambda: medium, per_volume(source, axes), [1] * axes, Guarded())
+    solved = (tau < REACHED_BELOW) & (node.freedom > 0)
+    below, above = ([jnp.where(solved, value, 1) for value in side] for side in neighbours)
+    root = rule.root(jnp.where(solved, tau, node.anchor), below, above, node, Guarded())
+    return jnp.where(tau < REACHED_BELOW, node.anchor + node.freedom * jnp.where(solved, root, 0), 0)
+
+
+def _solve_linear(scheme: Scheme, system: System, source: Source | None, changed: Array, outward: bool) -> Array:
+    """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
+    tiling = scheme.engine.tiling
+    axes = tuple(range(1, system.push.ndim))
+    # The order in which the tiles settled is nearly the order in which they depend on each other.
+    due = _PACE * (changed if outward else (changed.max() + 1) // 2 * 2 - changed)
+    largest = tiling.largest(jnp.abs(system.push))
+    scale = Scale(None if source is None else source.position, 1e-3 * largest.max(axes))
+    rule, limit = Linear(scheme.tolerance, outward), (_PACE + 1) * scheme.most_levels
+    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, scale, due, largest != 0, limit)
+    return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

@@ -1,0 +1,151 @@
+"""Users' arguments, checked and turned into what the solver works with."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._interpolation import around, average, corners
+from .._status import Status, check, check_each
+from ..grid import Grid, SphericalGrid
+from ._arrival import Medium, Source
+from ._upwind import Anisotropy
+
+AnyGrid = Grid | SphericalGrid
+
+_MOST_NODES = 2**30  # Nodes and their margins are numbered in int32.
+_MOST_CONTRAST = 1e10  # Beyond it, squares of the scaled slowness underflow in float32.
+
+
+def as_array(values: Any) -> Array | np.ndarray:
+    """An array, still on the host if the values are."""
+    on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(values))
+    return jnp.asarray(values) if on_device else np.asarray(values)
+
+
+def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: Anisotropy | None) -> tuple[Any, Anisotropy | None]:
+    """Check what can be checked while tracing."""
+    if not isinstance(grid, Grid | SphericalGrid) or grid.ndim not in (2, 3):
+        raise InputError(f"grid must be a Grid of 2 or 3 axes or a SphericalGrid, not {grid!r}.")
+    if grid.size > _MOST_NODES:
+        raise InputError(f"The grid has {grid.size:,} nodes, and travel times are limited to {_MOST_NODES:,}.")
+    slowness = as_array(slowness)
+    if slowness.shape != grid.shape:
+        raise InputError(f"slowness has shape {slowness.shape}, but the grid has shape {grid.shape}.")
+    if anisotropy is not None:
+        anisotropy = Anisotropy(*map(as_array, anisotropy))
+        for name, part in anisotropy._asdict().items():
+            if part.shape not in ((), grid.shape):
+                raise InputError(f"anisotropy.{name} has shape {part.shape}, but the grid has shape {grid.shape}.")
+    return slowness, anisotropy
+
+
+def scaled_medium(slowness: Array, anisotropy: Anisotropy | None) -> tuple[Medium, Array, Status]:
+    """The medium, the slowness by which it was scaled, and its faults. Faulty nodes turn to air."""
+    slowness = slowness.astype(jnp.result_type(slowness, jnp.float32) if slowness.dtype.kind in "fV" else float)
+    message = "slowness at index {index} is {value}. It must be positive, or inf for air."
+    status = check_each(~(slowness > 0), slowness, message)
+    ground = (slowness > 0) & (slowness < jnp.inf)
+    scale = lax.stop_gradient(jnp.max(slowness, where=ground, initial=jnp.finfo(slowness.dtype).tiny))
+    message = (
+        f"slowness at index {{index}} is {{value}}, under {1 / _MOST_CONTRAST:g} of the largest. Mark air with inf."
+    )
+    status &= check_each(ground & (slowness * _MOST_CONTRAST < scale), slowness, message)
+    if anisotropy is not None:
+        xi, eta, zeta = (jnp.where(ground, part.astype(slowness.dtype), 0) for part in anisotropy)
+        strength = jnp.sqrt(lax.stop_gradient(xi**2 + eta**2))
+        too_strong, too_flat = ~(strength < 0.5), ~((zeta > -0.5) & (zeta < jnp.inf))
+        status &= check_each(
+            too_strong, strength, "sqrt(xi² + eta²) at index {index} is {value}. It must be under 0.5."
+        )
+        status &= check_each(too_flat, zeta, "zeta at index {index} is {value}. It must be finite and above -0.5.")
+        anisotropy = Anisotropy(*(jnp.where(too_strong | too_flat, 0, part)[None] for part in (xi, eta, zeta)))
+    return Medium((jnp.where(ground, slowness, 0) / scale)[None], anisotropy), scale, status
+
+
+class Points(eqx.Module):
+    """Coordinates as given, or less the grid's origin if they came from the host."""
+
+    values: Any
+    name: str = eqx.field(static=True)
+    from_origin: bool = eqx.field(static=True)
+    rounding: float = eqx.field(static=True)
+
+    @staticmethod
+    def of(grid: AnyGrid, points: ArrayLike, name: str) -> "Points":
+        values = as_array(points)
+        if values.ndim != 2 or values.shape[1] != grid.ndim:
+            raise InputError(f"{name} must have shape (count, {grid.ndim}), not {values.shape}.")
+        rounding = float(jnp.finfo(values.dtype).eps) if values.dtype.kind == "f" else 0.0
+        if isinstance(values, Array):
+            return Points(values, name, False, rounding)
+        # Map coordinates have more digits than float32, so take the origin off before JAX sees them.
+        return Points(_from_origin(grid, values.astype(float)), name, True, rounding)
+
+    def locate(self, grid: AnyGrid, dtype: Any) -> tuple[Array, Status]:
+        """The points in fractional node indices. One that is outside by more than rounding is a fault."""
+        values = jnp.asarray(self.values, jnp.result_type(self.values, dtype))
+        origin, spacing, last = (np.array(x, values.dtype) for x in (grid.origin, grid.spacing, grid.shape))
+        last -= 1
+        offset = values if self.from_origin else _from_origin(grid, values)
+        position = offset / spacing
+        slack = 4 * (self.rounding * (np.abs(origin) / spacing + last) + np.finfo(values.dtype).eps * last)
+        outside = ~((position >= -slack) & (position <= last + slack)).all(1)
+        bounds = ", ".join(f"{x[0]:.7g} to {x[-1]:.7g}" for x in grid.axes)
+        message = f"{self.name}[{{index}}] at {{value}} lies outside the grid, which spans {bounds}."
+        status = check_each(outside, offset + origin, message)
+        # A point on a face keeps its derivative, which clipping would halve.
+        position = jnp.where(outside[:, None], 0, position)
+        return (position + lax.stop_gradient(jnp.clip(position, 0, last) - position)).astype(dtype), status
+
+
+def _from_origin(grid: AnyGrid, points: Any) -> Any:
+    offset = points - np.array(grid.origin, points.dtype)
+    if isinstance(grid, Grid):
+        return offset
+    turn = np.array([0, 0, 360], points.dtype)
+    return offset - turn * ((offset[:, 2:] - (grid.longitude[1] - grid.longitude[0]) / 2) / 360).round()
+
+
+def point_sources(grid: AnyGrid, medium: Medium, points: Points) -> tuple[Source, Status]:
+    position, status = points.locate(grid, medium.slowness.dtype)
+    nodes, weights = corners(grid.shape, position)
+    ground = around(medium.slowness, 0, nodes) > 0
+    slowness, grounded = average(around(medium.slowness, 0, nodes), weights, ground)
+    anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, ground)[0], medium.anisotropy)
+    message = f"{points.name}[{{index}}] at {{value}} lies in the air: no node next to it has a finite slowness."
+    status &= check_each(~grounded, coordinates(grid, position), message)
+    return Source(list(position.T), slowness, anisotropy), status
+
+
+def coordinates(grid: AnyGrid, position: Array) -> Array:
+    return position * np.array(grid.spacing, position.dtype) + np.array(grid.origin, position.dtype)
+
+
+def as_pairs(pairs: ArrayLike) -> Any:
+    array = as_array(pairs)
+    if array.ndim != 2 or array.shape[1] != 2 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"pairs must be integers of shape (count, 2), not {array.dtype} of shape {array.shape}.")
+    return array
+
+
+def check_pairs(pairs: Array, sources: int, receivers: int) -> Status:
+    bad = ((pairs < 0) | (pairs >= np.array([sources, receivers]))).any(1)
+    return check_each(
+        bad, pairs, f"pairs[{{index}}] is {{value}}, but there are {sources} sources and {receivers} receivers."
+    )
+
+
+def check_reached(reached: Array, source: Array, receiver: Array, places: Array, name: str) -> Status:
+    """`source` and `receiver` broadcast against `reached`, and `places` holds the receivers' coordinates."""
+    if reached.size == 0:
+        return Status()
+    first = jnp.unravel_index(jnp.argmin(reached), reached.shape)
+    source, receiver = (jnp.broadcast_to(index, reached.shape)[first] for index in (source, receiver))
+    message = f"No wave from source {{source}} reaches {name}[{{index}}] at {{value}}: it lies in the air, or air cuts it off."
+    return check(~reached[first], message, source=source, index=receiver, value=places[receiver])

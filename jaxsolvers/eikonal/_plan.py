@@ -1,0 +1,103 @@
+"""How a job is run: the engine, its tiles, and the sharing of sources between batches and devices."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, PartitionSpec
+
+from .._backend import Backend, Engine, choose_engine
+from .._exceptions import InputError
+from ._arrival import Medium, Source
+from ._fixed_point import Scheme, fixed_point
+from ._geometry import geometry_of
+from ._inputs import AnyGrid
+from ._second_order import second_order
+from ._tiles import Relaxed, Tiling
+from ._tiles_xla import XlaEngine
+
+# By the number of axes: the lattice of a warp's lanes, and the block of nodes in each lane.
+_WARP_LAYOUTS = {2: ((4, 8), (2, 2)), 3: ((2, 4, 4), (2, 1, 2))}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The static part of a call."""
+
+    grid: AnyGrid
+    order: int
+    engine: Engine
+    devices: tuple[Any, ...] | None
+
+    @staticmethod
+    def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
+        if order not in (1, 2):
+            raise InputError(f"order must be 1 or 2, not {order!r}.")
+        if devices is not None and len(devices) == 0:
+            raise InputError("devices must not be empty.")
+        return Plan(grid, order, choose_engine(backend), None if devices is None else tuple(devices))
+
+    def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
+        """Solve for one batch of sources on one device."""
+        tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
+        scheme = Scheme(geometry_of(self.grid), self._tile_engine(count), tolerance)
+        if self.order == 1:
+            return fixed_point(scheme, medium, source, None)
+        return second_order(scheme, medium, source, count)
+
+    def _tile_engine(self, count: int) -> Any:
+        shape = self.grid.shape
+        if self.engine != "xla":
+            from ._tiles_pallas import PallasEngine
+
+            return PallasEngine(shape, *_WARP_LAYOUTS[len(shape)], interpret=self.engine == "interpreter")
+        tiling = Tiling(shape, (4,) * len(shape))
+        if jax.default_backend() != "cpu":
+            return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)
+        # Each core's loop is compiled on its own, which only pays for a large job.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        large = self.devices is None and count * self.grid.size >= 2**20
+        return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cores, 4) if large else 1)
+
+    def over_sources(
+        self, job: Callable[..., tuple[Any, Any]], shared: Any, sources: Any, most_nodes: int
+    ) -> tuple[Any, Any]:
+        """Run `job(shared, numbers, batch of sources)` on all sources, with about `most_nodes` in memory at a time.
+
+        The job returns a pytree with a row per source, and a pytree to be summed over the batches. Sources that
+        only fill up the last batch repeat the last real one, and have numbers past the end.
+        """
+        count, teams = len(jax.tree.leaves(sources)[0]), len(self.devices or [None])
+        batches = -(-count // (teams * max(most_nodes // self.grid.size, 1)))
+        size = -(-count // (teams * batches))
+        numbers = jnp.arange(teams * batches * size, dtype=jnp.int32).reshape(teams * batches, size)
+        work = numbers, jax.tree.map(lambda x: x[jnp.minimum(numbers, count - 1)], sources)
+
+        def on_one_device(shared: Any, work: Any) -> tuple[Any, Any]:
+            first = jax.tree.map(lambda x: x[0], work)
+            if batches == 1:
+                return jax.tree.map(lambda x: x[None], job(shared, *first))
+
+            # The gradient solves each batch again, instead of keeping every batch's volumes.
+            def step(sums: Any, batch: Any) -> tuple[Any, Any]:
+                rows, terms = jax.checkpoint(job, prevent_cse=False)(shared, *batch)
+                return jax.tree.map(jnp.add, sums, terms), rows
+
+            sums, rows = lax.scan(step, jax.tree.map(jnp.zeros_like, jax.eval_shape(job, shared, *first)[1]), work)
+            return rows, jax.tree.map(lambda x: x[None], sums)
+
+        run: Callable[..., Any] = on_one_device
+        if self.devices is not None:
+            mesh, split = Mesh(np.array(self.devices), ("sources",)), PartitionSpec("sources")
+            run = jax.shard_map(run, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False)
+        rows, sums = run(shared, work)
+
+        def unstack(x: Array) -> Array:
+            return x.reshape(numbers.size, *x.shape[2:])[:count]
+
+        return jax.tree.map(unstack, rows), jax.tree.map(lambda x: x.sum(0, dtype=x.dtype), sums)

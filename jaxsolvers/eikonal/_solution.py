@@ -1,0 +1,113 @@
+"""Solved times, and reading them at points."""
+
+from typing import Any, Literal, NamedTuple, overload
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._interpolation import around, average, corners
+from .._status import Status, enforce
+from ._arrival import Medium, Source, squared_distance
+from ._fixed_point import per_volume
+from ._geometry import Geometry, Vector, geometry_of, node_indices
+from ._inputs import AnyGrid, Points, as_pairs, check_pairs, check_reached, coordinates
+from ._rays import trace
+from ._upwind import REACHED_BELOW, Guarded
+
+
+class Factored(NamedTuple):
+    """Times in the solver's form: `epoch` + `unit` × tau × distance from the source, if that is a point."""
+
+    tau: Array
+    source: Source | None
+    unit: Array
+    epoch: Array | float = 0.0
+
+    def everywhere(self, geometry: Geometry) -> Array:
+        source = per_volume(self.source, len(geometry.shape))
+        index = node_indices(geometry.shape, self.tau.dtype)
+        epoch = jnp.reshape(self.epoch, (-1, *[1] * len(index)))
+        return self._times(geometry, self.tau, self.tau < REACHED_BELOW, index, source, epoch)
+
+    def at(self, geometry: Geometry, member: Array, position: Array) -> Array:
+        """The times of sources `member` at positions of shape `(..., axes)`: inf where no wave arrives."""
+        nodes, weights = corners(geometry.shape, position)
+        near = around(self.tau, member, nodes)
+        # Unlike the time, tau is smooth at the source.
+        tau, reached = average(near, weights, near < REACHED_BELOW)
+        source = jax.tree.map(lambda x: x[member], self.source)
+        epoch = jnp.broadcast_to(self.epoch, len(self.tau))[member]
+        return self._times(geometry, tau, reached, list(jnp.moveaxis(position, -1, 0)), source, epoch)
+
+    def _times(self, geometry: Geometry, tau: Array, reached: Array, index: Vector, source: Any, epoch: Array) -> Array:
+        distance = 1 if source is None else Guarded().sqrt(squared_distance(geometry, index, source))
+        return jnp.where(reached, epoch + self.unit * jnp.where(reached, tau, 0) * distance, jnp.inf)
+
+
+class Solution(eqx.Module):
+    """First-arrival times from each source.
+
+    Attributes:
+        grid: Where they lie.
+        times: Shape `(sources, *grid.shape)`; inf in the air and wherever else no wave arrives.
+        status: Whether the solve succeeded. It matters only with `throw=False`.
+    """
+
+    grid: AnyGrid = eqx.field(static=True)
+    times: Array
+    status: Status
+    _factored: Factored
+    _medium: Medium
+
+    @overload
+    def at(self, points: ArrayLike, *, throw: Literal[True] = True) -> Array: ...
+    @overload
+    def at(self, points: ArrayLike, *, throw: Literal[False]) -> tuple[Array, Status]: ...
+
+    def at(self, points: ArrayLike, *, throw: bool = True) -> Any:
+        """The times at points of shape `(count, axes)`, with shape `(sources, count)`.
+
+        A point outside the grid, or one that no wave reaches, is an error. With `throw=False`, returns
+        `(times, status)` instead.
+        """
+        times, status = _read(self.grid, self._factored, Points.of(self.grid, points, "points"))
+        return enforce(status, times) if throw else (times, status)
+
+    def rays(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
+        """The ray from each point back to each source, with shape `(sources, count, vertices, axes)`.
+
+        Vertices are half a cell apart, and the last one repeats to fill the array. `pairs` lists rows of
+        (source, point) to trace instead, and gives the shape `(len(pairs), vertices, axes)`. Rays have no derivative.
+        With `throw=False`, returns `(rays, status)` and raises nothing.
+        """
+        chosen = None if pairs is None else as_pairs(pairs)
+        rays, status = _trace(self.grid, self._factored, self._medium, Points.of(self.grid, points, "points"), chosen)
+        return enforce(status, rays) if throw else (rays, status)
+
+
+@jax.jit
+def _read(grid: AnyGrid, factored: Factored, points: Points) -> tuple[Array, Status]:
+    position, status = points.locate(grid, factored.tau.dtype)
+    member = jnp.arange(len(factored.tau))[:, None]
+    times = factored.at(geometry_of(grid), member, position)
+    places = coordinates(grid, position)
+    return times, status & check_reached(times < jnp.inf, member, jnp.arange(len(places)), places, points.name)
+
+
+@jax.jit
+def _trace(grid: AnyGrid, factored: Factored, medium: Medium, points: Points, pairs: Any) -> tuple[Array, Status]:
+    factored, medium, points = jax.lax.stop_gradient((factored, medium, points))
+    position, status = points.locate(grid, factored.tau.dtype)
+    if pairs is None:
+        member, point = jnp.indices((len(factored.tau), len(position)))
+    else:
+        status &= check_pairs(pairs, len(factored.tau), len(position))
+        member, point = pairs.astype(jnp.int32).T
+    geometry, start = geometry_of(grid), position[point]
+    reached = factored.at(geometry, member, start) < jnp.inf
+    status &= check_reached(reached, member, point, coordinates(grid, position), points.name)
+    path, arrived = trace(geometry, factored.tau, medium, factored.source, member, start)
+    return coordinates(grid, path), status & arrived

@@ -1,0 +1,208 @@
+"""The public ways to ask for travel times."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from .._backend import Backend
+from .._exceptions import ConvergenceError, InputError
+from .._status import Status, check_each, enforce
+from ._arrival import Medium, Source
+from ._geometry import geometry_of
+from ._inputs import (
+    AnyGrid,
+    Points,
+    as_array,
+    as_model,
+    as_pairs,
+    check_pairs,
+    check_reached,
+    coordinates,
+    point_sources,
+    scaled_medium,
+)
+from ._plan import Plan
+from ._solution import Factored, Solution
+from ._upwind import Anisotropy
+
+# Nodes, summed over sources, that one device works on at a time. A gradient holds some 30 numbers for each.
+_NODES_FOR_VOLUMES = 2**27
+_NODES_FOR_PICKS = {"cpu": 2**24, "other": 2**26}
+
+
+def solve(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    sources: ArrayLike,
+    *,
+    order: int = 2,
+    anisotropy: Anisotropy | None = None,
+    backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
+    throw: bool = True,
+) -> Solution:
+    """First-arrival times from point sources to every node.
+
+    `grad` and `jvp` give the exact derivatives of the discrete solution, for slowness, anisotropy and positions.
+
+    Args:
+        grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
+        slowness: 1 / velocity at the nodes, in time per unit of the grid's length (per km on a sphere). inf marks
+            air. Its dtype is that of the result.
+        sources: Shape `(count, axes)`, in the grid's coordinates, anywhere in it or on its faces.
+        order: The order of accuracy, 1 or 2.
+        anisotropy: Makes the speed depend on direction.
+        backend: "auto" picks "pallas" on a GPU that can run it, and "xla" elsewhere.
+        devices: Spread the sources over these devices.
+        throw: Whether a bad value raises. If not, check the solution's `status`.
+    """
+    model = as_model(grid, slowness, anisotropy)
+    solution = _solve(Plan.of(grid, order, backend, devices), *model, _sources(grid, sources))
+    return enforce(solution.status, solution) if throw else solution
+
+
+def solve_from(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    times: ArrayLike,
+    *,
+    order: int = 2,
+    anisotropy: Anisotropy | None = None,
+    backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
+    throw: bool = True,
+) -> Solution:
+    """Carry on wavefronts whose times are known on faces, on an interface, or in any other region.
+
+    `times` has shape `(count, *grid.shape)`, and is inf wherever the time is to be found. The other nodes keep
+    their times, and the result is differentiable in them. See `solve` for the other arguments.
+    """
+    model, known = as_model(grid, slowness, anisotropy), as_array(times)
+    if known.shape[1:] != grid.shape or len(known) == 0:
+        raise InputError(f"times has shape {known.shape}, but must stack arrays of the grid's shape, {grid.shape}.")
+    solution = _solve_from(Plan.of(grid, order, backend, devices), *model, known)
+    return enforce(solution.status, solution) if throw else solution
+
+
+def travel_times(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    sources: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    pairs: ArrayLike | None = None,
+    order: int = 2,
+    anisotropy: Anisotropy | None = None,
+    backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
+    throw: bool = True,
+) -> Any:
+    """First-arrival times from each source to each receiver, with shape `(sources, receivers)`.
+
+    It works through the sources in batches, so neither it nor its gradient needs more memory for more sources.
+    `pairs` lists rows of (source, receiver) indices to return instead, and gives the shape `(len(pairs),)`.
+    With `throw=False`, returns `(times, status)` and raises nothing. See `solve` for the other arguments.
+    """
+    model = as_model(grid, slowness, anisotropy)
+    ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
+    chosen = None if pairs is None else as_pairs(pairs)
+    times, status = _travel_times(Plan.of(grid, order, backend, devices), *model, *ends, chosen)
+    return enforce(status, times) if throw else (times, status)
+
+
+def sensitivity(grid: AnyGrid, slowness: ArrayLike, source: ArrayLike, receiver: ArrayLike, **options: Any) -> Array:
+    """The derivative of one pick's time by the slowness at each node: the length of its ray that the node stands for.
+
+    `source` and `receiver` are single points. The options are `solve`'s `order`, `anisotropy` and `backend`.
+    """
+    ends = as_array(source)[None], as_array(receiver)[None]
+    slowness = jnp.asarray(slowness) * 1.0
+    return jax.grad(lambda s: travel_times(grid, s, *ends, throw=True, **options)[0, 0])(slowness)
+
+
+def _sources(grid: AnyGrid, sources: ArrayLike) -> Points:
+    points = Points.of(grid, sources, "sources")
+    if len(points.values) == 0:
+        raise InputError("sources is empty.")
+    return points
+
+
+def _check_converged(converged: Array) -> Status:
+    message = "The times from source {index} did not settle. Its rays wind through the grid too many times."
+    return check_each(~converged, converged, message, error=ConvergenceError)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points) -> Solution:
+    medium, scale, status = scaled_medium(slowness, anisotropy)
+    source, placed = point_sources(plan.grid, medium, sources)
+
+    def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Any, None]:
+        tau, _, converged = plan.solve(medium, batch, len(numbers))
+        return (tau, converged), None
+
+    (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
+    geometry = geometry_of(plan.grid)
+    factored = Factored(tau, source, scale * geometry.unit)
+    status &= placed & _check_converged(converged)
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored, medium)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, times: Array) -> Solution:
+    medium, scale, status = scaled_medium(slowness, anisotropy)
+    geometry, axes = geometry_of(plan.grid), tuple(range(1, times.ndim))
+    times, unit = times.astype(scale.dtype), scale * geometry.unit
+    status &= check_each(~(times > -jnp.inf), times, "times at index {index} is {value}. Mark unknown times with inf.")
+    known = jnp.isfinite(times) & (medium.slowness > 0)
+    some = known.any(axes)
+    status &= check_each(~some, some, "times[{index}] gives no finite time at any node outside the air.")
+    # The solver wants positive values, so count from one cell's crossing before the earliest time.
+    epoch = lax.stop_gradient(jnp.min(times, axes, where=known, initial=jnp.inf, keepdims=True) - unit)
+    given = jnp.where(known, times - epoch, 0) / unit
+
+    def job(medium: Medium, numbers: Array, batch: Array) -> tuple[Any, None]:
+        tau, _, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
+        return (tau, converged), None
+
+    (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
+    factored = Factored(tau, None, unit, epoch.ravel())
+    status &= _check_converged(converged)
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored, medium._replace(given=given))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _travel_times(
+    plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points, receivers: Points, pairs: Array | None
+) -> tuple[Array, Status]:
+    medium, scale, status = scaled_medium(slowness, anisotropy)
+    source, placed = point_sources(plan.grid, medium, sources)
+    position, inside = receivers.locate(plan.grid, scale.dtype)
+    status &= placed & inside
+    geometry, count = geometry_of(plan.grid), len(source.slowness)
+    if pairs is None:
+        shot, receiver = jnp.arange(count)[:, None], jnp.arange(len(position))
+    else:
+        status &= check_pairs(pairs, count, len(position))
+        shot, receiver = pairs.astype(jnp.int32).T
+
+    def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
+        medium, unit, shot, ends = shared
+        tau, _, converged = plan.solve(medium, batch, len(numbers))
+        factored = Factored(tau, batch, unit)
+        if pairs is None:
+            return (converged, factored.at(geometry, numbers[:, None] - numbers[0], ends)), None
+        mine = (shot >= numbers[0]) & (shot <= numbers[-1])
+        return (converged, None), jnp.where(mine, factored.at(geometry, shot - numbers[0], ends), 0)
+
+    most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"])
+    shared = medium, scale * geometry.unit, shot, position[receiver]
+    (converged, table), listed = plan.over_sources(job, shared, source, most_nodes)
+    times = table if pairs is None else listed
+    reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
+    return times, status & _check_converged(converged) & reached

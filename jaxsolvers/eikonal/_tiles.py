@@ -1,0 +1,222 @@
+"""Levels of tiles: the order in which a fixed point on a grid is relaxed.
+
+The grid is cut into small tiles. At each level, every awake tile is relaxed until it stops changing, and wakes
+the neighbours that it feeds for the next level. Tiles are coloured like a chessboard and the levels alternate
+colours, so tiles of one level share no face: there are no races, and the result is repeatable.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ._geometry import Vector
+from ._upwind import Arithmetic
+
+NEVER = -1
+MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
+
+
+class Rule(Protocol):
+    """A local update. Engines may mirror a tile: `heading` is then -1 on that axis, and "below" means behind."""
+
+    @property
+    def outside(self) -> float:
+        """The value beyond the grid."""
+
+    @property
+    def outward(self) -> bool:
+        """Whether values mostly flow away from the source."""
+
+    def prepare(self, index: Vector, read: Callable[..., Any], source: Any, heading: Vector, maths: Arithmetic) -> Any:
+        """A node's constants. `read()` gives the fields at the node, and `read(axis, side)` at a neighbour."""
+
+    def update(self, now: Array, below: Vector, above: Vector, node: Any, maths: Arithmetic) -> Array:
+        """The node's next value."""
+
+    def moved(self, old: Array, new: Array, node: Any) -> Array:
+        """Whether a change is large enough to pass on."""
+
+    def feeds(self, axis: int, side: int, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
+        """Whether the neighbour on that side, which holds `beyond`, could depend on this node."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiling:
+    """A grid cut into tiles. Tiles are numbered in C order, source by source; the last ones may overhang."""
+
+    shape: tuple[int, ...]
+    tile: tuple[int, ...]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(-(-n // side) for n, side in zip(self.shape, self.tile))
+
+    @property
+    def overhangs(self) -> tuple[int, ...]:
+        return tuple(-n % side for n, side in zip(self.shape, self.tile))
+
+    @property
+    def per_source(self) -> int:
+        return math.prod(self.counts)
+
+    def locate(self, number: Array) -> tuple[Array, list[Array]]:
+        """A tile's source, and its place along each axis."""
+        place = []
+        for count in reversed(self.counts):
+            place.append(lax.rem(number, np.int32(count)))
+            number = lax.div(number, np.int32(count))
+        return number, place[::-1]
+
+    def colours(self) -> Array:
+        return sum(jnp.indices(self.counts, jnp.int32, sparse=True), jnp.zeros((), jnp.int32))[None] % 2
+
+    def largest(self, volumes: Array) -> Array:
+        """The maximum over each tile of a stack of volumes that are not negative."""
+        padding = [(0, 0)] + [(0, overhang) for overhang in self.overhangs]
+        split = [size for pair in zip(self.counts, self.tile) for size in pair]
+        return jnp.pad(volumes, padding).reshape(-1, *split).max(tuple(range(2, 2 * len(self.shape) + 1, 2)))
+
+
+def strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+class Timetable(NamedTuple):
+    """Each tile's first level. Until then a tile that is woken only waits; one that is still asleep then is skipped."""
+
+    due: Array  # Per tile.
+    order: Array  # The tiles, sorted by that.
+    starts: Array  # Per level, where its tiles begin in `order`. None is due at the last two.
+
+    def span(self, level: Array) -> tuple[Array, Array]:
+        """Where the tiles that are due at this level begin and end in `order`."""
+        level = jnp.minimum(level, self.starts.shape[0] - 2)
+        return self.starts[level], self.starts[level + 1]
+
+
+class State(NamedTuple):
+    values: Array  # Per node.
+    queue: Array  # Two lists of woken tiles, for even and odd levels.
+    lengths: Array  # Per level, the length of its list.
+    woken: Array  # Per tile, the last level that it was woken for, or NEVER.
+    changed: Array  # Per tile, the last level at which it moved.
+
+
+class Engine(Protocol):
+    """A way to run levels."""
+
+    @property
+    def tiling(self) -> Tiling: ...
+
+    @property
+    def margins(self) -> Sequence[tuple[int, int]]:
+        """Per axis, how many nodes to store before and after the grid."""
+
+    def advance(
+        self, rule: Rule, fields: Any, sources: Any, timetable: Timetable, level: Array, state: State
+    ) -> tuple[Array, State]:
+        """Run one or more levels, at most 64. Each field is flat, and holds one volume or one per source."""
+
+    def crews(self, count: int) -> int:
+        """Into how many independent groups to split this many sources."""
+
+
+class Relaxed(NamedTuple):
+    """Per source: the values, the last level at which each tile moved, and whether all came to rest."""
+
+    values: Array
+    changed: Array
+    converged: Array
+
+
+def relax(
+    engine: Engine, rule: Rule, start: Array, fields: Any, sources: Any, due: Array, awake: Array, most_levels: int
+) -> Relaxed:
+    """Relax a stack of volumes to the rule's fixed point.
+
+    Args:
+        start: The first values, one volume per source.
+        fields: A pytree of stacks of volumes, each of one volume or one per source.
+        sources: A pytree of arrays with one number per source.
+        due: Per source and tile, its first level, which must be odd or even as its colour is; or NEVER.
+        awake: Per source and tile, whether it needs a visit even if no neighbour moves.
+        most_levels: When to give up.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def run(*arguments: Any) -> Relaxed:
+        count = len(arguments[0])
+        cuts = np.linspace(0, count, engine.crews(count) + 1).round().astype(int)
+        parts = [
+            _run_levels(engine, rule, most_levels, *jax.tree.map(_rows(first, last), arguments))
+            for first, last in zip(cuts, cuts[1:])
+        ]
+        return jax.tree.map(lambda *pieces: jnp.concatenate(pieces), *parts)
+
+    @run.def_vmap
+    def run_batch(size: int, batched: Any, *arguments: Any) -> tuple[Relaxed, Relaxed]:
+        # A batch is only more sources. JAX's own rule for loops would copy every volume at every level.
+        count = arguments[0].shape[batched[0]]
+        if size * count * math.prod(engine.tiling.shape) >= 2**29:
+            stacked = jax.tree.map(
+                lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), [*arguments], batched
+            )
+            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True, True)  # type: ignore[arg-type]
+
+        def merge(x: Array, is_batched: bool) -> Array:
+            rest = x.shape[1 + is_batched :]
+            return jnp.broadcast_to(x, (size, count, *rest)).reshape(size * count, *rest)
+
+        merged = jax.tree.map(merge, [*arguments], batched)
+        merged[1] = jax.tree.map(lambda x, b, m: x if not b and len(x) == 1 else m, arguments[1], batched[1], merged[1])
+        result = jax.tree.map(lambda x: x.reshape(size, count, *x.shape[1:]), run(*merged))
+        return result, Relaxed(True, True, True)  # type: ignore[arg-type]
+
+    return run(start, fields, sources, due, awake)
+
+
+def _rows(first: int, last: int) -> Callable[[Array], Array]:
+    return lambda x: x if len(x) == 1 else x[first:last]
+
+
+def _run_levels(
+    engine: Engine, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, due: Array, awake: Array
+) -> Relaxed:
+    tiles, last_due = due.size, 16 * sum(engine.tiling.counts)
+    due = jnp.where(due > last_due, last_due - (due & 1), due)  # The timetable only saves work, so it may be cut short.
+    by_level, order = lax.sort_key_val(due.ravel(), jnp.arange(tiles, dtype=jnp.int32))
+    starts = jnp.searchsorted(by_level, np.arange(last_due + 3, dtype=np.int32), method="scan_unrolled").astype(
+        jnp.int32
+    )
+    timetable = Timetable(due.ravel(), order, starts)
+
+    def stored(volumes: Array, fill: float) -> Array:
+        return jnp.pad(volumes, [(0, 0), *engine.margins], constant_values=fill)
+
+    fields = jax.tree.map(lambda field: stored(field, 0).ravel(), fields)
+    padded = stored(start, rule.outside)
+    state = State(
+        values=padded.ravel(),
+        queue=jnp.zeros(2 * tiles, jnp.int32),
+        lengths=jnp.zeros(most_levels + 66, jnp.int32),
+        woken=jnp.where(awake, np.int32(0), np.int32(NEVER)).ravel(),
+        changed=jnp.broadcast_to(engine.tiling.colours(), due.shape).ravel(),
+    )
+
+    def busy(level: Array, state: State) -> Array:
+        return (state.lengths[level] > 0) | (level <= by_level[-1])
+
+    level, state = lax.while_loop(
+        lambda carry: busy(*carry) & (carry[0] < most_levels),
+        lambda carry: engine.advance(rule, fields, sources, timetable, *carry),
+        (jnp.zeros((), jnp.int32), state),
+    )
+    converged = jnp.broadcast_to(~busy(level, state), len(start))
+    inside = [slice(low, low + n) for (low, _), n in zip(engine.margins, engine.tiling.shape)]
+    return Relaxed(state.values.reshape(padded.shape)[:, *inside], state.changed.reshape(due.shape), converged)

@@ -1,0 +1,171 @@
+"""The upwind equation at one node, and its solution. Both engines and the derivatives run this arithmetic.
+
+The unknown is tau = time / distance from the source. Along each axis the time rises towards the node at the rate
+
+    ((1 + stretch) tau - below) / step    from the lower neighbour, or
+    ((1 - stretch) tau - above) / step    from the upper one,
+
+times the distance, where `stretch` is the change of ln(distance) per node. These slopes, without that factor,
+must make up the slowness divided by the distance. The equation is monotone, so values fall to its one solution
+in whatever order the nodes are updated.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ._geometry import Geometry, Vector
+
+# Slowness is scaled to at most 1. Without the cut between these two, unreached nodes would lower each other for ever.
+UNREACHED = 1e12
+REACHED_BELOW = 1e9
+
+
+class Arithmetic(Protocol):
+    """The two costly operations, of which a kernel has faster versions."""
+
+    def sqrt(self, x: Array) -> Array: ...
+    def reciprocal(self, x: Array) -> Array: ...
+
+
+class Plain:
+    sqrt = staticmethod(jnp.sqrt)
+    reciprocal = staticmethod(jnp.reciprocal)
+
+
+class Guarded:
+    """Finite values and derivatives at nodes whose results are discarded."""
+
+    def sqrt(self, x: Array) -> Array:
+        return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+    def reciprocal(self, x: Array) -> Array:
+        return 1 / jnp.where(x > 0, x, 1)
+
+
+def total(terms: Any) -> Array:
+    return functools.reduce(lambda a, b: a + b, terms)
+
+
+class Isotropic(NamedTuple):
+    """The equation: the sum over axes of (weight × max(tau - threshold, 0))², on the steeper side, is `goal`."""
+
+    goal: Array
+    stretch: Vector
+    to_threshold: Sequence[Vector]  # Per axis, for the lower and the upper neighbour.
+    weight_squared: Sequence[Vector]
+
+    @staticmethod
+    def at(goal: Array, stretch: Vector, steps: Vector, maths: Arithmetic) -> "Isotropic":
+        # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
+        gains = [[jnp.maximum(1 + side * e, 1e-3) for side in (1, -1)] for e in stretch]
+        to_threshold = [[maths.reciprocal(gain) for gain in pair] for pair in gains]
+        weights = [[(gain * (1 / step)) ** 2 for gain in pair] for pair, step in zip(gains, steps)]
+        return Isotropic(goal, stretch, to_threshold, weights)
+
+    def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
+        """Solve for tau, with no sort and no branch. `guess` only chooses the sides."""
+        start, weight, twice = [], [], 2 * guess
+        for low, high, e, scale, w in zip(below, above, self.stretch, self.to_threshold, self.weight_squared):
+            # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
+            from_below = low - high < e * twice
+            start.append(jnp.where(from_below, low * scale[0], high * scale[1]))
+            weight.append(jnp.where(from_below, w[0], w[1]))
+        axes = range(len(start))
+        gaps = {(a, b): start[a] - start[b] for a, b in itertools.combinations(axes, 2)}
+        squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
+
+        def excess(a: int, b: int) -> Array:
+            return jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0)
+
+        # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
+        weight = [
+            jnp.where(total(weight[b] * excess(a, b) for b in axes if b != a) < self.goal, weight[a], 0) for a in axes
+        ]
+        weights = total(weight)
+        spread = total(weight[a] * weight[b] * jnp.abs(square) for (a, b), square in squares.items())
+        lowest = lax.stop_gradient(functools.reduce(jnp.minimum, start))  # Small increments keep float32's digits.
+        rise = total(w * (s - lowest) for w, s in zip(weight, start))
+        rise += maths.sqrt(jnp.maximum(weights * self.goal - spread, 0))
+        return lowest + rise * maths.reciprocal(weights)
+
+
+class Anisotropy(NamedTuple):
+    """Elliptical anisotropy, each part a number or an array of the grid's shape.
+
+    With east, north and vertical derivatives of the time, the eikonal equation becomes
+
+        (1 + 2 xi) T_E² + (1 - 2 xi) T_N² + 4 eta T_E T_N + (1 + 2 zeta) T_V² = slowness².
+
+    On a Cartesian grid the axes are east, north and vertical, in that order; in 2-D `zeta` has no effect.
+    It needs xi² + eta² < 1/4 and zeta > -1/2.
+    """
+
+    xi: Any = 0.0
+    eta: Any = 0.0
+    zeta: Any = 0.0
+
+
+def elliptical_flow(
+    geometry: Geometry, anisotropy: Anisotropy, slopes: Sequence[Vector], reciprocal: Callable[[Array], Array]
+) -> tuple[Vector, Vector, Array]:
+    """The ray's direction at a node, from each axis's slopes up from its lower and its upper neighbour.
+
+    Returns, per axis, the size of the direction's component and whether it comes from the lower neighbour; and the
+    equation's left side. The upwind quadrant is the one that makes that largest.
+    """
+    east, north = geometry.east, geometry.north
+    m_east, m_north, cross = 1 + 2 * anisotropy.xi, 1 - 2 * anisotropy.xi, 2 * anisotropy.eta
+    determinant = m_east * m_north - cross * cross
+    from_below = [low > high for low, high in slopes]
+    steepest = [jnp.maximum(jnp.maximum(low, high), 0) for low, high in slopes]
+    flow = [(1 + 2 * anisotropy.zeta) * slope for slope in steepest]
+
+    # First the rays along one horizontal axis alone, then those inside each quadrant.
+    along_east = determinant * reciprocal(m_north) * steepest[east]
+    along_north = determinant * reciprocal(m_east) * steepest[north]
+    east_size, north_size = along_east * steepest[east], along_north * steepest[north]
+    size = jnp.maximum(east_size, north_size)
+    flow[east] = jnp.where(east_size >= north_size, along_east, 0)
+    flow[north] = jnp.where(east_size >= north_size, 0, along_north)
+    for (i, p), (j, q) in itertools.product(enumerate(slopes[east]), enumerate(slopes[north])):
+        coupling = cross if i == j else -cross
+        u, v = m_east * p + coupling * q, coupling * p + m_north * q
+        inside = u * p + v * q
+        better = (jnp.minimum(u, v) > 0) & (inside > size)
+        size = jnp.where(better, inside, size)
+        flow[east], flow[north] = jnp.where(better, u, flow[east]), jnp.where(better, v, flow[north])
+        from_below[east] = from_below[east] & ~better if i else from_below[east] | better
+        from_below[north] = from_below[north] & ~better if j else from_below[north] | better
+    for vertical in set(range(len(slopes))) - {east, north}:
+        size += flow[vertical] * steepest[vertical]
+    return flow, from_below, size
+
+
+class Elliptical(NamedTuple):
+    """The equation with anisotropy. Its sides are coupled, so it is solved by Newton steps from above."""
+
+    goal: Array
+    stretch: Vector
+    per_step: Vector
+    anisotropy: Anisotropy
+
+    def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
+        """One Newton step from `guess`. It never falls below the root, and stays there once it arrives."""
+        slopes = [
+            ((guess - low + e * guess) * k, (guess - high - e * guess) * k)
+            for low, high, e, k in zip(below, above, self.stretch, self.per_step)
+        ]
+        flow, from_below, size = elliptical_flow(geometry, self.anisotropy, slopes, maths.reciprocal)
+        lowest = lax.stop_gradient(functools.reduce(jnp.minimum, [*below, *above]))
+        rises, gains = [maths.sqrt(size * self.goal)], []
+        for low, high, e, k, part, side in zip(below, above, self.stretch, self.per_step, flow, from_below):
+            e = jnp.where(side, e, -e)
+            rises.append(part * k * (jnp.where(side, low, high) - lowest - e * lowest))
+            gains.append(part * k * (1 + e))
+        gain = total(gains)
+        return jnp.where(gain > 0, lowest + total(rises) * maths.reciprocal(gain), UNREACHED)
