@@ -1,8 +1,8 @@
 """Failures found on the device, carried as data until they can be raised."""
 
+import dataclasses
 from typing import Any, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,25 +14,32 @@ from ._exceptions import InputError
 T = TypeVar("T")
 
 
-class _Check(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Check:
     failed: Array
     details: dict[str, Array]
-    message: str = eqx.field(static=True)
-    error: type[Exception] = eqx.field(static=True)
+    message: str = dataclasses.field(metadata={"static": True})
+    error: type[Exception] = dataclasses.field(metadata={"static": True})
 
 
-class Status(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Status:
     """Whether a result can be trusted, and if not, why. It passes through `jit`, `vmap` and `scan`."""
 
     _checks: tuple[_Check, ...] = ()
+    _failed: Array | None = None  # Any of them, so that success costs one transfer from the device.
 
     @property
     def ok(self) -> Array:
         """True if nothing failed, anywhere in the batch if there is one."""
-        return ~jnp.any(jnp.array([jnp.any(check.failed) for check in self._checks], bool))
+        return jnp.array(True) if self._failed is None else ~jnp.any(self._failed)
 
     def raise_if_failed(self) -> None:
         """Raise the first failure. Call this outside `jit`."""
+        if self._failed is None or not np.asarray(self._failed).any():
+            return
         for check, failed in zip(self._checks, jax.device_get([check.failed for check in self._checks])):
             if np.any(failed):
                 member = tuple(np.argwhere(failed)[0])
@@ -40,7 +47,9 @@ class Status(eqx.Module):
                 raise check.error(check.message.format(**details))
 
     def __and__(self, other: "Status") -> "Status":
-        return Status(self._checks + other._checks)
+        if self._failed is None or other._failed is None:
+            return other if self._failed is None else self
+        return Status(self._checks + other._checks, self._failed | other._failed)
 
 
 def _readable(value: np.ndarray) -> str:
@@ -51,7 +60,8 @@ def _readable(value: np.ndarray) -> str:
 def check(failed: ArrayLike, message: str, *, error: type[Exception] = InputError, **details: ArrayLike) -> Status:
     """A status that fails if the scalar `failed` is true. Each `{name}` in the message is filled from `details`."""
     arrays = {name: lax.stop_gradient(jnp.asarray(value)) for name, value in details.items()}
-    return Status((_Check(jnp.asarray(failed), arrays, message, error),))
+    flag = jnp.asarray(failed)
+    return Status((_Check(flag, arrays, message, error),), flag)
 
 
 def check_each(bad: Array, values: Array, message: str, *, error: type[Exception] = InputError) -> Status:
@@ -69,18 +79,18 @@ def check_each(bad: Array, values: Array, message: str, *, error: type[Exception
 
 def enforce(status: Status, result: T) -> T:
     """Return `result`, or raise the status's failure: at once if it is known, or else when the program runs."""
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(status)):
+    if not isinstance(status._failed, jax.core.Tracer):
         status.raise_if_failed()
         return result
 
-    def on_host(known: Status) -> np.ndarray:
+    def on_host(known: Any) -> np.ndarray:
         known.raise_if_failed()
-        return np.ones(np.shape(known._checks[0].failed)[: np.ndim(known._checks[0].failed) - rank], bool)
+        return np.ones(known._failed.shape[: known._failed.ndim - rank], bool)
 
     def report() -> Array:
         return jax.pure_callback(on_host, jax.ShapeDtypeStruct((), bool), status, vmap_method="broadcast_all")
 
-    rank = status._checks[0].failed.ndim
+    rank = jnp.ndim(status._failed)
     passed = lax.cond(status.ok, lambda: jnp.array(True), report)
 
     def depend(leaf: Any) -> Any:

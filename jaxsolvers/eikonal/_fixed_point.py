@@ -12,11 +12,9 @@ from jax import Array, lax
 from ._arrival import OUTER, Arrival, Medium, Source, anchoring
 from ._geometry import Geometry, Vector, node_indices
 from ._linear import Linear, Scale, System
-from ._tiles import NEVER, Engine, Relaxed, relax
+from ._tiles import Engine, Relaxed, relax
+from ._timetable import straight_ray_levels
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, total
-
-# The derivative's front advances on every third level, so that corrections behind it catch up and merge with it.
-_PACE = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,11 +24,13 @@ class Scheme:
     geometry: Geometry
     engine: Engine
     tolerance: float
+    pace: float  # Levels per tile that a front is held to, or 0 to let it run.
 
     @property
     def most_levels(self) -> int:
         """Enough for a ray that winds through every tile several times."""
-        return min(4 * self.engine.tiling.per_source, 2**16) + 1024
+        tiling = self.engine.tiling
+        return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
 
 
 def shifted(volumes: Array, axis: int, hop: int, fill: Any) -> Array:
@@ -44,11 +44,19 @@ def per_volume(source: Source | None, axes: int) -> Any:
     return jax.tree.map(lambda x: x.reshape(-1, *[1] * axes), source)
 
 
+def first_guess(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Array:
+    """The level until which each tile should wait, if there is no similar solve to learn from."""
+    tiling = scheme.engine.tiling
+    if source is None or not scheme.pace:
+        return jnp.repeat(tiling.colours(), count, axis=0)
+    return straight_ray_levels(scheme.geometry, tiling, scheme.pace, *lax.stop_gradient((medium, source)))
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, settled: Array | None) -> Relaxed:
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 
-    `settled` may give the level at which each tile last moved in a similar solve. Waiting until then saves visits.
+    `due` may give the level at which each tile last moved in a similar solve. Waiting until then saves visits.
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
@@ -63,7 +71,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, settled: 
         places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + OUTER for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
-    due = jnp.where(awake, tiling.colours(), NEVER) if settled is None else settled
+    due = first_guess(scheme, medium, source, len(start)) if due is None else due
     rule = Arrival(scheme.geometry, scheme.tolerance)
     return relax(scheme.engine, rule, start, medium, source, due, awake, scheme.most_levels)
 
@@ -120,9 +128,9 @@ def _solve_linear(scheme: Scheme, system: System, source: Source | None, changed
     tiling = scheme.engine.tiling
     axes = tuple(range(1, system.push.ndim))
     # The order in which the tiles settled is nearly the order in which they depend on each other.
-    due = _PACE * (changed if outward else (changed.max() + 1) // 2 * 2 - changed)
+    due = changed if outward else (changed.max() + 1) // 2 * 2 - changed
     largest = tiling.largest(jnp.abs(system.push))
     scale = Scale(None if source is None else source.position, 1e-3 * largest.max(axes))
-    rule, limit = Linear(scheme.tolerance, outward), (_PACE + 1) * scheme.most_levels
+    rule, limit = Linear(scheme.tolerance, outward), 2 * scheme.most_levels
     solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, scale, due, largest != 0, limit)
     return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

@@ -1,8 +1,8 @@
 """Users' arguments, checked and turned into what the solver works with."""
 
+import dataclasses
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,6 +24,8 @@ _MOST_CONTRAST = 1e10  # Beyond it, squares of the scaled slowness underflow in 
 
 def as_array(values: Any) -> Array | np.ndarray:
     """An array, still on the host if the values are."""
+    if isinstance(values, Array):
+        return values
     on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(values))
     return jnp.asarray(values) if on_device else np.asarray(values)
 
@@ -68,13 +70,15 @@ def scaled_medium(slowness: Array, anisotropy: Anisotropy | None) -> tuple[Mediu
     return Medium((jnp.where(ground, slowness, 0) / scale)[None], anisotropy), scale, status
 
 
-class Points(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Points:
     """Coordinates as given, or less the grid's origin if they came from the host."""
 
     values: Any
-    name: str = eqx.field(static=True)
-    from_origin: bool = eqx.field(static=True)
-    rounding: float = eqx.field(static=True)
+    name: str = dataclasses.field(metadata={"static": True})
+    from_origin: bool = dataclasses.field(metadata={"static": True})
+    rounding: float = dataclasses.field(metadata={"static": True})
 
     @staticmethod
     def of(grid: AnyGrid, points: ArrayLike, name: str) -> "Points":
@@ -127,18 +131,22 @@ def coordinates(grid: AnyGrid, position: Array) -> Array:
     return position * np.array(grid.spacing, position.dtype) + np.array(grid.origin, position.dtype)
 
 
-def as_pairs(pairs: ArrayLike) -> Any:
+def as_pairs(pairs: ArrayLike | None) -> Any:
+    if pairs is None:
+        return None
     array = as_array(pairs)
     if array.ndim != 2 or array.shape[1] != 2 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"pairs must be integers of shape (count, 2), not {array.dtype} of shape {array.shape}.")
     return array
 
 
-def check_pairs(pairs: Array, sources: int, receivers: int) -> Status:
+def paired(pairs: Array | None, sources: int, receivers: int) -> tuple[Array, Array, Status]:
+    """The numbers of each time's source and receiver: as listed, or broadcasting to all combinations."""
+    if pairs is None:
+        return jnp.arange(sources)[:, None], jnp.arange(receivers), Status()
     bad = ((pairs < 0) | (pairs >= np.array([sources, receivers]))).any(1)
-    return check_each(
-        bad, pairs, f"pairs[{{index}}] is {{value}}, but there are {sources} sources and {receivers} receivers."
-    )
+    message = f"pairs[{{index}}] is {{value}}, but there are {sources} sources and {receivers} receivers."
+    return pairs[:, 0].astype(jnp.int32), pairs[:, 1].astype(jnp.int32), check_each(bad, pairs, message)
 
 
 def check_reached(reached: Array, source: Array, receiver: Array, places: Array, name: str) -> Status:

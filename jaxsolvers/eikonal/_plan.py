@@ -23,6 +23,7 @@ from ._tiles_xla import XlaEngine
 
 # By the number of axes: the lattice of a warp's lanes, and the block of nodes in each lane.
 _WARP_LAYOUTS = {2: ((4, 8), (2, 2)), 3: ((2, 4, 4), (2, 1, 2))}
+_PACE = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,11 @@ class Plan:
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""
         tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
-        scheme = Scheme(geometry_of(self.grid), self._tile_engine(count), tolerance)
+        engine = self._tile_engine(count)
+        # Holding the front back saves a third of the visits but doubles the levels, so it needs wide levels to pay.
+        width = count * engine.tiling.per_source / sum(engine.tiling.counts)
+        pace = _PACE if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
+        scheme = Scheme(geometry_of(self.grid), engine, tolerance, pace)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
         return second_order(scheme, medium, source, count)

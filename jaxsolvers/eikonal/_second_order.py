@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._arrival import Medium, Source, anchoring, factoring
-from ._fixed_point import Scheme, fixed_point, per_volume, shifted
+from ._fixed_point import Scheme, first_guess, fixed_point, per_volume, shifted
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, elliptical_flow, total
@@ -25,8 +25,8 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: i
 
     # Nothing is corrected where nothing is reached, so the first solve shares the loop and its compilation.
     nothing = jnp.full((count, *scheme.geometry.shape), UNREACHED, medium.slowness.dtype)
-    at_once = jnp.repeat(scheme.engine.tiling.colours(), count, axis=0)
-    return lax.scan(improve, Relaxed(nothing, at_once, jnp.ones(count, bool)), length=1 + _CORRECTIONS)[0]
+    due = first_guess(scheme, medium, source, count)
+    return lax.scan(improve, Relaxed(nothing, due, jnp.ones(count, bool)), length=1 + _CORRECTIONS)[0]
 
 
 @functools.partial(jax.checkpoint, static_argnums=0, prevent_cse=False)

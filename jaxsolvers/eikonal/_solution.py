@@ -1,8 +1,8 @@
 """Solved times, and reading them at points."""
 
+import dataclasses
 from typing import Any, Literal, NamedTuple, overload
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -13,7 +13,7 @@ from .._status import Status, enforce
 from ._arrival import Medium, Source, squared_distance
 from ._fixed_point import per_volume
 from ._geometry import Geometry, Vector, geometry_of, node_indices
-from ._inputs import AnyGrid, Points, as_pairs, check_pairs, check_reached, coordinates
+from ._inputs import AnyGrid, Points, as_pairs, check_reached, coordinates, paired
 from ._rays import trace
 from ._upwind import REACHED_BELOW, Guarded
 
@@ -47,7 +47,9 @@ class Factored(NamedTuple):
         return jnp.where(reached, epoch + self.unit * jnp.where(reached, tau, 0) * distance, jnp.inf)
 
 
-class Solution(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Solution:
     """First-arrival times from each source.
 
     Attributes:
@@ -56,24 +58,26 @@ class Solution(eqx.Module):
         status: Whether the solve succeeded. It matters only with `throw=False`.
     """
 
-    grid: AnyGrid = eqx.field(static=True)
+    grid: AnyGrid = dataclasses.field(metadata={"static": True})
     times: Array
-    status: Status
-    _factored: Factored
-    _medium: Medium
+    status: Status = dataclasses.field(repr=False)
+    _factored: Factored = dataclasses.field(repr=False)
+    _medium: Medium = dataclasses.field(repr=False)
 
     @overload
-    def at(self, points: ArrayLike, *, throw: Literal[True] = True) -> Array: ...
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: Literal[True] = True) -> Array: ...
     @overload
-    def at(self, points: ArrayLike, *, throw: Literal[False]) -> tuple[Array, Status]: ...
+    def at(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: Literal[False]
+    ) -> tuple[Array, Status]: ...
 
-    def at(self, points: ArrayLike, *, throw: bool = True) -> Any:
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
         """The times at points of shape `(count, axes)`, with shape `(sources, count)`.
 
-        A point outside the grid, or one that no wave reaches, is an error. With `throw=False`, returns
-        `(times, status)` instead.
+        `pairs` lists rows of (source, point) to return instead. A point outside the grid, or one that no wave
+        reaches, is an error. With `throw=False`, returns `(times, status)` and raises nothing.
         """
-        times, status = _read(self.grid, self._factored, Points.of(self.grid, points, "points"))
+        times, status, _, _ = _read(self.grid, self._factored, Points.of(self.grid, points, "points"), as_pairs(pairs))
         return enforce(status, times) if throw else (times, status)
 
     def rays(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
@@ -83,31 +87,25 @@ class Solution(eqx.Module):
         (source, point) to trace instead, and gives the shape `(len(pairs), vertices, axes)`. Rays have no derivative.
         With `throw=False`, returns `(rays, status)` and raises nothing.
         """
-        chosen = None if pairs is None else as_pairs(pairs)
-        rays, status = _trace(self.grid, self._factored, self._medium, Points.of(self.grid, points, "points"), chosen)
+        ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
+        rays, status = _trace(self.grid, self._factored, self._medium, *ends)
         return enforce(status, rays) if throw else (rays, status)
 
 
 @jax.jit
-def _read(grid: AnyGrid, factored: Factored, points: Points) -> tuple[Array, Status]:
-    position, status = points.locate(grid, factored.tau.dtype)
-    member = jnp.arange(len(factored.tau))[:, None]
-    times = factored.at(geometry_of(grid), member, position)
-    places = coordinates(grid, position)
-    return times, status & check_reached(times < jnp.inf, member, jnp.arange(len(places)), places, points.name)
+def _read(grid: AnyGrid, factored: Factored, points: Points, pairs: Array | None) -> tuple[Array, Status, Array, Array]:
+    """The times, and for each its source's number and its position."""
+    position, inside = points.locate(grid, factored.tau.dtype)
+    member, point, listed = paired(pairs, len(factored.tau), len(position))
+    times = factored.at(geometry_of(grid), member, position[point])
+    reached = check_reached(times < jnp.inf, member, point, coordinates(grid, position), points.name)
+    return times, inside & listed & reached, member, position[point]
 
 
 @jax.jit
 def _trace(grid: AnyGrid, factored: Factored, medium: Medium, points: Points, pairs: Any) -> tuple[Array, Status]:
     factored, medium, points = jax.lax.stop_gradient((factored, medium, points))
-    position, status = points.locate(grid, factored.tau.dtype)
-    if pairs is None:
-        member, point = jnp.indices((len(factored.tau), len(position)))
-    else:
-        status &= check_pairs(pairs, len(factored.tau), len(position))
-        member, point = pairs.astype(jnp.int32).T
-    geometry, start = geometry_of(grid), position[point]
-    reached = factored.at(geometry, member, start) < jnp.inf
-    status &= check_reached(reached, member, point, coordinates(grid, position), points.name)
-    path, arrived = trace(geometry, factored.tau, medium, factored.source, member, start)
+    times, status, member, start = _read(grid, factored, points, pairs)
+    member, start = jnp.broadcast_to(member, times.shape), jnp.broadcast_to(start, (*times.shape, grid.ndim))
+    path, arrived = trace(geometry_of(grid), factored.tau, medium, factored.source, member, start)
     return coordinates(grid, path), status & arrived

@@ -20,9 +20,9 @@ from ._inputs import (
     as_array,
     as_model,
     as_pairs,
-    check_pairs,
     check_reached,
     coordinates,
+    paired,
     point_sources,
     scaled_medium,
 )
@@ -110,8 +110,7 @@ def travel_times(
     """
     model = as_model(grid, slowness, anisotropy)
     ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
-    chosen = None if pairs is None else as_pairs(pairs)
-    times, status = _travel_times(Plan.of(grid, order, backend, devices), *model, *ends, chosen)
+    times, status = _travel_times(Plan.of(grid, order, backend, devices), *model, *ends, as_pairs(pairs))
     return enforce(status, times) if throw else (times, status)
 
 
@@ -183,13 +182,9 @@ def _travel_times(
     medium, scale, status = scaled_medium(slowness, anisotropy)
     source, placed = point_sources(plan.grid, medium, sources)
     position, inside = receivers.locate(plan.grid, scale.dtype)
-    status &= placed & inside
     geometry, count = geometry_of(plan.grid), len(source.slowness)
-    if pairs is None:
-        shot, receiver = jnp.arange(count)[:, None], jnp.arange(len(position))
-    else:
-        status &= check_pairs(pairs, count, len(position))
-        shot, receiver = pairs.astype(jnp.int32).T
+    shot, receiver, listed = paired(pairs, count, len(position))
+    status &= placed & inside & listed
 
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
         medium, unit, shot, ends = shared
@@ -202,7 +197,7 @@ def _travel_times(
 
     most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"])
     shared = medium, scale * geometry.unit, shot, position[receiver]
-    (converged, table), listed = plan.over_sources(job, shared, source, most_nodes)
-    times = table if pairs is None else listed
+    (converged, table), column = plan.over_sources(job, shared, source, most_nodes)
+    times = table if pairs is None else column
     reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
     return times, status & _check_converged(converged) & reached

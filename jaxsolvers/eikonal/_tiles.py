@@ -144,7 +144,7 @@ def relax(
         start: The first values, one volume per source.
         fields: A pytree of stacks of volumes, each of one volume or one per source.
         sources: A pytree of arrays with one number per source.
-        due: Per source and tile, its first level, which must be odd or even as its colour is; or NEVER.
+        due: Per source and tile, its first level, which must be odd or even as its colour is.
         awake: Per source and tile, whether it needs a visit even if no neighbour moves.
         most_levels: When to give up.
     """
@@ -191,9 +191,8 @@ def _run_levels(
     tiles, last_due = due.size, 16 * sum(engine.tiling.counts)
     due = jnp.where(due > last_due, last_due - (due & 1), due)  # The timetable only saves work, so it may be cut short.
     by_level, order = lax.sort_key_val(due.ravel(), jnp.arange(tiles, dtype=jnp.int32))
-    starts = jnp.searchsorted(by_level, np.arange(last_due + 3, dtype=np.int32), method="scan_unrolled").astype(
-        jnp.int32
-    )
+    search = "scan" if jax.default_backend() == "cpu" else "scan_unrolled"  # Quicker to compile, or to run.
+    starts = jnp.searchsorted(by_level, np.arange(last_due + 3, dtype=np.int32), method=search).astype(jnp.int32)
     timetable = Timetable(due.ravel(), order, starts)
 
     def stored(volumes: Array, fill: float) -> Array:

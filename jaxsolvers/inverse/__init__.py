@@ -1,7 +1,18 @@
-"""The parts of an inversion that know no physics: an optimiser loop, priors and robust misfits."""
+"""The parts of an inversion that know no physics: optimisers, priors, robust misfits and posterior spread."""
 
+from ._linearised import gauss_newton, posterior_samples
 from ._minimize import Fit, minimize
 from ._misfits import cauchy, pseudo_huber
-from ._priors import GaussianPrior, bounded
+from ._priors import GaussianPrior, StaggeredPrior, bounded
 
-__all__ = ["Fit", "GaussianPrior", "bounded", "cauchy", "minimize", "pseudo_huber"]
+__all__ = [
+    "Fit",
+    "GaussianPrior",
+    "StaggeredPrior",
+    "bounded",
+    "cauchy",
+    "gauss_newton",
+    "minimize",
+    "posterior_samples",
+    "pseudo_huber",
+]

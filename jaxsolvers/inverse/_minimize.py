@@ -66,8 +66,7 @@ def minimize(
         value, aux = value if has_aux else (value, None)
         return _Point(parameters, float(value), gradient, aux)
 
-    # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
-    start = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)
+    start = as_parameters(start)
     point = evaluate(start)
     fit = Fit(start, np.array([point.value]), point.aux, converged=False)
     stop = callback is not None and callback(fit)
@@ -91,6 +90,11 @@ def minimize(
     return fit
 
 
+def as_parameters(start: Any) -> Any:
+    # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Point:
     parameters: Any
@@ -106,7 +110,7 @@ def _line_search(evaluate: Callable[[Any], _Point], here: _Point, ascent: Any, l
         return None
     best, short, long = None, 0.0, math.inf
     for _ in range(_TRIALS):
-        trial = evaluate(_moved(here.parameters, ascent, -length))
+        trial = evaluate(moved(here.parameters, ascent, -length))
         trial_slope = -float(_dot(trial.gradient, ascent))
         rise = trial.value - here.value
         if math.isfinite(trial_slope) and rise < _SUFFICIENT_DECREASE * length * slope:
@@ -132,7 +136,7 @@ def _dot(a: Any, b: Any) -> Array:
 
 
 @jax.jit
-def _moved(parameters: Any, direction: Any, length: float) -> Any:
+def moved(parameters: Any, direction: Any, length: float) -> Any:
     return jax.tree.map(lambda x, d: x + length * d, parameters, direction)
 
 

@@ -14,41 +14,17 @@ from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
 
 
-class GaussianPrior(eqx.Module):
-    """A smooth random field, written as a sum of Gaussian-filtered white noises.
-
-    Invert for the noises: start from `zeros()`, make the model from `field(noise)`, and add `penalty(noise)` to
-    the misfit. Optimisers converge far sooner on these than on a rough model with a smoothness penalty.
-
-    Args:
-        grid: Where the field lies.
-        widths: One entry per scale: the filter's standard deviation in the grid's coordinates, as a number or one
-            per axis.
-        deviation: The field's standard deviation at every point, shared equally by the scales.
-        dtype: The field's type; JAX's default float if not given.
-    """
+class _FilteredNoise(eqx.Module):
+    """A sum of white noises, each filtered by one matrix per axis."""
 
     deviation: Array
     _filters: tuple[tuple[Array, ...], ...]
 
-    def __init__(
-        self,
-        grid: Grid | SphericalGrid,
-        widths: Sequence[float | Sequence[float]],
-        *,
-        deviation: float = 1.0,
-        dtype: DTypeLike = float,
-    ) -> None:
-        scales = [np.asarray(width, float) for width in widths]
-        if not scales or any(w.shape not in ((), (grid.ndim,)) or not np.all(np.isfinite(w) & (w > 0)) for w in scales):
-            raise InputError(f"widths must list positive numbers, or {grid.ndim} of them per scale, not {widths}.")
+    def __init__(self, filters: Sequence[Sequence[np.ndarray]], deviation: float, dtype: DTypeLike) -> None:
         if not 0 < deviation < math.inf:
             raise InputError(f"deviation must be positive, not {deviation}.")
         self.deviation = jnp.asarray(deviation, dtype)
-        self._filters = tuple(
-            tuple(jnp.asarray(_filter(x, width), dtype) for x, width in zip(grid.axes, np.broadcast_to(w, grid.ndim)))
-            for w in scales
-        )
+        self._filters = tuple(tuple(jnp.asarray(matrix, dtype) for matrix in scale) for scale in filters)
 
     def zeros(self) -> tuple[Array, ...]:
         """The noises for which the field is zero."""
@@ -67,6 +43,66 @@ class GaussianPrior(eqx.Module):
     def penalty(self, noise: Sequence[Array]) -> Array:
         """Minus the logarithm of the prior density, up to a constant."""
         return jnp.stack([jnp.sum(part**2) for part in noise]).sum() / 2
+
+
+class GaussianPrior(_FilteredNoise):
+    """A smooth random field, written as a sum of Gaussian-filtered white noises.
+
+    Invert for the noises: start from `zeros()`, make the model from `field(noise)`, and add `penalty(noise)` to
+    the misfit. Optimisers converge far sooner on these than on a rough model with a smoothness penalty.
+
+    Args:
+        grid: Where the field lies.
+        widths: One entry per scale: the filter's standard deviation in the grid's coordinates, as a number or one
+            per axis.
+        deviation: The field's standard deviation at every point, shared equally by the scales.
+        dtype: The field's type; JAX's default float if not given.
+    """
+
+    def __init__(
+        self,
+        grid: Grid | SphericalGrid,
+        widths: Sequence[float | Sequence[float]],
+        *,
+        deviation: float = 1.0,
+        dtype: DTypeLike = float,
+    ) -> None:
+        if len(widths) == 0:
+            raise InputError("widths is empty.")
+        filters = [list(map(_filter, grid.axes, _lengths("widths", width, grid.ndim))) for width in widths]
+        super().__init__(filters, deviation, dtype)
+
+
+class StaggeredPrior(_FilteredNoise):
+    """A field that is the mean of `count` coarse grids of multilinear cells, each shifted along the diagonal.
+
+    The shifts hide the coarse cells' edges. It is used like `GaussianPrior`, and `spacing` is a number or one per axis.
+    """
+
+    def __init__(
+        self,
+        grid: Grid | SphericalGrid,
+        spacing: float | Sequence[float],
+        *,
+        count: int = 5,
+        deviation: float = 1.0,
+        dtype: DTypeLike = float,
+    ) -> None:
+        def hats(points: np.ndarray, step: float, shift: float) -> np.ndarray:
+            cells = (points - points[0]) / max(step, np.ptp(points) / len(points)) + shift
+            # Between its nodes a hat function's mean square is 2/3.
+            return np.maximum(1 - np.abs(cells[:, None] - np.arange(math.ceil(cells[-1]) + 1)), 0) * math.sqrt(1.5)
+
+        steps = _lengths("spacing", spacing, grid.ndim)
+        filters = [[hats(x, step, k / count) for x, step in zip(grid.axes, steps)] for k in range(count)]
+        super().__init__(filters, deviation, dtype)
+
+
+def _lengths(name: str, given: float | Sequence[float], axes: int) -> np.ndarray:
+    lengths = np.asarray(given, float)
+    if lengths.shape not in ((), (axes,)) or not np.all(np.isfinite(lengths) & (lengths > 0)):
+        raise InputError(f"{name} needs a positive number, or {axes} of them, not {given}.")
+    return np.broadcast_to(lengths, axes)
 
 
 def _filter(points: np.ndarray, width: float) -> np.ndarray:

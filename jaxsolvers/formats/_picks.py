@@ -1,0 +1,80 @@
+"""The one table of picks that every format is read into."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._exceptions import InputError
+
+GEOGRAPHIC = ("depth", "latitude", "longitude")
+MOST_PICKS = 20_000_000
+
+_DEFAULTS = {
+    "phase": "P",
+    "error": np.nan,
+    "weight": 1.0,
+    "other_source": -1,
+    "other_receiver": -1,
+    "fault": "",
+    "file": "",
+    "line": 0,
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Picks:
+    """Observed travel times, with where they start and end.
+
+    Attributes:
+        sources: A row per shot or event: `name` and the `axes`. Events may also have `origin_time` and `magnitude`.
+        receivers: A row per geophone or station: `name` and the `axes`, which are NaN if they are not known.
+        table: A row per time in the file. `source` and `receiver` are row numbers of those two tables, and `time`
+            counts from the origin. These columns are filled in if absent: `phase`; `error`, the standard error or
+            NaN; `weight`; `other_source` and `other_receiver`, which are -1, or for a differential time give the
+            arrival that is subtracted; `fault`, empty or why the pick must not be used; `file` and `line`.
+        axes: ("x", "z") or ("x", "y", "z") with z up, or ("depth", "latitude", "longitude") in km and degrees.
+        length_unit: For labels only.
+        time_unit: For labels only.
+        notes: What the reader had to decide.
+    """
+
+    sources: pd.DataFrame
+    receivers: pd.DataFrame
+    table: pd.DataFrame
+    axes: tuple[str, ...]
+    length_unit: str = "m"
+    time_unit: str = "s"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.axes not in (("x", "z"), ("x", "y", "z"), GEOGRAPHIC):
+            raise InputError(f"axes must be ('x', 'z'), ('x', 'y', 'z') or {GEOGRAPHIC}, not {self.axes}.")
+        for name in ("sources", "receivers"):
+            frame = _completed(name, getattr(self, name), self.axes, {})
+            named = frame if "name" in frame else frame.assign(name=(frame.index + 1).astype(str))
+            object.__setattr__(self, name, named)
+        table = _completed("table", self.table, ("source", "receiver", "time"), _DEFAULTS)
+        for end, count in (("source", len(self.sources)), ("receiver", len(self.receivers))):
+            for column, least in ((end, 0), (f"other_{end}", -1)):
+                if len(table) and (
+                    table[column].dtype.kind != "i" or not table[column].between(least, count - 1).all()
+                ):
+                    raise InputError(f"table.{column} must hold row numbers of the {count} {end}s, from 0.")
+        object.__setattr__(self, "table", table)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        sources, receivers = self.table["source"].nunique(), self.table["receiver"].nunique()
+        return f"<Picks: {len(self):,} times, {sources:,} sources, {receivers:,} receivers, in {', '.join(self.axes)}>"
+
+
+def _completed(name: str, given: Any, needed: Sequence[str], defaults: Mapping[str, Any]) -> pd.DataFrame:
+    frame = pd.DataFrame(given).reset_index(drop=True)
+    if missing := [column for column in needed if column not in frame]:
+        raise InputError(f"{name} has no column {missing[0]!r}. It needs {', '.join(needed)}.")
+    return frame.assign(**{column: value for column, value in defaults.items() if column not in frame})

@@ -1,0 +1,10 @@
+"""Travel-time tomography: picks in, a velocity model out."""
+
+from ._invert import invert, relocate
+from ._options import Options
+from ._problem import Problem, problem
+from ._result import Result
+from ._stages import Progress
+from ._synthetic import checkerboard, layered_model
+
+__all__ = ["Options", "Problem", "Progress", "Result", "checkerboard", "invert", "layered_model", "problem", "relocate"]

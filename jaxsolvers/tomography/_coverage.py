@@ -1,0 +1,50 @@
+"""Where the rays of the final model go."""
+
+import equinox as eqx
+import numpy as np
+from jax import Array
+
+from ._forward import Forward, Parameters
+from ._problem import Setup
+
+_MOST_RAYS = 40_000  # Of more arrivals than this, a random sample stands for all.
+_RAYS_AT_ONCE = 4096
+_NODES_AT_ONCE = 2**23
+_RAYS_KEPT = 600
+
+
+def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[np.ndarray], float]:
+    """The length of ray nearest each node, some of the rays, and the share of them that touches the floor."""
+    forward, domain, rng = setup.forward, setup.domain, np.random.default_rng(setup.options.seed)
+    grid, frame_origin = domain.grid, np.array(forward.grid.origin)
+    share = min(_MOST_RAYS / len(setup.survey.arrivals), 1)
+    floor = grid.shape[0] - 1 if domain.vertical == 0 else 0
+    coverage, kept, touching, traced = np.zeros(grid.size), [], 0, 0
+    for k, wave in enumerate(forward.waves):
+        starts, ends = map(np.asarray, forward.ends(wave, forward.shifts(parameters)))
+        pairs = np.asarray(wave.pairs)[rng.random(len(wave.pairs)) < share]
+        group = min(max(_NODES_AT_ONCE // grid.size, 1), len(starts))
+        width = min(_RAYS_AT_ONCE, len(pairs))
+        for first in range(0, len(starts), group):
+            # Batches are filled up by repeats, so that one compilation serves them all.
+            solution = _solve(forward, parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
+            mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - (first, 0)
+            for chunk in np.split(mine, range(width, len(mine), width)) if len(mine) else []:
+                rays = np.asarray(solution.rays(ends, pairs=np.resize(chunk, (width, 2)), throw=False)[0])[: len(chunk)]
+                rays = rays[(rays[:, -1] == rays[:, -2]).all(1)] - frame_origin
+                lengths = np.linalg.norm(np.diff(rays, axis=1) * domain.unit_lengths, axis=-1)
+                ray, vertex = np.nonzero(lengths)
+                nodes = np.rint((rays[ray, vertex] + rays[ray, vertex + 1]) / 2 / grid.spacing).astype(int)
+                coverage += np.bincount(
+                    np.ravel_multi_index(tuple(nodes.T), grid.shape, "clip"), lengths[ray, vertex], grid.size
+                )
+                touching += len(np.unique(ray[nodes[:, domain.vertical] == floor]))
+                traced += len(rays)
+                shown = np.flatnonzero(rng.random(len(rays)) < _RAYS_KEPT / (share * len(setup.survey.arrivals)))
+                kept += [rays[i, : np.count_nonzero(lengths[i]) + 1] + grid.origin for i in shown]
+    return coverage.reshape(grid.shape) / share, kept, touching / max(traced, 1)
+
+
+@eqx.filter_jit
+def _solve(forward: Forward, parameters: Parameters, wave: int, starts: Array) -> eqx.Module:
+    return forward.solve(parameters, wave, starts)  # type: ignore[return-value]

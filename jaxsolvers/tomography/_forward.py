@@ -1,0 +1,165 @@
+"""From an inversion's parameters to predicted times, and the loss."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .. import eikonal, indexing, inverse
+from .._status import Status
+from ..grid import Grid, SphericalGrid
+from ._hypocentres import Hypocentres
+from ._model import Model
+from ._options import Options
+from ._survey import Survey, unique_rows
+
+Parameters = dict[str, Any]
+
+CORNER = 1.5  # In standard errors: where the misfit turns from quadratic to linear.
+
+
+class Wave(eqx.Module):
+    """The solves for one wave. By reciprocity they start from whichever end has fewer positions."""
+
+    starts: Array  # Numbers of sources, or of receivers.
+    pairs: Array  # Per arrival: its solve, and the number of its other end.
+    from_receivers: bool = eqx.field(static=True)
+
+
+def plan_waves(survey: Survey, moving_sources: bool, from_receivers: bool | None = None) -> tuple[Wave, ...]:
+    plans = []
+    for wave in range(len(survey.waves)):
+        _, source, receiver = survey.arrivals[survey.arrivals[:, 0] == wave].T
+        # Events that may move apart cannot share a solve.
+        by_source = unique_rows(source[:, None] if moving_sources else survey.sources[source])[1]
+        by_receiver = unique_rows(survey.receivers[receiver])[1]
+        swap = bool(by_receiver.max() < by_source.max()) if from_receivers is None else from_receivers
+        solve, start, end = (by_receiver, receiver, source) if swap else (by_source, source, receiver)
+        starts = start[np.unique(solve, return_index=True)[1]]
+        plans.append(Wave(jnp.asarray(starts, jnp.int32), jnp.asarray(np.column_stack([solve, end]), jnp.int32), swap))
+    return tuple(plans)
+
+
+class Forward(eqx.Module):
+    grid: Grid | SphericalGrid = eqx.field(static=True)
+    solver: tuple[tuple[str, Any], ...] = eqx.field(static=True)
+    model: Model
+    hypocentres: Hypocentres | None
+    station_deviation: Array | None
+    sources: Array
+    receivers: Array
+    waves: tuple[Wave, ...]
+    arrivals: Array
+    first: Array
+    second: Array
+    solved: tuple[eikonal.Solution, ...] | None = None
+
+    @staticmethod
+    def solver_of(options: Options) -> tuple[tuple[str, Any], ...]:
+        devices = None if options.devices is None else tuple(options.devices)
+        return ("order", options.order), ("backend", options.backend), ("devices", devices), ("throw", False)
+
+    def zeros(self) -> Parameters:
+        parameters: Parameters = {"model": self.model.zeros()}
+        if self.station_deviation is not None:
+            parameters["model"]["stations"] = jnp.zeros((len(self.waves), len(self.receivers)), self.receivers.dtype)
+        if self.hypocentres is not None:
+            parameters["hypocentres"] = self.hypocentres.zeros()
+        return parameters
+
+    def shifts(self, parameters: Parameters) -> Array | None:
+        return None if self.hypocentres is None else self.hypocentres.shifts(parameters["hypocentres"])
+
+    def ends(self, wave: Wave, shifts: Array | None) -> tuple[Array, Array]:
+        """Where a wave's solves start, and the points at which they are read."""
+        sources = self.sources if shifts is None or self.hypocentres is None else self.hypocentres.positions(shifts)
+        starts, ends = (self.receivers, sources) if wave.from_receivers else (sources, self.receivers)
+        return indexing.gather(starts, wave.starts, check=False), ends
+
+    def arrival_times(self, model: dict[str, Any], shifts: Array | None) -> tuple[Array, Status]:
+        parts, status = [], Status()
+        for k, (wave, slowness) in enumerate(zip(self.waves, self.model.slownesses(model))):
+            starts, ends = self.ends(wave, shifts)
+            if self.solved is None:
+                options = {"anisotropy": self.model.anisotropy(model), **dict(self.solver)}
+                times, found = eikonal.travel_times(self.grid, slowness, starts, ends, pairs=wave.pairs, **options)
+            else:
+                times, found = self.solved[k].at(ends, pairs=wave.pairs, throw=False)
+            parts.append(times)
+            status &= found
+        times, (waves, sources, receivers) = jnp.concatenate(parts), self.arrivals.T
+        if shifts is not None:
+            times += indexing.gather(shifts[:, 3], sources, check=False)
+        if self.station_deviation is not None:
+            terms = self.station_deviation * model["stations"].ravel()
+            times += indexing.gather(terms, waves * len(self.receivers) + receivers, check=False)
+        return times, status
+
+    def predict(self, parameters: Parameters) -> tuple[Array, Status]:
+        times, status = self.arrival_times(parameters["model"], self.shifts(parameters))
+        return indexing.gather(times, self.first, check=False) - indexing.gather(
+            times, self.second, check=False
+        ), status
+
+    def solve(self, parameters: Parameters, wave: int, starts: Array) -> eikonal.Solution:
+        slowness, anisotropy = (
+            self.model.slownesses(parameters["model"])[wave],
+            self.model.anisotropy(parameters["model"]),
+        )
+        return eikonal.solve(self.grid, slowness, starts, anisotropy=anisotropy, **dict(self.solver))
+
+
+@eqx.filter_jit
+def with_fields(forward: Forward, parameters: Parameters) -> Forward:
+    """The same, but with the stations' times solved once and for all, so that only hypocentres can change."""
+    starts = [forward.ends(wave, None)[0] for wave in forward.waves]
+    return dataclasses.replace(forward, solved=tuple(forward.solve(parameters, k, x) for k, x in enumerate(starts)))
+
+
+class Target(eqx.Module):
+    """What one stage of a fit aims at. All of it is data, so that every stage shares one compilation."""
+
+    observed: Array
+    error: Array
+    weight: Array  # 0 for picks that are kept out.
+    smoothing: Array
+    free: dict[str, Array]  # Whether the model may move, and the hypocentres.
+
+
+def _held(parameters: Parameters, target: Target) -> Parameters:
+    def hold(name: str) -> Any:
+        return jax.tree.map(lambda x: jnp.where(target.free[name], x, lax.stop_gradient(x)), parameters[name])
+
+    return {name: hold(name) for name in parameters}
+
+
+def data_residuals(predicted: Array, target: Target) -> Array:
+    """Half their squares sum to the robust misfit."""
+    scaled = (predicted - target.observed) / target.error
+    # The misfit is r²/2 at first; dividing by that keeps this smooth through zero.
+    safe = jnp.where(jnp.abs(scaled) > 1e-6, scaled, 1e-6)
+    return scaled * jnp.sqrt(target.weight) * jnp.sqrt(2 * inverse.pseudo_huber(safe, corner=CORNER) / safe**2)
+
+
+def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[list[Array], tuple[Array, Status]]:
+    parameters = _held(parameters, target)
+    predicted, status = forward.predict(parameters)
+    # A failed solve must look infinitely bad, not cheap.
+    terms = [jnp.where(status.ok, data_residuals(predicted, target), jnp.inf)]
+    terms += [jnp.sqrt(target.smoothing) * noise for noise in jax.tree.leaves(parameters["model"])]
+    if forward.hypocentres is not None:
+        terms.append(forward.hypocentres.shifts(parameters["hypocentres"]) / forward.hypocentres.deviation)
+    return terms, (predicted, status)
+
+
+def residuals(parameters: Parameters, forward: Forward, target: Target) -> list[Array]:
+    return _terms(parameters, forward, target)[0]
+
+
+def loss(parameters: Parameters, forward: Forward, target: Target) -> tuple[Array, tuple[Array, Status]]:
+    terms, found = _terms(parameters, forward, target)
+    return jnp.stack([jnp.sum(term**2) for term in terms]).sum() / 2, found

@@ -1,0 +1,160 @@
+"""The whole inversion: tune on one share of the picks, judge on another, and finish with all."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..formats import Picks
+from ._checkpoint import Checkpoint
+from ._options import Options
+from ._problem import Setup
+from ._resolution import checkerboard_test, posterior_spread
+from ._result import Outcome, Result, build_result, describe
+from ._stages import Progress, Stage, Stages
+from ._survey import FITTED, HELD_BACK, TUNING, Survey, robust_deviation
+
+_SMOOTHINGS = [4.0**k for k in range(1, -5, -1)]
+_STIFFER = [16.0, 64.0, 256.0, 1024.0]
+_WORTHWHILE = 0.01  # The share by which the tuning picks' misfit must fall to justify a freer model.
+
+
+def invert(
+    picks: Picks,
+    *,
+    progress: Callable[[Progress], None] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Result:
+    """Invert picks for a velocity model. What is not set by the keywords of `Options` is chosen from the picks.
+
+    Args:
+        picks: From `formats.read_picks`.
+        progress: Called with each message and after each step.
+        checkpoint: A folder in which to keep finished stages. The same call resumes from them.
+    """
+    begin, chosen, survey = time.perf_counter(), Options(**options), Survey.of(picks)
+    share = survey.split(chosen.seed)
+    setup = Setup.of(survey, chosen, share == FITTED)
+    stages = Stages(setup, None if checkpoint is None else Checkpoint(checkpoint, setup), progress)
+    for line in describe(setup):
+        stages.say(line)
+
+    tuner = _Tuner(stages, share)
+    start = stages.fit("start", setup.placed(setup.forward.zeros()), tuner.target(1.0), effort=0)
+    tuned, smoothing = tuner.tune(start)
+
+    # The tuning picks also show the real size of the errors. Scaling the prior with them keeps the balance.
+    error, unknown = setup.error, (share == TUNING) & (setup.errors(0.0) == 0)
+    if chosen.error is None and unknown.any():
+        error = max(robust_deviation((tuned.predicted - survey.observed)[unknown]), error / 20)
+        if chosen.smoothing is None:
+            smoothing *= float(np.median(setup.errors(setup.error) / setup.errors(error))) ** 2
+    stages.say(
+        f"Chose a smoothing of {smoothing:.3g}"
+        + f", with errors of {error:.3g} {picks.time_unit}." * bool(unknown.any())
+    )
+
+    target = setup.target(True, smoothing, error, hypocentres=tuner.relocating)
+    final = stages.fit("all picks", tuned.parameters, target, effort=1.5)
+    outcome = Outcome(
+        share,
+        start,
+        tuned if (share == HELD_BACK).any() else None,
+        final,
+        smoothing,
+        error,
+        tuner.relocating,
+        tuner.trials,
+    )
+    extras = {}
+    if chosen.checkerboard:
+        extras |= checkerboard_test(stages, final, target)
+    if chosen.spread:
+        extras |= posterior_spread(stages, final, target)
+    return build_result(stages, outcome, extras, begin)
+
+
+def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None, **options: Any) -> Result:
+    """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`."""
+    begin, chosen, survey = time.perf_counter(), Options(**{**options, "relocate": True}), Survey.of(picks)
+    everything = np.ones(len(survey.first), bool)
+    setup = Setup.of(survey, chosen, everything, from_receivers=True)
+    stages = Stages(setup, None, progress)
+    for line in describe(setup):
+        stages.say(line)
+    zeros, error = setup.placed(setup.forward.zeros()), setup.error
+    forward = stages.with_fields(setup.forward, zeros)
+    final = start = stages.fit(
+        "start", zeros, setup.target(True, 1, error, model=False, hypocentres=False), effort=0, forward=forward
+    )
+    # Each round shows the errors to be smaller, which weakens the pull towards the old hypocentres.
+    for _ in range(3):
+        final = stages.fit(
+            "relocation", final.parameters, setup.target(True, 1, error, model=False), effort=2, forward=forward
+        )
+        unknowns = min(4 * len(survey.places[0]) / len(everything), 0.75)
+        found = robust_deviation(final.predicted - survey.observed) / np.sqrt(1 - unknowns)
+        error = chosen.error or max(found, error / 20)
+    outcome = Outcome(np.full(len(everything), FITTED), start, None, final, None, error, True, [])
+    return build_result(stages, outcome, {}, begin)
+
+
+class _Tuner:
+    """Chooses the smoothing, and whether to relocate, by how well a fit predicts the tuning picks."""
+
+    def __init__(self, stages: Stages, share: np.ndarray) -> None:
+        self.stages, self.setup, self.share = stages, stages.setup, share
+        self.relocating = bool(self.setup.options.relocate)
+        self.trials: list[dict[str, Any]] = []
+
+    def target(self, smoothing: float, **free: bool) -> Any:
+        free = {"hypocentres": self.relocating, **free}
+        return self.setup.target(self.share == FITTED, smoothing, self.setup.error, **free)
+
+    def tune(self, start: Stage) -> tuple[Stage, float]:
+        options, can_tune = self.setup.options, bool((self.share == TUNING).any())
+        ladder = _SMOOTHINGS if options.smoothing is None and can_tune else [options.smoothing or 1.0]
+        best, smoothing = self._try(start, ladder[0]), ladder[0]
+        if self.setup.forward.hypocentres is not None and options.relocate is None and can_tune:
+            moved = self._try(best, smoothing, model=False, hypocentres=True)
+            self.relocating = self._gains(moved, best)
+            self.stages.say(
+                f"Relocating {'helps' if self.relocating else 'does not help'} to predict the tuning picks."
+            )
+            best = self._try(moved, smoothing) if self.relocating else best
+        if len(ladder) == 1:
+            return self._try(best, smoothing), smoothing
+
+        # Each fit starts from the smoother one before it. Few tuning picks are a noisy judge, so then look further.
+        last, patience, misses = best, 2 if np.count_nonzero(self.share == TUNING) < 1000 else 1, 0
+        for weight in ladder[1:]:
+            last = self._try(last, weight)
+            best, smoothing, misses = (last, weight, 0) if self._gains(last, best) else (best, smoothing, misses + 1)
+            if misses == patience:
+                break
+        for weight in _STIFFER if smoothing == ladder[0] else []:
+            stiffer = self._try(best, weight)
+            if self._gains(best, stiffer):
+                break
+            best, smoothing = stiffer, weight
+        return best, smoothing
+
+    def _try(self, before: Stage, smoothing: float, **free: bool) -> Stage:
+        name = "relocation" if free else f"smoothing {smoothing:.3g}"
+        stage = self.stages.fit(name, before.parameters, self.target(smoothing, **free))
+        if (self.share == TUNING).any():
+            self.trials.append({"stage": name, "tuning_misfit": self._score(stage)})
+        return stage
+
+    def _gains(self, stage: Stage, rival: Stage) -> bool:
+        return self._score(stage) < (1 - _WORTHWHILE) * self._score(rival)
+
+    def _score(self, stage: Stage) -> float:
+        """The mean size of the tuning picks' residuals, in standard errors. A wild pick counts as a merely bad one."""
+        tuning = self.share == TUNING
+        scaled = np.abs(stage.predicted - self.setup.survey.observed) / self.setup.errors(self.setup.error)
+        cap = max(5.0, 5 * float(np.median(scaled[tuning])))
+        return float(np.average(np.minimum(scaled[tuning], cap), weights=self.setup.weights[tuning] + 1e-12))

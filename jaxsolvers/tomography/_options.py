@@ -1,0 +1,93 @@
+"""What a user may set. Whatever is left as None is derived from the picks."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .._backend import Backend
+from .._exceptions import InputError
+from ..grid import Grid, SphericalGrid
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `invert`, `problem` and `relocate`. Lengths and times are in the picks' units.
+
+    Attributes:
+        spacing: Of the nodes: one number, or (horizontal, vertical).
+        depth: How far the grid reaches below the lowest point of the surface; for earthquakes, below sea level.
+        grid: The whole grid, in place of those two. Its axes are the picks'.
+        model: The starting velocity: a number, rows of (depth, velocity), an array on `grid`, or a dataset from
+            `formats.read_model`. Depth counts from the surface; for earthquakes, from sea level.
+        bounds: The least and the greatest velocity allowed.
+        error: The standard error of picks that have none of their own.
+        smoothing: The weight of the prior. Larger is smoother, and 1 is typical.
+        widths: The horizontal sizes of the features that make up the model's change.
+        inversion_grid: In place of those, the (horizontal, vertical) spacing of five staggered coarse grids.
+        layered: Let the model change with depth alone.
+        depth_taper: The model stays fixed above the first of these depths, and is free below the second.
+        anisotropy: Invert for azimuthal anisotropy, xi and eta, too.
+        station_terms: Invert for a delay at each receiver too.
+        relocate: Invert for hypocentres and origin times too. None does if the tuning picks gain by it.
+        joint: Whether model and hypocentres move in the same steps, or by turns.
+        optimizer: "lbfgs", or "gauss-newton", whose steps are fewer and dearer.
+        steps: The most gradients in each stage of the fit.
+        order: Of the travel times.
+        spread: Map the posterior's spread from this many samples.
+        checkerboard: Test how well the survey recovers a checkerboard.
+        seed: For the split of the picks, and any noise.
+        backend: As in `eikonal.solve`.
+        devices: As in `eikonal.solve`.
+    """
+
+    spacing: float | tuple[float, float] | None = None
+    depth: float | None = None
+    grid: Grid | SphericalGrid | None = None
+    model: Any = None
+    bounds: tuple[float, float] | None = None
+    error: float | None = None
+    smoothing: float | None = None
+    widths: Sequence[float] | None = None
+    inversion_grid: tuple[float, float] | None = None
+    layered: bool = False
+    depth_taper: tuple[float, float] | None = None
+    anisotropy: bool = False
+    station_terms: bool = False
+    relocate: bool | None = None
+    joint: Literal["simultaneous", "alternating"] = "simultaneous"
+    optimizer: Literal["lbfgs", "gauss-newton"] = "lbfgs"
+    steps: int | None = None
+    order: int = 1
+    spread: int = 0
+    checkerboard: bool = False
+    seed: int = 0
+    backend: Backend = "auto"
+    devices: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        def require(name: str, holds: Any, what: str) -> None:
+            value = getattr(self, name)
+            if value is not None and not holds(value):
+                raise InputError(f"{name} must be {what}, not {value!r}.")
+
+        def positive(*sizes: int) -> Any:
+            return lambda x: (np.size(x) in sizes) and bool(np.all((np.array(x) > 0) & (np.array(x) < math.inf)))
+
+        for name in ("depth", "error", "smoothing"):
+            require(name, positive(1), "a positive number")
+        require("spacing", positive(1, 2), "one or two positive numbers")
+        require("inversion_grid", positive(2), "two positive numbers")
+        require("widths", positive(*range(1, 9)), "up to eight positive numbers")
+        require("bounds", lambda x: positive(2)(x) and x[0] < x[1], "two positive velocities, the lower first")
+        require("depth_taper", lambda x: np.size(x) == 2 and x[0] < x[1], "two depths, the shallower first")
+        require("joint", ("simultaneous", "alternating").__contains__, "'simultaneous' or 'alternating'")
+        require("optimizer", ("lbfgs", "gauss-newton").__contains__, "'lbfgs' or 'gauss-newton'")
+        require("order", (1, 2).__contains__, "1 or 2")
+        require("steps", lambda x: x >= 0, "0 or more")
+        require("seed", lambda x: x >= 0, "0 or more")
+        require("spread", lambda x: x == 0 or x >= 2, "0, or at least 2 samples")
+        if self.grid is not None and (self.spacing, self.depth) != (None, None):
+            raise InputError("Give either grid, or spacing and depth.")

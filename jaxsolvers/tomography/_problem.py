@@ -1,0 +1,154 @@
+"""An inversion set up from its picks: the grid, the start, the parameters and the loss."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .._exceptions import InputError
+from .._status import enforce
+from ..formats import Picks
+from ..grid import Grid, SphericalGrid
+from . import _forward
+from ._domain import Domain, choose_domain
+from ._forward import Forward, Parameters, Target, plan_waves
+from ._hypocentres import build_hypocentres
+from ._model import ModelChoices, build_model
+from ._options import Options
+from ._start import given_velocities
+from ._survey import Survey, robust_deviation
+
+_LEAST_RELATIVE_ERROR = 5e-4  # Of the median time. The solver's own error on a default grid is no smaller.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    options: Options
+    survey: Survey
+    domain: Domain
+    choices: ModelChoices
+    forward: Forward
+    error: float  # Of picks that have none of their own.
+
+    @staticmethod
+    def of(survey: Survey, options: Options, fitted: np.ndarray, *, from_receivers: bool | None = None) -> "Setup":
+        """Only the `fitted` picks' times have a say in the choices."""
+        if options.relocate and not survey.geographic:
+            raise InputError("relocate is for earthquakes, but these picks have shots at known positions.")
+        if options.anisotropy and len(survey.picks.axes) == 2:
+            raise InputError("anisotropy is azimuthal, so it needs a 3-D survey.")
+        if not survey.table["weight"].gt(0).any():
+            raise InputError("Every usable pick has a weight of zero.")
+        relocating = survey.geographic and options.relocate is not False
+        waves = plan_waves(survey, relocating, from_receivers)
+        domain = choose_domain(survey, options, fitted, sum(len(wave.starts) for wave in waves))
+
+        # A fit typically halves the misfit of a plain gradient, so that is the first guess at the picks' error.
+        misfits, absolute = domain.gradient_times - survey.observed, survey.second < 0
+        typical = fitted & absolute if (fitted & absolute).any() else fitted
+        typical_time = float(np.median(survey.distance) / domain.gradient.velocity(np.median(domain.depth) / 2))
+        misfit = max(robust_deviation(misfits[typical]), 2 * _LEAST_RELATIVE_ERROR * typical_time)
+        model, choices = build_model(domain, _velocities(survey, domain, options), misfit / typical_time, options)
+
+        grid, sources, receivers = _in_grid_frame(survey, domain)
+        station_deviation = jnp.asarray(misfit / 2) if options.station_terms else None
+        indices = (jnp.asarray(x, jnp.int32) for x in (survey.arrivals, survey.first, survey.second))
+        forward = Forward(
+            grid, Forward.solver_of(options), model, None, station_deviation, sources, receivers, waves, *indices
+        )
+        setup = Setup(options, survey, domain, choices, forward, options.error or misfit / 2)
+        if relocating:
+            precision = setup.weights * fitted / setup.errors(setup.error) ** 2
+            hypocentres = build_hypocentres(survey, domain, precision, max(2 * misfit, 0.02 * typical_time))
+            forward = dataclasses.replace(forward, hypocentres=hypocentres)
+        return dataclasses.replace(setup, forward=setup.placed(forward))
+
+    @property
+    def weights(self) -> np.ndarray:
+        given = self.survey.table["weight"].to_numpy(float)
+        return given / np.median(given[given > 0])
+
+    def errors(self, default: float) -> np.ndarray:
+        own = self.survey.table["error"].to_numpy(float)
+        return np.where(own > 0, own, default)
+
+    def target(
+        self, chosen: Any, smoothing: float, error: float, *, model: bool = True, hypocentres: bool = True
+    ) -> Target:
+        arrays = self.survey.observed, self.errors(error), self.weights * chosen, np.array(float(smoothing))
+        free = {"model": jnp.asarray(model), "hypocentres": jnp.asarray(hypocentres)}
+        return self.placed(Target(*map(jnp.asarray, arrays), free))
+
+    def placed(self, tree: Any) -> Any:
+        """On all the devices, where results will be. A function is compiled anew if its arguments move."""
+        if self.options.devices is None:
+            return jax.tree.map(jnp.asarray, tree)
+        return jax.device_put(tree, NamedSharding(Mesh(np.array(self.options.devices), ("sources",)), PartitionSpec()))
+
+
+def _velocities(survey: Survey, domain: Domain, options: Options) -> list[np.ndarray]:
+    if options.model is None:
+        given = {survey.waves[0]: domain.gradient.velocity(domain.depth)}
+    else:
+        given = given_velocities(options.model, survey.picks.axes, domain.grid.axes, domain.depth)
+    return [given[wave] if wave in given else given["P"] / domain.gradient.vp_vs for wave in survey.waves]
+
+
+def _in_grid_frame(survey: Survey, domain: Domain) -> tuple[Grid | SphericalGrid, Array, Array]:
+    """The grid and the points as the solver gets them. Map coordinates have too many digits for float32."""
+    grid, origin = domain.grid, np.array(domain.grid.origin)
+    frame, shift = (grid, 0 * origin) if survey.geographic else (Grid(grid.shape, grid.spacing), origin)
+    points = []
+    for column, coordinates in ((1, survey.sources), (2, survey.receivers)):
+        # Those that no pick uses may be anywhere, or nowhere.
+        used = np.isin(np.arange(len(coordinates)), survey.arrivals[:, column])
+        points.append(jnp.asarray(np.where(used[:, None], coordinates, origin) - shift))
+    return frame, points[0], points[1]
+
+
+class Problem:
+    """An inversion's loss as a plain function, for any optimiser. Make one with `tomography.problem`.
+
+    Attributes:
+        grid: Where the model lies.
+        start: The pytree of parameters that gives the starting model. Any other values are valid too.
+        observed: The times of the picks that are used.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.grid = setup.domain.grid
+        self.start = setup.placed(setup.forward.zeros())
+        self.observed = setup.survey.observed
+        self._forward = setup.forward
+        self._target = setup.target(True, setup.options.smoothing or 1.0, setup.error)
+
+    def loss(self, parameters: Parameters) -> Array:
+        """The robust misfit of all used picks, plus the prior's penalty. It is inf if a solve fails."""
+        return _loss(parameters, self._forward, self._target)[0]
+
+    def predicted(self, parameters: Parameters) -> Array:
+        """The times that match `observed`."""
+        times, status = _loss(parameters, self._forward, self._target)[1]
+        return enforce(status, times)
+
+    def velocity(self, parameters: Parameters) -> Array:
+        """On the grid, and NaN in the air. With P and S picks, it is that of P."""
+        model = self._forward.model
+        return jnp.where(model.ground, 1 / model.slownesses(parameters["model"])[0], jnp.nan)
+
+
+_loss = eqx.filter_jit(_forward.loss)
+
+
+def problem(picks: Picks, **options: Any) -> Problem:
+    """Set up an inversion as `invert` does, to drive it yourself. The keywords are those of `Options`.
+
+    All usable picks are fitted. Nothing is tuned: `smoothing` is 1 and `relocate` False unless you set them.
+    """
+    chosen, survey = Options(**{"relocate": False, **options}), Survey.of(picks)
+    return Problem(Setup.of(survey, chosen, np.ones(len(survey.first), bool)))
