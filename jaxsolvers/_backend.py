@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import warnings
 from typing import Literal
 
@@ -27,6 +28,10 @@ def choose_engine(backend: Backend) -> Engine:
 def has_recent_gpu() -> bool:
     device = jax.devices()[0]
     return "cuda" in str(device).lower() and float(device.compute_capability) >= _AMPERE
+
+
+def cpu_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

@@ -150,6 +150,10 @@ class SphericalGrid(_Lattice):
         return tuple(np.linspace(low, high, n) for (low, high), n in zip(ranges, self.shape))
 
 
+def _axis_names(grid: Grid | SphericalGrid) -> tuple[str, ...]:
+    return ("depth", "latitude", "longitude") if isinstance(grid, SphericalGrid) else ("x", "y", "z")[: grid.ndim]
+
+
 def _counts(shape: Any, least: int) -> tuple[int, ...]:
     try:
         counts = tuple(operator.index(n) for n in np.atleast_1d(shape))

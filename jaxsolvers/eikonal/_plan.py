@@ -1,7 +1,6 @@
 """How a job is run: the engine, its tiles, and the sharing of sources between batches and devices."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
-from .._backend import Backend, Engine, choose_engine
+from .._backend import Backend, Engine, choose_engine, cpu_cores
 from .._exceptions import InputError
 from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
@@ -65,9 +64,8 @@ class Plan:
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)
         # Each core's loop is compiled on its own, which only pays for a large job.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         large = self.devices is None and count * self.grid.size >= 2**20
-        return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cores, 4) if large else 1)
+        return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cpu_cores(), 4) if large else 1)
 
     def over_sources(
         self, job: Callable[..., tuple[Any, Any]], shared: Any, sources: Any, most_nodes: int

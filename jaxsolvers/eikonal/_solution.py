@@ -1,15 +1,17 @@
 """Solved times, and reading them at points."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from .._interpolation import around, average, corners
 from .._status import Status, enforce
+from ..grid import _axis_names
 from ._arrival import Medium, Source, squared_distance
 from ._fixed_point import per_volume
 from ._geometry import Geometry, Vector, geometry_of, node_indices
@@ -64,13 +66,6 @@ class Solution:
     _factored: Factored = dataclasses.field(repr=False)
     _medium: Medium = dataclasses.field(repr=False)
 
-    @overload
-    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: Literal[True] = True) -> Array: ...
-    @overload
-    def at(
-        self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: Literal[False]
-    ) -> tuple[Array, Status]: ...
-
     def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
         """The times at points of shape `(count, axes)`, with shape `(sources, count)`.
 
@@ -90,6 +85,13 @@ class Solution:
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
         rays, status = _trace(self.grid, self._factored, self._medium, *ends)
         return enforce(status, rays) if throw else (rays, status)
+
+    def to_xarray(self) -> Any:
+        """A dataset with `times` and the grid's coordinates."""
+        import xarray as xr
+
+        names = _axis_names(self.grid)
+        return xr.Dataset({"times": (("source", *names), np.asarray(self.times))}, dict(zip(names, self.grid.axes)))
 
 
 @jax.jit

@@ -2,9 +2,23 @@
 
 from ._invert import invert, relocate
 from ._options import Options
+from ._prepare import add_differences, select, weigh
 from ._problem import Problem, problem
 from ._result import Result
 from ._stages import Progress
 from ._synthetic import checkerboard, layered_model
 
-__all__ = ["Options", "Problem", "Progress", "Result", "checkerboard", "invert", "layered_model", "problem", "relocate"]
+__all__ = [
+    "Options",
+    "Problem",
+    "Progress",
+    "Result",
+    "add_differences",
+    "checkerboard",
+    "invert",
+    "layered_model",
+    "problem",
+    "relocate",
+    "select",
+    "weigh",
+]

@@ -1,0 +1,96 @@
+"""Running an inversion for a command: its progress bar, its checkpoints and its files."""
+
+import json
+import shutil
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+import xarray as xr
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from .. import formats, tomography
+from ._output import staged_folder
+from ._report import report
+from ._runtime import devices_for_sources
+
+_FILES = ("model.nc", "residuals.csv", "report.html", "summary.json", "catalogue.csv", "stations.csv")
+
+
+def run(
+    survey: Callable[[], tuple[formats.Picks, xr.DataArray | None]],
+    title: str,
+    out: Path,
+    overwrite: bool,
+    options: dict[str, Any],
+) -> None:
+    """`survey` gives the picks, and the true model if it is known."""
+    matplotlib.use("agg")
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    # Beside the result and not in it, so that the result appears whole or not at all.
+    checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
+    if checkpoint.exists():
+        console.print(f"Carrying on from {checkpoint}.")
+    with staged_folder(out, _FILES, overwrite=overwrite) as folder:
+        picks, truth = survey()
+        columns = TextColumn("{task.description:20}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=console) as bar, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="jaxsolvers")  # The summary repeats them.
+            progress, devices = _shown_on(bar), devices_for_sources()
+            result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
+        _write(result, folder, title, truth)
+        stale = [name for name in _FILES if not (folder / name).exists()]
+    for name in stale:
+        (out / name).unlink(missing_ok=True)
+    for stage in checkpoint.glob("stage-*"):
+        stage.unlink()
+    if checkpoint.exists() and not any(checkpoint.iterdir()):
+        shutil.rmtree(checkpoint)
+
+    summary, unit = result.summary, picks.time_unit
+    for name in ("start", "final", "held_back"):
+        if (fit := summary[name])["picks"]:
+            label = name.replace("_", " ").capitalize() + ":"
+            console.print(f"{label:11}RMS {fit['rms']:.3g} {unit}, median size {fit['median_abs']:.3g} {unit}")
+    for warning in summary["warnings"]:
+        console.print(f"Warning: {warning}", style="yellow")
+    console.print(f"Open {out / 'report.html'}")
+
+
+def _shown_on(bar: Progress) -> Callable[[tomography.Progress], None]:
+    def show(event: tomography.Progress) -> None:
+        if event.message:
+            bar.console.print(event.message)
+            return
+        if not bar.tasks or bar.tasks[-1].description != event.stage:
+            for task in bar.tasks[-1:]:
+                bar.update(task.id, total=max(task.completed, 1), completed=max(task.completed, 1))
+            bar.add_task(event.stage, total=event.steps or 1)
+        bar.update(bar.tasks[-1].id, completed=event.step, total=event.steps or 1)
+
+    return show
+
+
+def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataArray | None) -> None:
+    model = result.to_xarray()
+    if truth is not None:
+        model["true_velocity"] = truth.interp_like(model)
+    formats.write_model(model, folder / "model.nc")
+    tables = {"residuals.csv": result.residuals, "catalogue.csv": result.catalogue, "stations.csv": result.stations}
+    for name, table in tables.items():
+        if table is not None:
+            _as_text(table).to_csv(folder / name, index=False, float_format="%.9g")
+    (folder / "summary.json").write_text(json.dumps(result.summary, indent=2) + "\n")
+    (folder / "report.html").write_text(report(result, title, truth), encoding="utf-8")
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet would run a name that starts like a formula, unless an apostrophe comes first."""
+    words = table.select_dtypes(["object", "string"])
+    return table.assign(
+        **{name: words[name].astype(str).str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in words}
+    )

@@ -1,0 +1,120 @@
+"""`jaxsolvers invert` and `jaxsolvers demo`."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from .._exceptions import InputError
+from ._runtime import configure_jax
+
+_GRID, _FIT, _QUAKES, _SELECT, _TESTS = "Grid and start", "Fit", "Earthquakes", "Selection", "Resolution"
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in --out.")]
+Pair = tuple[float, float] | None
+
+
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+def invert(
+    picks: Annotated[Path, typer.Argument(help="A .sgt, src_rec, hypoDD or tomoDD file.")],
+    out: Annotated[Path, Option(help="The folder for model.nc, residuals.csv, report.html and summary.json.")],
+    overwrite: Overwrite = False,
+    model: Annotated[Path | None, _option(_GRID, "The start: a table of depth and velocity, or a .nc volume.")] = None,
+    spacing: Annotated[float | None, _option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
+    vertical_spacing: Annotated[float | None, _option(_GRID, "Needs --spacing.")] = None,
+    depth: Annotated[float | None, _option(_GRID, "Of the grid's floor.")] = None,
+    bounds: Annotated[Pair, _option(_GRID, "On the velocity.", metavar="LOW HIGH")] = None,
+    order: Annotated[int, _option(_GRID, "Of the travel times: 1 (default) or 2.")] = 1,
+    smoothing: Annotated[float | None, _option(_FIT, "The weight of the prior. Larger is smoother.")] = None,
+    error: Annotated[float | None, _option(_FIT, "The standard error of picks that have none.")] = None,
+    width: Annotated[list[float] | None, _option(_FIT, "A size of the model's features. Repeat for more.")] = None,
+    inversion_grid: Annotated[Pair, _option(_FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
+    layered: Annotated[bool, _option(_FIT, "Invert for a 1-D model.", "--layered")] = False,
+    depth_taper: Annotated[Pair, _option(_FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
+    anisotropy: Annotated[bool, _option(_FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
+    station_terms: Annotated[bool, _option(_FIT, "Invert for each receiver's delay.", "--station-terms")] = False,
+    optimizer: Annotated[str, _option(_FIT, "lbfgs (default) or gauss-newton.")] = "lbfgs",
+    steps: Annotated[int | None, _option(_FIT, "The most gradients in each stage.")] = None,
+    seed: Annotated[int, _option(_FIT, "For the split of the picks.")] = 0,
+    backend: Annotated[str, _option(_FIT, "auto (default), xla or pallas.")] = "auto",
+    stations: Annotated[Path | None, _option(_QUAKES, "hypoDD's station file.")] = None,
+    events: Annotated[Path | None, _option(_QUAKES, "event.dat, if no phase file gives the hypocentres.")] = None,
+    differential: Annotated[list[Path] | None, _option(_QUAKES, "dt.cc or dt.ct. Repeat for more.")] = None,
+    relocate: Annotated[bool | None, _option(_QUAKES, "By default, only if the tuning picks gain by it.")] = None,
+    joint: Annotated[str, _option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
+    event_pairs: Annotated[
+        float | None, _option(_QUAKES, "Add differences for events this near.", metavar="KM")
+    ] = None,
+    station_pairs: Annotated[float | None, _option(_QUAKES, "Likewise for stations.", metavar="KM")] = None,
+    decluster: Annotated[float | None, _option(_QUAKES, "Weight down clusters of this size.", metavar="KM")] = None,
+    balance: Annotated[bool, _option(_QUAKES, "Give each type of time the same total weight.", "--balance")] = False,
+    latitudes: Annotated[Pair, _option(_SELECT, "Of events and stations.", metavar="SOUTH NORTH")] = None,
+    longitudes: Annotated[Pair, _option(_SELECT, "Of events and stations.", metavar="WEST EAST")] = None,
+    depths: Annotated[Pair, _option(_SELECT, "Of events.", metavar="TOP BOTTOM")] = None,
+    distances: Annotated[Pair, _option(_SELECT, "From source to receiver.", metavar="LEAST MOST")] = None,
+    phase: Annotated[list[str] | None, _option(_SELECT, "A phase to keep. Repeat for more.")] = None,
+    min_picks: Annotated[int | None, _option(_SELECT, "Per source.")] = None,
+    max_gap: Annotated[float | None, _option(_SELECT, "In azimuth round an event, in degrees.")] = None,
+    checkerboard: Annotated[bool, _option(_TESTS, "Test the recovery of a checkerboard.", "--checkerboard")] = False,
+    spread: Annotated[int, _option(_TESTS, "Map the posterior's spread from this many samples.")] = 0,
+) -> None:
+    """Turn a file of picks into a velocity model. Whatever is not set is chosen from the picks.
+
+    If a long run is stopped, the same command carries on from its last finished stage.
+    """
+    if vertical_spacing is not None and spacing is None:
+        raise InputError("--vertical-spacing needs --spacing.")
+    configure_jax()
+    from .. import formats, tomography
+    from ._inversion import run
+
+    table = formats.read_picks(picks, stations, events=events, differential=differential or ())
+    box = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths, "distances": distances}
+    table = tomography.select(table, **box, phases=phase, min_picks=min_picks, max_gap=max_gap)
+    if event_pairs is not None or station_pairs is not None:
+        table = tomography.add_differences(table, events_within=event_pairs, stations_within=station_pairs)
+    if decluster is not None or balance:
+        table = tomography.weigh(table, cluster_size=decluster, balance=balance)
+    options = {
+        "model": None if model is None else formats.read_model(model),
+        "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
+        "depth": depth,
+        "bounds": bounds,
+        "order": order,
+        "smoothing": smoothing,
+        "error": error,
+        "widths": width,
+        "inversion_grid": inversion_grid,
+        "layered": layered,
+        "depth_taper": depth_taper,
+        "anisotropy": anisotropy,
+        "station_terms": station_terms,
+        "optimizer": optimizer,
+        "steps": steps,
+        "seed": seed,
+        "backend": backend,
+        "relocate": relocate,
+        "joint": joint,
+        "checkerboard": checkerboard,
+        "spread": spread,
+    }
+    run(lambda: (table, None), picks.name, out, overwrite, options)
+
+
+def demo(
+    out: Annotated[Path | None, Option(help="By default a new folder, named jaxsolvers-demo.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make up a refraction survey over a known model, invert it, and show both."""
+    configure_jax()
+    from ..tomography._synthetic import demo_survey
+    from ._inversion import run
+
+    names = itertools.chain(["jaxsolvers-demo"], (f"jaxsolvers-demo-{k}" for k in itertools.count(2)))
+    out = out or next(Path(name) for name in names if overwrite or not Path(name).exists())
+    run(demo_survey, "Demo: a buried channel and a fast block", out, overwrite, {"steps": 25})

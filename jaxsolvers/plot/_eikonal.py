@@ -1,0 +1,30 @@
+"""Wavefronts."""
+
+import numpy as np
+import xarray as xr
+from matplotlib import colors
+from matplotlib.figure import Figure
+
+from .._exceptions import InputError
+from ..eikonal import Solution
+from ._fields import add_colour_bar, draw_field, new_figure
+
+
+def draw(solution: Solution, *, source: int = 0) -> Figure:
+    """One source's times, with wavefronts. In 3-D, three sections through the earliest node."""
+    if not 0 <= source < len(solution.times):
+        raise InputError(f"source is {source}, but the solution has {len(solution.times)} sources.")
+    times = solution.to_xarray()["times"].isel(source=source)
+    times = times.where(np.isfinite(times))
+    earliest = dict(zip(times.dims, np.unravel_index(np.nanargmin(times), times.shape)))
+    sections: list[xr.DataArray] = [times] if times.ndim == 2 else [times.isel({a: earliest[a]}) for a in times.dims]
+    figure, panels = new_figure(1, len(sections), (3 + 3.5 * len(sections), 4))
+    scale = colors.Normalize(float(times.min()), float(times.max()))
+    for axes, section in zip(panels.flat, sections):
+        shown = draw_field(axes, section, scale, "viridis")
+        across, upward = section.dims[::-1] if "depth" in times.dims else section.dims
+        axes.contour(
+            section[across], section[upward], section.transpose(upward, across), 12, colors="w", linewidths=0.6
+        )
+    add_colour_bar(figure, shown, panels, "time")
+    return figure

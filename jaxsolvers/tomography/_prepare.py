@@ -1,0 +1,206 @@
+"""What is done to picks before inverting. Nothing is dropped: a pick that is not selected keeps its row, and a reason."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from .._exceptions import InputError
+from ..formats import Picks
+from ..formats._picks import GEOGRAPHIC, MOST_PICKS
+from ._earth import azimuth, epicentral_distance, in_space
+from ._survey import faults, waves
+
+Range = tuple[float, float]
+Ramp = tuple[float, float, float, float]
+
+
+def select(
+    picks: Picks,
+    *,
+    latitudes: Range | None = None,
+    longitudes: Range | None = None,
+    depths: Range | None = None,
+    distances: Range | None = None,
+    phases: Sequence[str] | None = None,
+    min_picks: int | None = None,
+    max_gap: float | None = None,
+) -> Picks:
+    """Mark the picks that fail a test as not to be used. Ranges include their ends.
+
+    Args:
+        latitudes: (south, north), of both event and station.
+        longitudes: (west, east), likewise.
+        depths: Of the event, in km.
+        distances: Epicentral for earthquakes, and otherwise in a straight line.
+        phases: Those to keep, in any letter case.
+        min_picks: Per source, of the picks that pass the tests above.
+        max_gap: The widest gap in azimuth between those picks' stations, in degrees.
+    """
+    if any(test is not None for test in (latitudes, longitudes, depths, max_gap)):
+        _need_earthquakes(picks, "Selection by box, depth or gap")
+    for name, span in {"latitudes": latitudes, "depths": depths, "distances": distances}.items():
+        if span is not None and not span[0] <= span[1]:
+            raise InputError(f"{name} must be a range with its lower end first, not {span}.")
+    table, (start, end) = picks.table, _ends(picks)
+    fault = faults(picks)
+
+    def reject(failed: np.ndarray, reason: str) -> None:
+        fault[failed & (fault == "")] = reason
+
+    def outside(values: np.ndarray, span: Range) -> np.ndarray:
+        return ((values < span[0]) | (values > span[1])).any(0)
+
+    both = np.concatenate([start, end])
+    if latitudes is not None:
+        reject(outside(both[..., 1], latitudes), "outside the box")
+    if longitudes is not None:
+        west, east = longitudes
+        reject(outside((both[..., 2] - west) % 360, (0, east - west + 360 * (east < west))), "outside the box")
+    if depths is not None:
+        reject(outside(start[..., 0], depths), "depth not selected")
+    if distances is not None:
+        reject(outside(_distance(picks, start, end), distances), "distance not selected")
+    if phases is not None:
+        wanted = [phase.upper() for phase in ([phases] if isinstance(phases, str) else phases)]
+        reject(~table["phase"].str.upper().isin(wanted).to_numpy(), "phase not selected")
+
+    live, source = fault == "", table["source"].to_numpy()
+    events = np.stack([source, np.where(table["other_source"] >= 0, table["other_source"], source)])
+    if min_picks is not None:
+        counts = np.bincount(
+            np.append(source[live], events[1, live & (events[1] != source)]), minlength=len(picks.sources)
+        )
+        reject((counts[events] < min_picks).any(0), "too few picks")
+    if max_gap is not None:
+        gaps = _widest_gaps(events[:, live].ravel(), azimuth(start[:, live], end[:, live]).ravel(), len(picks.sources))
+        reject((gaps[events] > max_gap).any(0), "azimuthal gap too wide")
+    return dataclasses.replace(picks, table=table.assign(fault=fault))
+
+
+def add_differences(
+    picks: Picks, *, events_within: float | None = None, stations_within: float | None = None, neighbours: int = 5
+) -> Picks:
+    """Add differential times made from the usable absolute ones.
+
+    Each event is paired with its nearest `neighbours` within `events_within` km, at every station and for every wave
+    that they share. Stations are paired likewise within `stations_within` km, for every event.
+    """
+    _need_earthquakes(picks, "Pairing")
+    _need_positive(events_within=events_within, stations_within=stations_within, neighbours=neighbours)
+    usable = picks.table.assign(wave=waves(picks.table))[(faults(picks) == "") & (picks.table["other_source"] < 0)]
+    usable = usable.drop_duplicates(["source", "receiver", "wave"])
+    added = [picks.table]
+    for end, common, reach in (("source", "receiver", events_within), ("receiver", "source", stations_within)):
+        if reach is None or usable.empty:
+            continue
+        numbers = usable[end].unique()
+        points = in_space(getattr(picks, f"{end}s")[list(GEOGRAPHIC)].to_numpy(float)[numbers])
+        near = KDTree(points).query(points, list(range(1, neighbours + 2)), distance_upper_bound=reach)[1]
+        one, rank = np.nonzero(near < len(points))
+        links = np.unique(np.sort(numbers[np.column_stack([one, near[one, rank]])]), axis=0)
+        links = pd.DataFrame(links[links[:, 0] != links[:, 1]], columns=[end, "partner"])
+        if (size := usable[end].value_counts()[links[end]].sum()) > MOST_PICKS:
+            raise InputError(
+                f"That would make up to {size:,} pairs, and the limit is {MOST_PICKS:,}. Use fewer neighbours."
+            )
+        partners = usable[[end, common, "wave", "time", "weight", "error"]].rename(columns={end: "partner"})
+        pairs = usable.merge(links, on=end).merge(partners, on=["partner", common, "wave"], suffixes=("", "_other"))
+        combined = {
+            "time": pairs["time"] - pairs["time_other"],
+            "weight": (pairs["weight"] + pairs["weight_other"]) / 2,
+            "error": np.hypot(pairs["error"], pairs["error_other"]),
+            f"other_{end}": pairs["partner"],
+            f"other_{common}": pairs[common],
+        }
+        added.append(pairs.assign(**combined)[picks.table.columns])
+    return dataclasses.replace(picks, table=pd.concat(added, ignore_index=True))
+
+
+def weigh(
+    picks: Picks,
+    *,
+    cluster_size: float | None = None,
+    distance_ramp: Ramp | None = None,
+    azimuth_ramp: Ramp | None = None,
+    balance: bool = False,
+    type_weights: tuple[float, float, float] = (1.0, 1.0, 1.0),
+) -> Picks:
+    """Multiply the picks' weights. A ramp (x1, x2, w1, w2) is w1 below x1, w2 above x2, and linear between.
+
+    Args:
+        cluster_size: Divide by the number of sources in about this distance, counted with a Gaussian.
+        distance_ramp: For absolute times, in the distance from source to receiver.
+        azimuth_ramp: For differential times, in the angle between their two paths, in degrees.
+        balance: Give absolute, common-source and common-receiver times the same total weight.
+        type_weights: Then multiply those three types by these.
+    """
+    _need_positive(cluster_size=cluster_size)
+    table, (start, end), live = picks.table, _ends(picks), faults(picks) == ""
+    kind = np.select([table["other_source"] < 0, table["other_source"] == table["source"]], [0, 1], 2)
+    weight = table["weight"].to_numpy(float).copy()
+    if cluster_size is not None:
+        numbers, index = np.unique(table["source"][live], return_inverse=True)
+        points = picks.sources[list(picks.axes)].to_numpy(float)[numbers]
+        weight[live] /= _crowding(in_space(points) if picks.axes == GEOGRAPHIC else points, cluster_size)[index]
+    if distance_ramp is not None:
+        weight[live & (kind == 0)] *= _ramp(_distance(picks, start, end)[0], distance_ramp)[live & (kind == 0)]
+    if azimuth_ramp is not None:
+        _need_earthquakes(picks, "A ramp in azimuth")
+        # The angle is at the end that the two paths share.
+        turn = np.diff(np.where(kind == 1, azimuth(start, end), azimuth(end, start)), axis=0)[0]
+        weight[live & (kind > 0)] *= _ramp(np.abs((turn + 180) % 360 - 180), azimuth_ramp)[live & (kind > 0)]
+    if balance:
+        totals = np.bincount(kind[live], weight[live], 3)
+        weight *= (totals.sum() / np.where(totals > 0, totals, np.inf))[kind]
+    return dataclasses.replace(picks, table=table.assign(weight=weight * np.array(type_weights)[kind]))
+
+
+def _crowding(points: np.ndarray, size: float) -> np.ndarray:
+    """Each point's sum of exp(-(distance / size)²) over all points. They are pooled in small cells, to stay quick."""
+    _, cell, counts = np.unique(np.round(points / (size / 4)), axis=0, return_inverse=True, return_counts=True)
+    centres = np.column_stack([np.bincount(cell, x) for x in points.T]) / counts[:, None]
+    tree, crowding = KDTree(centres), []
+    for chunk in np.array_split(centres, len(centres) // 1000 + 1):
+        near = KDTree(chunk).sparse_distance_matrix(tree, 3 * size, output_type="ndarray")
+        crowding.append(np.bincount(near["i"], counts[near["j"]] * np.exp(-((near["v"] / size) ** 2)), len(chunk)))
+    return np.concatenate(crowding)[cell]
+
+
+def _ends(picks: Picks) -> tuple[np.ndarray, np.ndarray]:
+    """Sources' and receivers' coordinates, with shape (2, picks, axes). An absolute time has its one path twice."""
+
+    def of(end: str) -> np.ndarray:
+        own, other = picks.table[end].to_numpy(), picks.table[f"other_{end}"].to_numpy()
+        return getattr(picks, f"{end}s")[list(picks.axes)].to_numpy(float)[[own, np.where(other >= 0, other, own)]]
+
+    return of("source"), of("receiver")
+
+
+def _distance(picks: Picks, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return epicentral_distance(start, end) if picks.axes == GEOGRAPHIC else np.linalg.norm(start - end, axis=-1)
+
+
+def _widest_gaps(event: np.ndarray, angle: np.ndarray, count: int) -> np.ndarray:
+    angles = pd.Series(angle, event).sort_values().groupby(level=0)
+    round_the_back, between = 360 - (angles.max() - angles.min()), angles.diff().groupby(level=0).max()
+    return np.fmax(round_the_back, between).reindex(range(count), fill_value=360).to_numpy()
+
+
+def _ramp(x: np.ndarray, ramp: Ramp) -> np.ndarray:
+    if len(ramp) != 4 or not ramp[0] <= ramp[1] or min(ramp[2:]) < 0:
+        raise InputError(f"A ramp is (x1, x2, w1, w2) with x1 <= x2 and no negative weight, not {ramp}.")
+    return np.interp(x, ramp[:2], ramp[2:])
+
+
+def _need_earthquakes(picks: Picks, what: str) -> None:
+    if picks.axes != GEOGRAPHIC:
+        raise InputError(f"{what} needs picks in latitude and longitude.")
+
+
+def _need_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"{name} must be positive, not {value}.")

@@ -1,0 +1,122 @@
+"""A small made-up network over a uniform Earth with one slow body, whose straight-ray times need no solver."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxsolvers import InputError, SphericalGrid, formats, plot, tomography
+from jaxsolvers.tomography._earth import in_space, km_per_unit
+
+AXES = ("depth", "latitude", "longitude")
+GRID = SphericalGrid((9, 13, 13), (-2, 22), (-0.3, 0.3), (179.7, -179.7))
+
+
+def network(events=40, stations=12, phases=("P",), displace=0.0, noise=0.0):
+    """Picks at 6 km/s and Vp/Vs 1.8, with displaced hypocentres; and the true ones."""
+    rng = np.random.default_rng(0)
+    true = rng.uniform((4, -0.15, 179.85), (14, 0.15, 180.15), (events, 3))
+    sites = rng.uniform((-1, -0.27, 179.73), (0, 0.27, 180.27), (stations, 3))
+    source, receiver, wave = np.indices((events, stations, len(phases))).reshape(3, -1)
+    time = np.linalg.norm(in_space(true[source]) - in_space(sites[receiver]), axis=1) / 6 * np.where(wave, 1.8, 1)
+    time += rng.normal(0, noise, len(time)) + displace * rng.normal(0, 0.1, events)[source]
+    given = true + displace * rng.normal(size=true.shape) / km_per_unit(true)
+    given[:, 2] = (given[:, 2] + 180) % 360 - 180
+    table = pd.DataFrame({"source": source, "receiver": receiver, "time": time, "phase": np.array(phases)[wave]})
+    frames = (pd.DataFrame(points, columns=AXES) for points in (given, sites))
+    return formats.Picks(*frames, table, AXES, "km"), true
+
+
+def mislocation(result, true):
+    return np.linalg.norm(in_space(result.catalogue[list(AXES)].to_numpy()) - in_space(true), axis=1)
+
+
+def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
+    exact, true = network(displace=1.0)
+    assert mislocation(tomography.relocate(exact, model=6.0, grid=GRID), true).mean() < 0.01
+
+    noisy, _ = network(displace=1.0, noise=0.02)
+    result = tomography.relocate(noisy, model=6.0, grid=GRID)
+    assert result.summary["error"] == pytest.approx(0.02, rel=0.25)
+    depth_errors = (result.catalogue["depth"] - true[:, 0]) / result.catalogue["error_down"]
+    assert 0.7 < depth_errors.std() < 1.4
+    assert (result.catalogue["major_axis"] >= result.catalogue["minor_axis"]).all()
+    assert result.catalogue["longitude"].abs().between(179, 180.1).all()
+
+
+def test_joint_inversion_of_p_and_s_with_differences():
+    picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
+    picks = tomography.add_differences(picks, events_within=6, neighbours=2)
+    result = tomography.invert(picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=12, smoothing=4, station_terms=True)
+    model = result.to_xarray()
+    seen = model["coverage"] > model["coverage"].quantile(0.9)
+    assert result.summary["relocated"]
+    assert result.summary["solves"] == 24
+    assert mislocation(result, true).mean() < 0.5
+    assert float(model["velocity"].where(seen).mean()) == pytest.approx(6, rel=0.02)
+    assert float(model["vp_vs"].where(seen).mean()) == pytest.approx(1.8, rel=0.02)
+    assert result.summary["held_back"]["median_abs"] < result.summary["start"]["median_abs"] / 4
+    assert len(result.stations) == 12
+    assert len(plot.show(result, field="vp_vs").axes) >= 5
+
+
+def test_elevation_counts_and_a_table_continues_above_sea_level():
+    event = pd.DataFrame([(5.0, 10.0, 20.0)], columns=AXES)
+    stations = pd.DataFrame([(-1.0, 10.0, 20.0), (0.164, 10.0, 20.0)], columns=AXES)
+    picks = formats.Picks(event, stations, pd.DataFrame({"source": 0, "receiver": [0, 1], "time": 1.0}), AXES, "km")
+    problem = tomography.problem(picks, model=6.0, spacing=(2, 1))
+    np.testing.assert_allclose(problem.predicted(problem.start), [1.0, 0.806], atol=1e-4)
+
+    top_of_ak135 = [(0, 5.8), (20, 5.8), (20, 6.5), (35, 6.5)]
+    column = tomography.layered_model(SphericalGrid((3, 2, 2), (-3, 33), (0, 1), (0, 1)), top_of_ak135)[:, 0, 0]
+    np.testing.assert_allclose(column, [5.8, 5.8, 6.5])
+
+
+def test_solves_start_from_the_stations_when_they_are_fewer():
+    problem = tomography.problem(network(events=2501, stations=152)[0])
+    assert [len(wave.starts) for wave in problem._forward.waves] == [152]
+
+
+def test_selection_keeps_every_row_and_gives_reasons():
+    picks, true = network(phases=("P", "S"))
+    chosen = tomography.select(picks, depths=(0, 9), phases=["p"], longitudes=(179.8, -179.8), distances=(0, 30))
+    kept = chosen.table[chosen.table["fault"] == ""]
+    assert len(chosen) == len(picks)
+    assert 0 < len(kept) < len(picks) / 4
+    assert (true[kept["source"], 0] <= 9).all() and set(kept["phase"]) == {"P"}
+    assert picks.receivers["longitude"][kept["receiver"]].between(179.8, 180.2).all()
+    counted = tomography.select(chosen, min_picks=6).table.query("fault == ''")
+    assert counted["source"].value_counts().min() >= 6 > kept["source"].value_counts().min()
+
+
+def test_azimuthal_gap():
+    event = pd.DataFrame([(5.0, 0.0, 0.0)], columns=AXES)
+    stations = pd.DataFrame([(0, 0.1, 0), (0, 0, 0.1), (0, -0.1, 0)], columns=AXES)
+    picks = formats.Picks(event, stations, pd.DataFrame({"source": 0, "receiver": [0, 1, 2], "time": 2.0}), AXES, "km")
+    assert (tomography.select(picks, max_gap=181).table["fault"] == "").all()
+    assert (tomography.select(picks, max_gap=179).table["fault"] == "azimuthal gap too wide").all()
+
+
+def test_differences_and_weights():
+    picks, _ = network()
+    paired = tomography.add_differences(picks, events_within=8, stations_within=20)
+    times, added = picks.table.set_index(["source", "receiver"])["time"], paired.table[len(picks) :]
+    ends = [list(zip(added[f"{other}source"], added[f"{other}receiver"])) for other in ("", "other_")]
+    np.testing.assert_allclose(added["time"], times[ends[0]].to_numpy() - times[ends[1]].to_numpy())
+
+    table = tomography.weigh(paired, balance=True, type_weights=(1, 2, 3)).table
+    kind = np.select([table["other_source"] < 0, table["other_source"] == table["source"]], [0, 1], 2)
+    np.testing.assert_allclose(table.groupby(kind)["weight"].sum() / len(table), [1, 2, 3])
+    near = tomography.weigh(picks, distance_ramp=(10, 20, 1, 0)).table
+    assert near["weight"][near["time"] > 25 / 6].max() == 0 and near["weight"].max() == 1
+
+    crowded = picks.sources.copy()
+    crowded.loc[:3, list(AXES)] = (20.0, 0.28, 180.0)
+    weights = tomography.weigh(dataclasses.replace(picks, sources=crowded), cluster_size=0.01).table["weight"]
+    np.testing.assert_allclose(weights, np.where(picks.table["source"] < 4, 0.25, 1))
+
+
+def test_a_station_outside_the_given_grid_is_named():
+    with pytest.raises(InputError, match=r"receiver \d+ at .* lies outside the grid"):
+        tomography.problem(network()[0], grid=SphericalGrid((9, 9, 9), (-2, 22), (-0.2, 0.2), (179.7, 180.3)))
