@@ -83,6 +83,10 @@ class Warp:
     def reciprocal(self, x: Array) -> Array:
         return 1 / x if self.interpret or x.dtype != jnp.float32 else _ptx("rcp.approx.ftz.f32 $0, $1;", x)
 
+    def multiply_add(self, a: Array, b: Array, c: Array) -> Array:
+        """a × b + c. The compiler does not fuse the two by itself."""
+        return a * b + c if self.interpret else _ptx(f"fma.rn.f{8 * c.dtype.itemsize} $0, $1, $2, $3;", a, b, c)
+
     def load(self, ref: Any, index: Array, mask: Array, other: float) -> Array:
         return load(ref.at[index], mask=mask, other=jnp.full(index.shape, other, ref.dtype))
 
@@ -113,10 +117,11 @@ class Warp:
             self.store(queue, offset + first + rank, items, mask)
 
 
-def _ptx(instruction: str, x: Array) -> Array:
-    register = {"float32": "f", "float64": "d", "int32": "r"}[x.dtype.name]
-    result = jax.ShapeDtypeStruct(x.shape, x.dtype)
-    constraints = f"={register},{register}"
+def _ptx(instruction: str, *operands: Array) -> Array:
+    """One instruction whose operands and result have the same type."""
+    register = {"float32": "f", "float64": "d", "int32": "r"}[operands[0].dtype.name]
+    result = jax.ShapeDtypeStruct(operands[0].shape, operands[0].dtype)
+    constraints = "=" + ",".join(register * (1 + len(operands)))
     return triton.elementwise_inline_asm(
-        instruction, args=[x], constraints=constraints, pack=1, result_shape_dtypes=[result]
+        instruction, args=operands, constraints=constraints, pack=1, result_shape_dtypes=[result]
     )[0]

@@ -39,7 +39,6 @@ class Node(NamedTuple):
     anchor: Array
     freedom: Array
     per_freedom: Array
-    ceiling: Array  # A root above this is not an arrival.
 
 
 def squared_distance(geometry: Geometry, index: Vector, source: Source) -> Array:
@@ -99,16 +98,15 @@ class Arrival:
         medium, geometry = read(), self.geometry
         closeness, stretch = factoring(geometry, index, source, maths)
         stretch = [e * sign for e, sign in zip(stretch, heading)]
-        goal, steps = medium.slowness**2 * closeness, geometry.steps(index)
+        goal, per_step = medium.slowness**2 * closeness, [1 / step for step in geometry.steps(index)]
         equation: Any
         if medium.anisotropy is None:
-            equation = Isotropic.at(goal, stretch, steps, maths)
+            equation = Isotropic(goal, stretch, per_step)
         else:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
-            equation = Elliptical(goal, stretch, [1 / step for step in steps], medium.anisotropy._replace(eta=eta))
+            equation = Elliptical(goal, stretch, per_step, medium.anisotropy._replace(eta=eta))
         anchor, freedom = anchoring(index, medium, source)
-        ceiling = jnp.where(medium.slowness > 0, jnp.full_like(goal, REACHED_BELOW), -REACHED_BELOW)
-        return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)), ceiling)
+        return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)))
 
     def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         guess = jnp.minimum((now - node.anchor) * node.per_freedom, REACHED_BELOW)
@@ -118,11 +116,11 @@ class Arrival:
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         root = self.root(now, below, above, node, maths)
-        new = node.anchor + node.freedom * root
-        return jnp.where((root < node.ceiling) & (new < now), new, now)
+        new = maths.multiply_add(node.freedom, root, node.anchor)
+        return jnp.where((root < REACHED_BELOW) & (new < now), new, now)
 
     def moved(self, old: Array, new: Array, node: Node) -> Array:
-        return old - new > self.tolerance * new
+        return old > (1 + self.tolerance) * new
 
     def feeds(
         self, axis: int, side: int, value: Array, beyond: Array, index: Vector, source: Source | None, node: Node

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._geometry import Vector
-from ._upwind import Arithmetic, total
+from ._upwind import Arithmetic, dot
 
 
 class System(NamedTuple):
@@ -55,7 +55,7 @@ class Linear:
         return Node(read().push, takes, gives, scale.negligible)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
-        return node.push + total(w[0] * low + w[1] * high for w, low, high in zip(node.takes, below, above))
+        return dot([pair for w, *sides in zip(node.takes, below, above) for pair in zip(w, sides)], maths, node.push)
 
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return jnp.abs(new - old) > self.tolerance * (jnp.abs(new) + node.negligible)

@@ -12,7 +12,7 @@ in whatever order the nodes are updated.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
@@ -26,18 +26,25 @@ REACHED_BELOW = 1e9
 
 
 class Arithmetic(Protocol):
-    """The two costly operations, of which a kernel has faster versions."""
+    """The operations of which a kernel has faster versions."""
 
     def sqrt(self, x: Array) -> Array: ...
     def reciprocal(self, x: Array) -> Array: ...
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Array: ...
 
 
 class Plain:
-    sqrt = staticmethod(jnp.sqrt)
-    reciprocal = staticmethod(jnp.reciprocal)
+    def sqrt(self, x: Array) -> Array:
+        return jnp.sqrt(x)
+
+    def reciprocal(self, x: Array) -> Array:
+        return 1 / x
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Array:
+        return a * b + c
 
 
-class Guarded:
+class Guarded(Plain):
     """Finite values and derivatives at nodes whose results are discarded."""
 
     def sqrt(self, x: Array) -> Array:
@@ -51,47 +58,47 @@ def total(terms: Any) -> Array:
     return functools.reduce(lambda a, b: a + b, terms)
 
 
+def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None = None) -> Array:
+    """`start` plus the sum of the pairs' products."""
+    for a, b in pairs:
+        start = a * b if start is None else maths.multiply_add(a, b, start)
+    assert start is not None
+    return start
+
+
 class Isotropic(NamedTuple):
-    """The equation: the sum over axes of (weight × max(tau - threshold, 0))², on the steeper side, is `goal`."""
+    """The equation: the sum over axes of weight × max(tau - threshold, 0)², on the steeper side, is `goal`."""
 
     goal: Array
     stretch: Vector
-    to_threshold: Sequence[Vector]  # Per axis, for the lower and the upper neighbour.
-    weight_squared: Sequence[Vector]
-
-    @staticmethod
-    def at(goal: Array, stretch: Vector, steps: Vector, maths: Arithmetic) -> "Isotropic":
-        # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
-        gains = [[jnp.maximum(1 + side * e, 1e-3) for side in (1, -1)] for e in stretch]
-        to_threshold = [[maths.reciprocal(gain) for gain in pair] for pair in gains]
-        weights = [[(gain * (1 / step)) ** 2 for gain in pair] for pair, step in zip(gains, steps)]
-        return Isotropic(goal, stretch, to_threshold, weights)
+    per_step: Vector
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
-        """Solve for tau, with no sort and no branch. `guess` only chooses the sides."""
-        start, weight, twice = [], [], 2 * guess
-        for low, high, e, scale, w in zip(below, above, self.stretch, self.to_threshold, self.weight_squared):
+        """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
+        threshold, weight, twice = [], [], 2 * guess
+        for low, high, e, per_step in zip(below, above, self.stretch, self.per_step):
             # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
             from_below = low - high < e * twice
-            start.append(jnp.where(from_below, low * scale[0], high * scale[1]))
-            weight.append(jnp.where(from_below, w[0], w[1]))
-        axes = range(len(start))
-        gaps = {(a, b): start[a] - start[b] for a, b in itertools.combinations(axes, 2)}
+            # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
+            gain = jnp.maximum(1 + jnp.where(from_below, e, -e), 1e-3)
+            threshold.append(jnp.where(from_below, low, high) * maths.reciprocal(gain))
+            weight.append((gain * per_step) ** 2)
+        axes = range(len(threshold))
+        gaps = {(a, b): threshold[a] - threshold[b] for a, b in itertools.combinations(axes, 2)}
         squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
 
-        def excess(a: int, b: int) -> Array:
-            return jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0)
+        def others_at_threshold(a: int) -> Array:
+            excess = {b: jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0) for b in axes if b != a}
+            return dot([(weight[b], square) for b, square in excess.items()], maths)
 
         # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
-        weight = [
-            jnp.where(total(weight[b] * excess(a, b) for b in axes if b != a) < self.goal, weight[a], 0) for a in axes
-        ]
+        weight = [jnp.where(others_at_threshold(a) < self.goal, weight[a], 0) for a in axes]
         weights = total(weight)
-        spread = total(weight[a] * weight[b] * jnp.abs(square) for (a, b), square in squares.items())
-        lowest = lax.stop_gradient(functools.reduce(jnp.minimum, start))  # Small increments keep float32's digits.
-        rise = total(w * (s - lowest) for w, s in zip(weight, start))
-        rise += maths.sqrt(jnp.maximum(weights * self.goal - spread, 0))
-        return lowest + rise * maths.reciprocal(weights)
+        spread = dot([(weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items()], maths)
+        lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.
+        radical = maths.sqrt(jnp.maximum(maths.multiply_add(weights, self.goal, -spread), 0))
+        rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], maths, radical)
+        return maths.multiply_add(rise, maths.reciprocal(weights), lowest)
 
 
 class Anisotropy(NamedTuple):
@@ -168,4 +175,4 @@ class Elliptical(NamedTuple):
             rises.append(part * k * (jnp.where(side, low, high) - lowest - e * lowest))
             gains.append(part * k * (1 + e))
         gain = total(gains)
-        return jnp.where(gain > 0, lowest + total(rises) * maths.reciprocal(gain), UNREACHED)
+        return jnp.where((gain > 0) & (self.goal > 0), lowest + total(rises) * maths.reciprocal(gain), UNREACHED)

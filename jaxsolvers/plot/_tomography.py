@@ -143,9 +143,15 @@ def _mark_ends(axes: Axes, result: Result, view: tuple[str, str], *, sources: bo
     used = picks.table[result.residuals["left_out"] == ""]
     events = picks.sources if result.catalogue is None else result.catalogue
     crowd = used["source"].nunique() > 100
-    marks = [(picks.receivers, "receiver", {"marker": "v", "s": 9, "c": "k"})]
-    marks += [(events, "source", {"marker": "." if crowd else "*", "s": 5 if crowd else 45, "c": "#d62728"})] * sources
+    marks = [(picks.receivers, "receiver", {"marker": "v", "s": 20, "c": "k", "edgecolors": "w"})]
+    marks += [
+        (
+            events,
+            "source",
+            {"marker": "." if crowd else "*", "s": 5 if crowd else 70, "c": "#d62728", "edgecolors": "w"},
+        )
+    ] * sources
     for table, column, style in marks:
         x, y = table.loc[used[column].unique(), list(view)].to_numpy(float).T
         x = near_longitude(x, result.grid.axes[2].mean()) if view[0] == "longitude" else x
-        axes.scatter(x, y, linewidths=0, zorder=3, **style)
+        axes.scatter(x, y, linewidths=0 if len(x) > 100 else 0.5, zorder=3, **style)

@@ -68,7 +68,7 @@ def _under_surface(survey: Survey, options: Options, fitted: np.ndarray, solves:
     gradient = fit_gradient(survey, depths, fitted)
 
     low, high, lowest_surface = used.min(0), used.max(0), surface(used[:, :-1]).min()
-    reach = max(1.1 * gradient.deepest_ray(survey, depths), survey.distance.max() / 3 * has_surface)
+    reach = max(1.1 * gradient.ray_depths(survey, depths).max(), survey.distance.max() / 3 * has_surface)
     low[-1] = min(low[-1], lowest_surface - (options.depth or reach))
     grid = options.grid
     if grid is None:
@@ -92,6 +92,7 @@ def _under_surface(survey: Survey, options: Options, fitted: np.ndarray, solves:
 def _on_sphere(survey: Survey, options: Options, fitted: np.ndarray, solves: int) -> Domain:
     depths = survey.ends[0][:, 0], survey.ends[1][:, 0]
     gradient, used = fit_gradient(survey, depths, fitted), np.vstack(survey.places)
+    ray_depths = gradient.ray_depths(survey, depths)
     low, high, grid = used.min(0), used.max(0), options.grid
     if grid is None:
         if (high - low)[1:].max() > _WIDEST_DEGREES or np.abs(used[:, 1]).max() > 85:
@@ -100,7 +101,7 @@ def _on_sphere(survey: Survey, options: Options, fitted: np.ndarray, solves: int
                 f"{high[2]:g}. One grid is limited to {_WIDEST_DEGREES}° and must avoid the poles: select the picks."
             )
         # The Earth's gradient flattens with depth, so long rays turn higher than a fitted line suggests.
-        turning = min(gradient.deepest_ray(survey, depths), 25 + 0.1 * survey.distance.max())
+        turning = min(ray_depths.max(), 25 + 0.1 * survey.distance.max())
         high[0] = max(high[0], options.depth or max(1.15 * high[0], 1.1 * turning, 0.1 * survey.distance.max()))
         lengths = km_per_unit((low + high) / 2 * (0, 1, 1))
         extent = (high - low) * lengths
@@ -113,9 +114,10 @@ def _on_sphere(survey: Survey, options: Options, fitted: np.ndarray, solves: int
         first = low - spacing * (1, _MARGIN, _MARGIN)
         grid = SphericalGrid(shape, *zip(first, first + spacing * (np.array(shape) - 1)))
     depth = np.broadcast_to(grid.axes[0][:, None, None], grid.shape)
-    return Domain(
-        grid, depth, np.ones(grid.shape, bool), gradient, survey.combine(gradient.times(survey, depths)), False
-    )
+    times = survey.combine(gradient.times(survey, depths))
+    # Short rays set the gradient, and it would reach impossible speeds if it went on far below them.
+    gradient = dataclasses.replace(gradient, knee=max(float(np.quantile(ray_depths, 0.8)), 0))
+    return Domain(grid, depth, np.ones(grid.shape, bool), gradient, times, False)
 
 
 def _typical_gap(points: np.ndarray) -> float:

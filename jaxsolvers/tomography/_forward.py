@@ -127,6 +127,7 @@ class Target(eqx.Module):
     error: Array
     weight: Array  # 0 for picks that are kept out.
     smoothing: Array
+    damping: Array  # The weight of the prior on hypocentres.
     free: dict[str, Array]  # Whether the model may move, and the hypocentres.
 
 
@@ -152,7 +153,8 @@ def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[li
     terms = [jnp.where(status.ok, data_residuals(predicted, target), jnp.inf)]
     terms += [jnp.sqrt(target.smoothing) * noise for noise in jax.tree.leaves(parameters["model"])]
     if forward.hypocentres is not None:
-        terms.append(forward.hypocentres.shifts(parameters["hypocentres"]) / forward.hypocentres.deviation)
+        shifts = forward.hypocentres.shifts(parameters["hypocentres"])
+        terms.append(jnp.sqrt(target.damping) * shifts / forward.hypocentres.deviation)
     return terms, (predicted, status)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..formats import Picks
 from ._checkpoint import Checkpoint
+from ._forward import Forward, Target
 from ._options import Options
 from ._problem import Setup
 from ._resolution import checkerboard_test, posterior_spread
@@ -18,6 +19,7 @@ from ._survey import FITTED, HELD_BACK, TUNING, Survey, robust_deviation
 
 _SMOOTHINGS = [4.0**k for k in range(1, -5, -1)]
 _STIFFER = [16.0, 64.0, 256.0, 1024.0]
+_DAMPINGS = [256.0, 16.0, 1.0]
 _WORTHWHILE = 0.01  # The share by which the tuning picks' misfit must fall to justify a freer model.
 
 
@@ -57,7 +59,7 @@ def invert(
         + f", with errors of {error:.3g} {picks.time_unit}." * bool(unknown.any())
     )
 
-    target = setup.target(True, smoothing, error, hypocentres=tuner.relocating)
+    target = setup.target(True, smoothing, error, tuner.damping)
     final = stages.fit("all picks", tuned.parameters, target, effort=1.5)
     outcome = Outcome(
         share,
@@ -66,7 +68,7 @@ def invert(
         final,
         smoothing,
         error,
-        tuner.relocating,
+        tuner.damping,
         tuner.trials,
     )
     extras = {}
@@ -87,18 +89,15 @@ def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None
         stages.say(line)
     zeros, error = setup.placed(setup.forward.zeros()), setup.error
     forward = stages.with_fields(setup.forward, zeros)
-    final = start = stages.fit(
-        "start", zeros, setup.target(True, 1, error, model=False, hypocentres=False), effort=0, forward=forward
-    )
+    final = start = stages.fit("start", zeros, setup.target(True, 1, error, 1, model=False), effort=0, forward=forward)
     # Each round shows the errors to be smaller, which weakens the pull towards the old hypocentres.
     for _ in range(3):
-        final = stages.fit(
-            "relocation", final.parameters, setup.target(True, 1, error, model=False), effort=2, forward=forward
-        )
+        target = setup.target(True, 1, error, 1, model=False)
+        final = stages.fit("relocation", final.parameters, target, effort=2, forward=forward)
         unknowns = min(4 * len(survey.places[0]) / len(everything), 0.75)
         found = robust_deviation(final.predicted - survey.observed) / np.sqrt(1 - unknowns)
         error = chosen.error or max(found, error / 20)
-    outcome = Outcome(np.full(len(everything), FITTED), start, None, final, None, error, True, [])
+    outcome = Outcome(np.full(len(everything), FITTED), start, None, final, None, error, 1.0, [])
     return build_result(stages, outcome, {}, begin)
 
 
@@ -107,24 +106,18 @@ class _Tuner:
 
     def __init__(self, stages: Stages, share: np.ndarray) -> None:
         self.stages, self.setup, self.share = stages, stages.setup, share
-        self.relocating = bool(self.setup.options.relocate)
+        self.damping = 1.0 if self.setup.options.relocate else None
         self.trials: list[dict[str, Any]] = []
 
-    def target(self, smoothing: float, **free: bool) -> Any:
-        free = {"hypocentres": self.relocating, **free}
-        return self.setup.target(self.share == FITTED, smoothing, self.setup.error, **free)
+    def target(self, smoothing: float) -> Target:
+        return self.setup.target(self.share == FITTED, smoothing, self.setup.error, self.damping)
 
     def tune(self, start: Stage) -> tuple[Stage, float]:
         options, can_tune = self.setup.options, bool((self.share == TUNING).any())
         ladder = _SMOOTHINGS if options.smoothing is None and can_tune else [options.smoothing or 1.0]
         best, smoothing = self._try(start, ladder[0]), ladder[0]
         if self.setup.forward.hypocentres is not None and options.relocate is None and can_tune:
-            moved = self._try(best, smoothing, model=False, hypocentres=True)
-            self.relocating = self._gains(moved, best)
-            self.stages.say(
-                f"Relocating {'helps' if self.relocating else 'does not help'} to predict the tuning picks."
-            )
-            best = self._try(moved, smoothing) if self.relocating else best
+            best = self._try_relocating(best, smoothing)
         if len(ladder) == 1:
             return self._try(best, smoothing), smoothing
 
@@ -142,9 +135,25 @@ class _Tuner:
             best, smoothing = stiffer, weight
         return best, smoothing
 
-    def _try(self, before: Stage, smoothing: float, **free: bool) -> Stage:
-        name = "relocation" if free else f"smoothing {smoothing:.3g}"
-        stage = self.stages.fit(name, before.parameters, self.target(smoothing, **free))
+    def _try_relocating(self, fixed: Stage, smoothing: float) -> Stage:
+        """Loosen the hypocentres step by step, for as long as that helps."""
+        best = moved = fixed
+        forward = self.stages.with_fields(self.setup.forward, fixed.parameters)
+        for damping in _DAMPINGS:
+            target = self.setup.target(self.share == FITTED, smoothing, self.setup.error, damping, model=False)
+            moved = self._scored(f"relocation {damping:g}", moved, target, forward)
+            if self._gains(moved, best):
+                best, self.damping = moved, damping
+            elif self._gains(best, moved):
+                break
+        self.stages.say(f"Relocating {'helps' if self.damping else 'does not help'} to predict the tuning picks.")
+        return self._try(best, smoothing) if self.damping else fixed
+
+    def _try(self, before: Stage, smoothing: float) -> Stage:
+        return self._scored(f"smoothing {smoothing:.3g}", before, self.target(smoothing))
+
+    def _scored(self, name: str, before: Stage, target: Target, forward: Forward | None = None) -> Stage:
+        stage = self.stages.fit(name, before.parameters, target, forward=forward)
         if (self.share == TUNING).any():
             self.trials.append({"stage": name, "tuning_misfit": self._score(stage)})
         return stage

@@ -78,11 +78,12 @@ class Setup:
         return np.where(own > 0, own, default)
 
     def target(
-        self, chosen: Any, smoothing: float, error: float, *, model: bool = True, hypocentres: bool = True
+        self, chosen: Any, smoothing: float, error: float, damping: float | None, *, model: bool = True
     ) -> Target:
-        arrays = self.survey.observed, self.errors(error), self.weights * chosen, np.array(float(smoothing))
-        free = {"model": jnp.asarray(model), "hypocentres": jnp.asarray(hypocentres)}
-        return self.placed(Target(*map(jnp.asarray, arrays), free))
+        """Fit the `chosen` picks. With no `damping`, hypocentres stay where they are."""
+        arrays = self.survey.observed, self.errors(error), self.weights * chosen, smoothing, damping or 1
+        free = {"model": np.array(model), "hypocentres": np.array(damping is not None)}
+        return self.placed(Target(*(np.asarray(x, float) for x in arrays), free))  # type: ignore[arg-type, call-arg]
 
     def placed(self, tree: Any) -> Any:
         """On all the devices, where results will be. A function is compiled anew if its arguments move."""
@@ -125,7 +126,7 @@ class Problem:
         self.start = setup.placed(setup.forward.zeros())
         self.observed = setup.survey.observed
         self._forward = setup.forward
-        self._target = setup.target(True, setup.options.smoothing or 1.0, setup.error)
+        self._target = setup.target(True, setup.options.smoothing or 1.0, setup.error, 1.0)
 
     def loss(self, parameters: Parameters) -> Array:
         """The robust misfit of all used picks, plus the prior's penalty. It is inf if a solve fails."""

@@ -70,7 +70,7 @@ class Outcome:
     final: Stage
     smoothing: float | None
     error: float
-    relocated: bool
+    damping: float | None  # Of the hypocentres, if they were moved.
     trials: list[dict[str, Any]]
 
 
@@ -103,7 +103,7 @@ def build_result(stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray]
     coverage, rays, on_floor = trace_rays(setup, parameters)
     model = _dataset(setup, outcome, {"coverage": coverage, **extras})
     table = _residual_table(setup, outcome)
-    events = _catalogue(stages, outcome) if outcome.relocated else None
+    events = _catalogue(stages, outcome) if outcome.damping else None
     summary = _summary(setup, outcome, table, _warnings(setup, model, table, on_floor))
     for warning in summary["warnings"]:
         warnings.warn(warning, stacklevel=3)
@@ -205,7 +205,8 @@ def _summary(setup: Setup, outcome: Outcome, table: pd.DataFrame, cautions: list
         "smoothing": outcome.smoothing,
         "error": outcome.error,
         "errors_estimated": setup.options.error is None and bool((setup.errors(0.0) == 0).any()),
-        "relocated": outcome.relocated,
+        "relocated": outcome.damping is not None,
+        "damping": outcome.damping,
         **dataclasses.asdict(setup.choices),
         "trials": outcome.trials,
         "choices": describe(setup),
@@ -247,9 +248,8 @@ def _catalogue(stages: Stages, outcome: Outcome) -> pd.DataFrame:
     slopes = np.asarray(_hypocentre_slopes(stages.with_fields(setup.forward, parameters), parameters), float)
     errors = setup.errors(outcome.error)
     say = 1 / np.hypot(1, (outcome.final.predicted - setup.survey.observed) / errors / CORNER)
-    covariance = covariances(
-        setup.survey, slopes, setup.weights * say / errors**2, np.asarray(hypocentres.deviation, float)
-    )
+    deviation = np.asarray(hypocentres.deviation, float) / np.sqrt(outcome.damping or 1)
+    covariance = covariances(setup.survey, slopes, setup.weights * say / errors**2, deviation)
     shifts = hypocentres.shifts(parameters["hypocentres"])
     return catalogue(
         setup.survey, np.asarray(hypocentres.positions(shifts), float), np.asarray(shifts[:, 3], float), covariance

@@ -17,8 +17,7 @@ from ._problem import Setup
 _STALLED = 1e-3
 _INNER_STEPS = 10
 _ROUNDS_BY_TURNS = 2
-_MOST_NODES_KEPT = 2**27
-_RELOCATION_STEPS = 60  # With the stations' times kept, these cost next to nothing.
+_LEAST_NODES_KEPT, _MOST_NODES_KEPT = 2**18, 2**27
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Stages:
             return self._minimize(name, start, forward, target, steps)
         losses = []
         for _ in range(_ROUNDS_BY_TURNS):
-            located = self._relocate(name, start, forward, self._fixing(target, "model"), steps // 4)
+            located = self._relocate(name, start, forward, self._fixing(target, "model"), steps // 2)
             stage = self._minimize(name, located.parameters, forward, self._fixing(target, "hypocentres"), steps // 2)
             start = stage.parameters
             losses += [located.losses, stage.losses]
@@ -93,14 +92,13 @@ class Stages:
 
     def with_fields(self, forward: Forward, parameters: Parameters) -> Forward:
         """If the solves start from the stations and fit in memory, they need not be repeated as events move."""
+        if jax.default_backend() != "cpu" or self.work < _LEAST_NODES_KEPT:
+            return forward  # Solving again takes less time than compiling the shortcut.
         can_keep = all(wave.from_receivers for wave in forward.waves) and self.work <= _MOST_NODES_KEPT
         return _forward.with_fields(forward, parameters) if can_keep and forward.solved is None else forward
 
     def _relocate(self, name: str, start: Parameters, forward: Forward, target: Target, steps: int) -> Stage:
-        forward = self.with_fields(forward, start)
-        if forward.solved is None:
-            return self._minimize(name, start, forward, target, steps)
-        return self._minimize(name, start, forward, target, _RELOCATION_STEPS * max(steps // self.steps, 1), rtol=1e-6)
+        return self._minimize(name, start, self.with_fields(forward, start), target, steps, rtol=_STALLED / 100)
 
     def _minimize(
         self, name: str, start: Parameters, forward: Forward, target: Target, steps: int, rtol: float = _STALLED

@@ -1,6 +1,7 @@
 """The starting model: the velocity gradient that best fits the picks, or the user's table or volume."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,11 @@ class Gradient:
     top: float
     slope: float
     vp_vs: float
+    knee: float = math.inf  # Below this depth, no faster a rise than the crust's usual one.
 
     def velocity(self, depth: np.ndarray) -> np.ndarray:
-        return np.maximum(self.top + self.slope * np.maximum(depth, 0), self.top / 4)
+        beyond = min(self.slope, _USUAL_CRUST[1]) * np.maximum(depth - self.knee, 0)
+        return np.maximum(self.top + self.slope * np.clip(depth, 0, self.knee) + beyond, self.top / 4)
 
     def times(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Per arrival, along circular rays."""
@@ -33,23 +36,25 @@ class Gradient:
         bend = np.maximum(abs(self.slope) * straight / 2, 1e-9)
         return straight * np.arcsinh(bend) / bend * np.where(survey.arrivals[:, 0] > 0, self.vp_vs, 1)
 
-    def deepest_ray(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> float:
+    def ray_depths(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """Per arrival, the greatest depth that its ray reaches."""
         deepest = np.maximum(*depths)
         if self.slope <= 0:
-            return float(deepest.max())
+            return deepest
         # Rays are arcs about the level at which the velocity would be zero.
         a, b = (np.maximum(depth, 0) + self.top / self.slope for depth in depths)
         level = np.sqrt(np.maximum(survey.distance**2 - (a - b) ** 2, 1e-12 * survey.distance.max() ** 2))
         centre = (level**2 + b**2 - a**2) / (2 * level)
         turning = np.hypot(centre, a) - self.top / self.slope
-        return float(np.where((centre > 0) & (centre < level), turning, deepest).max())
+        return np.where((centre > 0) & (centre < level), turning, deepest)
 
 
 def fit_gradient(survey: Survey, depths: tuple[np.ndarray, np.ndarray], fitted: np.ndarray) -> Gradient:
     absolute = fitted & (survey.second < 0) & (survey.observed > 0)
     if not absolute.any():
+        slower = USUAL_VP_VS if survey.waves == ("S",) else 1
         # Differential times alone say too little about the whole path.
-        return Gradient(*np.divide(_USUAL_CRUST, USUAL_VP_VS if survey.waves == ("S",) else 1), USUAL_VP_VS)
+        return Gradient(_USUAL_CRUST[0] / slower, _USUAL_CRUST[1] / slower, USUAL_VP_VS)
     arrival, observed = survey.first[absolute], survey.observed[absolute]
     speed = float(np.median(survey.distance[arrival] / observed))
     reach = max(np.median(survey.distance) / 2, np.max(depths))

@@ -38,8 +38,8 @@ def demo_survey(seed: int = 0) -> tuple[Picks, xr.DataArray]:
     def surface(x: np.ndarray) -> np.ndarray:
         return 3 * np.exp(-(((x - 65) / 20) ** 2)) - 0.01 * x
 
-    # Finer than the inversion's grid and of higher order, so that the picks do not share its errors.
-    grid = Grid((209, 91), 0.5, origin=(-4, -40))
+    # Finer than the inversion's grid, so that the picks do not share its errors.
+    grid = Grid((209, 111), 0.5, origin=(-4, -50))
     x, z = np.meshgrid(*grid.axes, indexing="ij")
     depth = surface(x) - z
     channel, block = np.hypot((x - 28) / 9, (depth - 5) / 4), np.hypot((x - 66) / 9, (depth - 7) / 3.5)
@@ -49,7 +49,7 @@ def demo_survey(seed: int = 0) -> tuple[Picks, xr.DataArray]:
     geophones, shots = np.arange(0.0, 97, 2), np.arange(1.0, 97, 5.875).round(1)
     receivers, sources = (pd.DataFrame({"x": x, "z": surface(x)}) for x in (geophones, shots))
     slowness = np.nan_to_num(1 / velocity, nan=np.inf)
-    times = np.asarray(eikonal.travel_times(grid, slowness, sources.to_numpy(), receivers.to_numpy()), float)
+    times = np.asarray(eikonal.travel_times(grid, slowness, sources.to_numpy(), receivers.to_numpy(), order=1), float)
     source, receiver = np.nonzero(np.abs(shots[:, None] - geophones) > 0.9)
     noisy = times[source, receiver] + np.random.default_rng(seed).normal(0, 3e-4, len(source))
     table = pd.DataFrame({"source": source, "receiver": receiver, "time": noisy, "error": 3e-4})

@@ -20,7 +20,9 @@ def line(noise=2e-4, offset=(0, 0)):
     source, receiver = (x.ravel() for x in np.meshgrid(np.arange(0, 26, 5), np.arange(26), indexing="ij"))
     time = 2 / 50 * np.arcsinh(50 * 2 * np.abs(source - receiver) / (2 * 500))
     time += np.random.default_rng(0).normal(0, noise, len(time))
-    return formats.Picks(positions, positions, pd.DataFrame({"source": source, "receiver": receiver, "time": time}), ("x", "z"))
+    return formats.Picks(
+        positions, positions, pd.DataFrame({"source": source, "receiver": receiver, "time": time}), ("x", "z")
+    )
 
 
 def with_times(picks, time):
@@ -48,7 +50,9 @@ def test_every_pick_is_accounted_for(result):
     assert result.summary["left_out"] == {"zero offset": 6}
     assert result.residuals["predicted"].isna().tolist() == (result.residuals["left_out"] != "").tolist()
     assert result.summary["error"] == pytest.approx(2e-4, rel=0.5)
-    assert float(result.to_xarray()["coverage"].sum()) == pytest.approx(1.15 * result.residuals["distance"].sum(), rel=0.1)
+    assert float(result.to_xarray()["coverage"].sum()) == pytest.approx(
+        1.15 * result.residuals["distance"].sum(), rel=0.1
+    )
 
 
 def test_held_back_picks_have_no_say_in_any_choice(result):
@@ -61,7 +65,9 @@ def test_held_back_picks_have_no_say_in_any_choice(result):
 
 def test_reciprocal_and_repeated_picks_stay_together():
     picks = line()
-    table = pd.concat([picks.table, picks.table, picks.table.rename(columns={"source": "receiver", "receiver": "source"})])
+    table = pd.concat(
+        [picks.table, picks.table, picks.table.rename(columns={"source": "receiver", "receiver": "source"})]
+    )
     for seed in range(5):
         shares = Survey.of(dataclasses.replace(picks, table=table)).split(seed).reshape(3, -1)
         assert (shares == shares[0]).all()
@@ -71,7 +77,9 @@ def test_reciprocal_and_repeated_picks_stay_together():
 def test_one_wild_pick_is_reported_and_changes_little(result):
     picks, row = line(), int(np.flatnonzero(result.residuals["share"] == "fitted")[40])
     with pytest.warns(UserWarning, match="Outliers"):
-        wild = tomography.invert(with_times(picks, picks.table["time"] * np.where(picks.table.index == row, 100, 1)), **QUICK)
+        wild = tomography.invert(
+            with_times(picks, picks.table["time"] * np.where(picks.table.index == row, 100, 1)), **QUICK
+        )
     assert np.flatnonzero(wild.residuals["outlier"]).tolist() == [row]
     assert difference(wild, result.velocity) < 0.01
 

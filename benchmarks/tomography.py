@@ -1,0 +1,118 @@
+"""Inversions of real and reference data, and the speed of a large gradient.
+
+    python benchmarks/tomography.py CASE [DATA]
+
+CASE is koenigsee, topo, california or amatrice, which time the whole command from a cold compilation cache; or
+calaveras, checkerboard or million. DATA is the folder that holds field/ and tomoatt/.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxsolvers import SphericalGrid, eikonal, formats, tomography
+
+AXES = ["depth", "latitude", "longitude"]
+COMMANDS = {
+    "koenigsee": "{}/koenigsee_sgt/koenigsee.sgt",
+    "topo": "{}/gimli_refraction_sgt/example_topo.sgt",
+    "california": "{}/california_src_rec/src_rec_file_eg",
+    "amatrice": "{}/amatrice_hypodd/phase.P4PS6.20161018 --stations {}/amatrice_hypodd/station.dat",
+}
+
+
+def command(case: str, data: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(os.environ.get("KEEP", scratch)) / case
+        words = [word.format(data / "field") for word in COMMANDS[case].split()]
+        begin = time.perf_counter()
+        call = [sys.executable, "-m", "jaxsolvers", "invert", *words, "--out", out]
+        subprocess.run(call, check=True, env=os.environ | {"XDG_CACHE_HOME": scratch})
+        print(f"{case}: {time.perf_counter() - begin:.0f} s")
+        summary = json.loads((out / "summary.json").read_text())
+        print({name: summary[name] for name in ("held_back_at_start", "trials")})
+
+
+def in_km(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return (points - centre) * (1, 111.19, 111.19 * np.cos(np.radians(centre[1])))
+
+
+def calaveras(data: Path) -> None:
+    """Relocate from catalogue differences within 150 km, and compare with hypoDD, which also had correlation lags."""
+    folder = data / "field/calaveras_hypodd"
+    picks = tomography.select(formats.read_picks(folder / "Calaveras.pha", folder / "station.dat"), distances=(0, 150))
+    picks = tomography.weigh(tomography.add_differences(picks, events_within=2, neighbours=10), type_weights=(0, 1, 1))
+    result = tomography.relocate(picks, model=formats.read_model(folder / "model_1d.txt"), spacing=(3, 1), depth=28)
+    reference = np.loadtxt(folder / "hypoDD.reloc", usecols=(0, 3, 1, 2))
+    for label, events in [("catalogue", picks.sources), ("relocated", result.catalogue)]:
+        ours = events.set_index("name").loc[reference[:, 0].astype(int).astype(str), AXES].to_numpy()
+        apart = in_km(ours, ours[0]) - in_km(reference[:, 1:], ours[0])
+        print(f"{label}: median {1e3 * np.median(np.linalg.norm(apart - apart.mean(0), axis=1)):.0f} m from hypoDD")
+    print(result.summary["start"], result.summary["final"])
+
+
+def tomoatt_model(folder: Path, file: str) -> xr.Dataset:
+    """On the grid of the run's YAML."""
+    import yaml
+
+    domain = yaml.safe_load(next(folder.glob("*.yaml")).read_text())["domain"]
+    grid = SphericalGrid(domain["n_rtp"], *(domain[f"min_max_{axis}"] for axis in ("dep", "lat", "lon")))
+    with h5py.File(folder / file) as stored:
+        fields = {
+            name: (AXES, stored[key][()][::-1]) for name, key in [("velocity", "vel"), ("xi", "xi"), ("eta", "eta")]
+        }
+    return xr.Dataset(fields, dict(zip(AXES, grid.axes)), {"grid": grid})
+
+
+def checkerboard(data: Path) -> None:
+    """TomoATT's reference inversion, judged on its own grid."""
+    folder = data / "tomoatt/inversion"
+    start, true = (tomoatt_model(folder, f"model_{name}.h5") for name in ("start", "true"))
+    picks = formats.read_picks(folder / "src_rec_obs.dat")
+    for label, options in [("its grid", {"grid": start.attrs["grid"]}), ("our grid", {})]:
+        result = tomography.invert(picks, model=start, anisotropy=True, **options)
+        found = result.to_xarray()
+        found["velocity"] = found["velocity"] / found["start_velocity"] - 1
+        found, truth = found.interp_like(true).fillna(0), true.assign(velocity=true["velocity"] / start["velocity"] - 1)
+        print(label, [f"{float(xr.corr(found[name], truth[name])):.3f}" for name in ("velocity", "xi", "eta")])
+        print(
+            {name: result.summary[name] for name in ("relocated", "trials", "deviation", "widths", "error", "seconds")}
+        )
+
+
+def million(_: Path) -> None:
+    grid, rng = SphericalGrid((200,) * 3, (-3, 100), (30, 34), (100, 104)), np.random.default_rng(0)
+    speed = (5.5 + 0.025 * grid.axes[0][:, None, None]) * (1 + tomography.checkerboard(grid, (20, 0.5, 0.5)))
+    slowness = jax.numpy.asarray(1 / speed, "float32")
+    stations, events = (
+        rng.uniform((-2, 30, 100), (0, 34, 104), (500, 3)),
+        rng.uniform((2, 30, 100), (60, 34, 104), (20_000, 3)),
+    )
+    pairs = jax.numpy.asarray(rng.integers((500, 20_000), size=(10**6, 2)))
+    observed = jax.numpy.asarray(rng.uniform(5, 50, len(pairs)), "float32")
+
+    def misfit(slowness: jax.Array) -> jax.Array:
+        return ((eikonal.travel_times(grid, slowness, stations, events, pairs=pairs, order=1) - observed) ** 2).sum()
+
+    gradient = jax.jit(jax.value_and_grad(misfit))
+    for run in ("with compilation", "again"):
+        begin = time.perf_counter()
+        jax.block_until_ready(gradient(slowness))
+        print(f"200^3 nodes, 500 stations, a million picks, {run}: {time.perf_counter() - begin:.2f} s")
+
+
+if __name__ == "__main__":
+    case, data = sys.argv[1], Path(sys.argv[2] if len(sys.argv) > 2 else "../shared/data")
+    if case in COMMANDS:
+        command(case, data)
+    else:
+        {f.__name__: f for f in (calaveras, checkerboard, million)}[case](data)
