@@ -23,7 +23,7 @@ __all__ = ["Dirichlet", "Flux", "Neumann", "Periodic", "Robin", "Wall", "fill_gh
 Value = ArrayLike | Callable[[Any], ArrayLike]
 
 
-def _as_pytree(value: Any) -> Any:
+def as_pytree(value: Any) -> Any:
     """Wrap a plain function so that it can be an argument of `jax.jit`, and read a list as an array."""
     if callable(value) and jax.tree_util.all_leaves([value]):
         return jax.tree_util.Partial(value)
@@ -33,41 +33,44 @@ def _as_pytree(value: Any) -> Any:
 class Condition(eqx.Module):
     """What holds on one face."""
 
+    def values(self) -> list[Any]:
+        """The condition's arguments, in order."""
+        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+
     def at(self, time: ArrayLike) -> Self:
         """The same condition, with its functions of time evaluated."""
-        values = (getattr(self, field.name) for field in dataclasses.fields(self))
-        return type(self)(*(value(time) if callable(value) else value for value in values))
+        return type(self)(*(value(time) if callable(value) else value for value in self.values()))
 
 
 class Dirichlet(Condition):
     """The field equals `value` on the face."""
 
-    value: Value = eqx.field(default=0.0, converter=_as_pytree)
+    value: Value = eqx.field(default=0.0, converter=as_pytree)
 
 
 class Neumann(Condition):
     """The field's outward derivative is `derivative`."""
 
-    derivative: Value = eqx.field(default=0.0, converter=_as_pytree)
+    derivative: Value = eqx.field(default=0.0, converter=as_pytree)
 
 
 class Flux(Condition):
     """The outward flux per unit area is `flux`."""
 
-    flux: Value = eqx.field(default=0.0, converter=_as_pytree)
+    flux: Value = eqx.field(default=0.0, converter=as_pytree)
 
 
 class Robin(Condition):
     """The outward flux per unit area is `conductance * (the field on the face - value)`."""
 
-    conductance: Value = eqx.field(converter=_as_pytree)
-    value: Value = eqx.field(default=0.0, converter=_as_pytree)
+    conductance: Value = eqx.field(converter=as_pytree)
+    value: Value = eqx.field(default=0.0, converter=as_pytree)
 
 
 class Periodic(Condition):
     """The field repeats along the axis, rising by `jump` each period. Either face may give the jump, or both."""
 
-    jump: Value | None = eqx.field(default=None, converter=_as_pytree)
+    jump: Value | None = eqx.field(default=None, converter=as_pytree)
 
 
 class Wall(Condition):
@@ -135,8 +138,8 @@ def face_name(axis: int, side: int) -> str:
     return f"the {('low', 'high')[side]} face of axis {axis}"
 
 
-def face_pairs(faces: Faces, time: ArrayLike) -> list[tuple[Any, Any]]:
-    """The checked `(low, high)` conditions of each axis at `time`."""
+def face_pairs(faces: Faces, time: ArrayLike | None) -> list[tuple[Any, Any]]:
+    """The checked `(low, high)` conditions of each axis at `time`, or unevaluated if that is None."""
     if not isinstance(faces, list | tuple) or not 1 <= len(faces) <= 3:
         raise InputError(f"faces must list a (low, high) pair of conditions for each of 1 to 3 axes, not {faces!r}.")
     pairs = []
@@ -152,7 +155,7 @@ def face_pairs(faces: Faces, time: ArrayLike) -> list[tuple[Any, Any]]:
                 f"In faces, {face_name(axis, periodic[1])} is periodic but has no partner: "
                 "make the opposite face Periodic too."
             )
-        low, high = (face and face.at(time) for face in pair)
+        low, high = (face if face is None or time is None else face.at(time) for face in pair)
         pairs.append((low, high))
     return pairs
 

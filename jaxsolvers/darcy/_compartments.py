@@ -1,0 +1,62 @@
+"""Regions that no pressure is fixed in and no fluid can leave: a closed box, or a pocket inside tight rock."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .._status import Status, check_each
+from ..indexing import gather, scatter_add
+from ._linear import System
+
+
+class Compartments(eqx.Module):
+    """Each cell's label: the flat index of the last cell of its sealed region, or the cell count if it is in none."""
+
+    _labels: Array
+
+    def __init__(self, system: System) -> None:
+        system = lax.stop_gradient(system)
+        size, shape = system.leak.size, system.leak.shape
+        labels = jnp.where(system.leak > 0, size, jnp.arange(size, dtype=jnp.int32).reshape(shape))
+        possible = sum(size - (0 if ring else size // n) for n, ring in zip(shape, system.periodic))
+        unbroken = jnp.sum(sum((link > 0).astype(jnp.int32) for link in system.links)) == possible
+
+        def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            new = old = state[0]
+            for link, neighbour in system.neighbours(old):
+                new = jnp.maximum(new, jnp.where(link > 0, neighbour, 0))
+            new = new.ravel()
+            if system.shafts is not None:
+                cells, is_open = system.shafts.cells, system.shafts.conductances > 0
+                new = new.at[cells].max(is_open * jnp.max(is_open * new[cells], 1, keepdims=True))
+            # Taking the label's own label doubles the reach of each round.
+            new = new.at[new].get(mode="fill", fill_value=size).reshape(shape)
+            return new, jnp.any(new != old)
+
+        start = jnp.where(unbroken, labels.max(), labels), ~unbroken
+        self._labels = lax.while_loop(lambda state: state[1], spread, start)[0]
+
+    def grounded(self, system: System) -> System:
+        """The system with one cell of each region tied to zero. If the region's inflow balances, none flows there."""
+        labels = self._labels
+        links = lax.stop_gradient(sum(link for link, _ in system.neighbours(system.leak)))
+        last = labels == jnp.arange(labels.size, dtype=labels.dtype).reshape(labels.shape)
+        return eqx.tree_at(lambda s: s.leak, system, jnp.where(last, jnp.where(links > 0, links, 1), system.leak))
+
+    def totals(self, *fields: Array) -> Array:
+        """For each field, every cell's total over its region; zero outside the regions."""
+        labels, values = self._labels.ravel(), jnp.stack([field.ravel() for field in fields], 1)
+        # A scatter adds one term at a time, which float32 cannot afford over a whole closed box.
+        whole = (labels == labels.size - 1)[:, None]
+        sums = scatter_add(jnp.zeros_like(values), labels, values, check=False)
+        totals = jnp.where(whole, jnp.sum(jnp.where(whole, values, 0), 0), gather(sums, labels, check=False))
+        return totals.T.reshape(len(fields), *self._labels.shape)
+
+    def check_balance(self, net: Array, gross: Array, unit: Array, rtol: Array) -> Status:
+        """Fail if a region gains or loses fluid. `net` and `gross` are totals of the inflow and of its size."""
+        message = (
+            "The region round cell {index} is closed, with no fixed pressure and no storage, yet has a net inflow of "
+            "{value}. Balance its sources, wells and fluxes, or fix a pressure in it."
+        )
+        return check_each(jnp.abs(net) > jnp.maximum(rtol, 100 * np.finfo(net.dtype).eps) * gross, net * unit, message)

@@ -1,0 +1,79 @@
+"""What a solve returns."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .._status import Status
+from ..grid import Grid
+from ._network import Network, layer
+
+
+class Flow(eqx.Module):
+    """Pressures and the flow that they drive. In a transient result, every array has a first axis of times.
+
+    Rates are volumes per unit time; a grid of fewer than three axes has unit size along the others.
+
+    Attributes:
+        grid: Where the cells lie.
+        time: When this holds.
+        pressure: At the cells' centres.
+        fluxes: Per axis, the Darcy flux along it through each face: one layer more than there are cells.
+        boundary_rates: Out of the box, with one `(low, high)` row per axis.
+        well_rates: Into the rock, from each well.
+        well_pressures: At the middle of each well's screen.
+        source_rate: Into the rock, from the source.
+        fixed_rate: Into the rock, to hold the fixed cells at their pressure.
+        storage_rate: Into storage.
+        iterations: Of conjugate gradients; in a transient, the most of any step since the last time.
+        residual: The relative residual, computed afresh from the answer; in a transient, the largest.
+        status: Whether the result can be trusted. Only `throw=False` returns one that cannot.
+    """
+
+    grid: Grid
+    time: Array
+    pressure: Array
+    fluxes: tuple[Array, ...]
+    boundary_rates: Array
+    well_rates: Array
+    well_pressures: Array
+    source_rate: Array
+    fixed_rate: Array
+    storage_rate: Array
+    iterations: Array
+    residual: Array
+    status: Status
+
+    @property
+    def velocity(self) -> tuple[Array, ...]:
+        """Per axis, the Darcy flux at the cells' centres. Divide by the porosity for the speed in the pores."""
+        return tuple(
+            (lax.slice_in_dim(flux, 0, -1, axis=axis) + lax.slice_in_dim(flux, 1, None, axis=axis)) / 2
+            for axis, flux in enumerate(self.fluxes, self.pressure.ndim - self.grid.ndim)
+        )
+
+    @property
+    def imbalance(self) -> Array:
+        """The rate at which fluid enters but is neither stored nor leaves: zero, to the solver's tolerance."""
+        entering = self.source_rate + self.fixed_rate + self.well_rates.sum(-1)
+        return entering - self.boundary_rates.sum((-2, -1)) - self.storage_rate
+
+
+def measure(network: Network, potential: Array) -> dict[str, Any]:
+    """The fields of `Flow` that follow from the potential, in the user's units."""
+    flows, unit = [network.flows(potential, axis) for axis in range(potential.ndim)], network.rate_unit
+    outflows = [[-layer(flow, axis, 0).sum(), layer(flow, axis, 1).sum()] for axis, flow in enumerate(flows)]
+    well_rates = well_pressures = jnp.zeros(0, potential.dtype)
+    if network.bores is not None:
+        inflows, potentials = network.bores.flows(potential)
+        well_rates, well_pressures = inflows.sum(1) * unit, potentials + network.bores.hydrostatic
+    return {
+        "fluxes": tuple(flow * flux_unit for flow, flux_unit in zip(flows, network.flux_units)),
+        "boundary_rates": jnp.array(outflows) * unit,
+        "well_rates": well_rates,
+        "well_pressures": well_pressures,
+        "source_rate": network.supply.sum() * unit,
+        "fixed_rate": -jnp.where(network.fixed, network.inflow(potential), 0).sum() * unit,
+    }

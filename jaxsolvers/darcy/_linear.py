@@ -1,0 +1,191 @@
+"""The linear equations for the potential, solved by conjugate gradients and differentiated implicitly."""
+
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
+
+from .._exceptions import ConvergenceError, InputError
+from .._status import Status, check, enforce
+from ..indexing import gather, scatter_add
+from ._lines import shift
+from ._multigrid import Multigrid
+
+_MEANINGLESS = 0.05  # A true residual this large, after the iteration has converged, means that rounding has won.
+
+
+class Accuracy(eqx.Module):
+    """When to stop iterating, and what a derivative's solve does if it fails."""
+
+    rtol: Array
+    max_iterations: Array
+    throw: bool = eqx.field(static=True)
+
+    @classmethod
+    def checked(cls, dtype: Any, rtol: float | None, max_iterations: int, throw: bool) -> "Accuracy":
+        if rtol is None:
+            rtol = 1e-8 if dtype == jnp.float64 else 1e-6
+        if not 0 < rtol < 1:
+            raise InputError(f"rtol must lie between 0 and 1, not {rtol}.")
+        if max_iterations < 1:
+            raise InputError(f"max_iterations must be at least 1, not {max_iterations}.")
+        return cls(dtype.type(rtol), jnp.int32.dtype.type(max_iterations), throw)  # type: ignore[arg-type]
+
+    def unless_failed(self, status: Status) -> "Accuracy":
+        """The same, but spending no iterations on input already known to be bad."""
+        return Accuracy(self.rtol, jnp.where(status.ok, self.max_iterations, 0), self.throw)
+
+
+class Report(NamedTuple):
+    """How a solve went."""
+
+    iterations: Array
+    residual: Array
+    converged: Array
+
+    def status(self, what: str) -> Status:
+        figures = {"residual": self.residual, "iterations": self.iterations}
+        stopped = (
+            f"The solve for {what} did not converge: its relative residual is {{residual}} after {{iterations}} "
+            "iterations. Raise max_iterations or rtol, or use float64."
+        )
+        rounded = f"Rounding leaves the solve for {what} a relative residual of {{residual}}: use float64."
+        return check(~self.converged, stopped, error=ConvergenceError, **figures) & check(
+            self.residual > _MEANINGLESS, rounded, error=ConvergenceError, residual=self.residual
+        )
+
+
+class Shafts(NamedTuple):
+    """Wells of given rate, each of which joins its cells through one unknown pressure. Arrays are (well, cell)."""
+
+    cells: Array
+    conductances: Array
+
+    @property
+    def shares(self) -> Array:
+        total = self.conductances.sum(1, keepdims=True)
+        return self.conductances / jnp.where(total > 0, total, 1)
+
+    def outflow(self, x: Array) -> Array:
+        """The flow from each cell into its well, when no well has a net rate."""
+        at = gather(x.ravel(), self.cells, check=False)
+        return self.conductances * (at - jnp.sum(self.shares * at, 1, keepdims=True))
+
+
+def added(field: Array, cells: Array, values: Array) -> Array:
+    """`field`, with `values` added to the cells of these flat indices."""
+    return scatter_add(field.ravel(), cells, values, check=False).reshape(field.shape)
+
+
+class System(eqx.Module):
+    """A symmetric matrix, as the net outflow that a potential drives from each cell.
+
+    `links[axis]` joins each cell to the next, and its last layer to the first. `leak` joins a cell to zero potential.
+    """
+
+    leak: Array
+    links: tuple[Array, ...]
+    shafts: Shafts | None
+    periodic: tuple[bool, ...] = eqx.field(static=True)
+    line_axis: int = eqx.field(static=True)
+
+    def __call__(self, x: Array) -> Array:
+        # Taking differences first keeps the small flows across a permeable region at a high potential.
+        outflow = self.leak * x
+        for link, neighbour in self.neighbours(x):
+            outflow += link * (x - neighbour)
+        return outflow if self.shafts is None else added(outflow, self.shafts.cells, self.shafts.outflow(x))
+
+    def neighbours(self, x: Array) -> list[tuple[Array, Array]]:
+        """For each direction, every cell's link and the value of `x` across it."""
+        return [
+            (link if step == 1 else shift(link, axis, -1, periodic), shift(x, axis, step, periodic))
+            for axis, (link, periodic) in enumerate(zip(self.links, self.periodic))
+            for step in (1, -1)
+        ]
+
+
+def solve(system: System, inflow: Array, accuracy: Accuracy) -> tuple[Array, Report]:
+    """The potential whose outflow balances `inflow`. The system must be positive definite."""
+    return _solve((system, inflow), _precondition(lax.stop_gradient(system)), accuracy)
+
+
+def _lines_first(system: System) -> tuple[int, ...]:
+    """An order for the axes, counting absent ones up to three, that the multigrid can use."""
+    return (system.line_axis, *(axis for axis in range(3) if axis != system.line_axis))
+
+
+def _turned(x: Array, order: tuple[int, ...]) -> Array:
+    return x.reshape(x.shape + (1,) * (3 - x.ndim)).transpose(order)
+
+
+def _precondition(system: System) -> Multigrid:
+    leak, order, absent = system.leak, _lines_first(system), 3 - system.leak.ndim
+    if system.shafts is not None:
+        # Keeping only its diagonal costs an iteration or two for each well.
+        leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
+    links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
+    return Multigrid(_turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order))
+
+
+@jax.jit
+def _iterate(system: System, inflow: Array, multigrid: Multigrid, accuracy: Accuracy) -> tuple[Array, Report]:
+    # Written out, because lineax's loop compiles the preconditioner twice and stops on a different measure.
+    order = _lines_first(system)
+    back = [order.index(axis) for axis in range(3)]
+    # Squares of flows in SI units would underflow, and a gradient may be scaled by anything, even zero.
+    scale = jnp.max(jnp.abs(inflow))
+    b = inflow / jnp.where(scale > 0, scale, 1)
+    start = jnp.sum(b * b)
+    goal = accuracy.rtol**2 * start
+
+    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, x, r, direction, last_energy, _ = state
+        z = multigrid(_turned(r, order)).transpose(back).reshape(r.shape)
+        energy = jnp.sum(r * z)
+        direction = z + energy / last_energy * direction
+        response = system(direction)
+        length = energy / jnp.sum(direction * response)
+        r = r - length * response
+        return count + 1, x + length * direction, r, direction, energy, jnp.sum(r * r)
+
+    zero = jnp.zeros_like(b)
+    count, x, *_, left = lax.while_loop(
+        lambda state: (state[-1] > goal) & (state[0] < accuracy.max_iterations),
+        improve,
+        (jnp.int32(0), zero, b, zero, jnp.ones_like(start), start),
+    )
+    residual = jnp.sqrt(jnp.sum((b - system(x)) ** 2) / jnp.maximum(start, 1))
+    return x * scale, Report(count, residual, left <= goal)
+
+
+@eqx.filter_custom_jvp
+def _solve(equations: tuple[System, Array], multigrid: Multigrid, accuracy: Accuracy) -> tuple[Array, Report]:
+    return _iterate(*equations, multigrid, accuracy)
+
+
+@_solve.def_jvp
+def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+    (system, inflow), multigrid, accuracy = primals
+    x, report = jax.tree.map(_kept, _solve(*primals))
+    _, push = eqx.filter_jvp(lambda a, b: b - a(x), (system, inflow), tangents[0])
+
+    def solve_again(_: Any, push: Array) -> Array:
+        change, again = _iterate(system, push, multigrid, accuracy)
+        if not accuracy.throw:
+            return jnp.where(again.status("").ok, change, jnp.nan)
+        # If the first solve failed, or its input was bad, that is the failure to report.
+        blamed = Report(again.iterations, again.residual * report.converged, again.converged | ~report.converged)
+        return enforce(blamed.status("a derivative"), change)
+
+    change = None if push is None else lax.custom_linear_solve(system, push, solve_again, symmetric=True)
+    return (x, report), (change, Report(None, None, None))  # type: ignore[arg-type]
+
+
+# Time stepping recomputes everything but these when it runs backwards.
+KEEP_SOLUTIONS = jax.checkpoint_policies.save_only_these_names("darcy solution")
+_kept = functools.partial(checkpoint_name, name="darcy solution")

@@ -1,0 +1,253 @@
+"""A flow problem as the user states it, and its translation into a network of conductances."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._status import Status, check, check_each
+from ..boundaries import (
+    Dirichlet,
+    Faces,
+    Flux,
+    Neumann,
+    Periodic,
+    Robin,
+    Value,
+    as_pytree,
+    face_name,
+    face_pairs,
+    face_value,
+    periodic_jump,
+)
+from ..grid import Grid
+from ._network import End, Network, layer
+from ._wells import Well, drill
+
+Permeability = ArrayLike | tuple[ArrayLike, ...]
+
+
+class Options(TypedDict, total=False):
+    """The options that `steady` describes, and that other functions pass on."""
+
+    viscosity: ArrayLike
+    source: Value
+    gravity: ArrayLike | Sequence[float] | None
+    density: ArrayLike | None
+    wells: Sequence[Well]
+    active: Value | None
+    fixed: Value | None
+    fixed_pressure: Value
+
+
+class Model(eqx.Module):
+    """The arguments of `steady`, as one pytree."""
+
+    grid: Grid
+    permeability: Any
+    faces: Faces
+    viscosity: Any = 1.0
+    source: Any = eqx.field(default=0.0, converter=as_pytree)
+    gravity: Any = eqx.field(default=None, converter=as_pytree)
+    density: Any = None
+    wells: Sequence[Well] = ()
+    active: Any = eqx.field(default=None, converter=as_pytree)
+    fixed: Any = eqx.field(default=None, converter=as_pytree)
+    fixed_pressure: Any = eqx.field(default=0.0, converter=as_pytree)
+
+    def __check_init__(self) -> None:
+        conditions(self.grid, self.faces, None)
+        if isinstance(self.permeability, tuple) and len(self.permeability) != self.grid.ndim:
+            raise InputError(
+                f"A tuple of permeability needs one per axis: {self.grid.ndim}, not {len(self.permeability)}."
+            )
+        if not isinstance(self.wells, list | tuple) or not all(isinstance(well, Well) for well in self.wells):
+            raise InputError(f"wells must be a list of darcy.Well, not {self.wells!r}.")
+        if (self.gravity is None) != (self.density is None):
+            raise InputError("gravity and the fluid's density must be given together.")
+
+    @property
+    def dtype(self) -> np.dtype:
+        return jnp.result_type(*jax.tree.leaves(self.permeability), float)
+
+
+def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
+    """The conditions on every face of the grid at `time`, or unevaluated if that is None."""
+    if not isinstance(grid, Grid):
+        raise InputError(f"grid must be a jaxsolvers.Grid, not a {type(grid).__name__}.")
+    pairs = face_pairs(faces, time)
+    if len(pairs) != grid.ndim or any(face is None for pair in pairs for face in pair):
+        raise InputError(f"faces needs a condition on both faces of each of the grid's {grid.ndim} axes.")
+    return pairs
+
+
+def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = 0.0) -> Array:
+    """An argument that is a number, an array over the cells, or a function of time that gives one."""
+    array = jnp.asarray(value(time) if callable(value) else value)
+    if array.shape not in ((), grid.shape):
+        raise InputError(f"{name} must be a number or have the grid's shape {grid.shape}, not {array.shape}.")
+    if dtype is bool and array.dtype != bool:
+        raise InputError(f"{name} must be a mask of booleans, not {array.dtype}.")
+    return array.astype(dtype)
+
+
+def number(name: str, value: Any, dtype: Any) -> tuple[Array, Status]:
+    """An argument that must be one positive number."""
+    array = jnp.asarray(value, dtype)
+    if array.ndim:
+        raise InputError(f"{name} must be a number, not an array of shape {array.shape}.")
+    return array, check(~((array > 0) & (array < jnp.inf)), f"{name} must be positive, not {{value}}.", value=array)
+
+
+def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
+    """Fail at the first value that is not finite or, unless `signed`, is negative."""
+    bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
+    rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
+    return (
+        check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
+    )
+
+
+def along(values: np.ndarray, axis: int, ndim: int, dtype: Any) -> Array:
+    """One value per layer, shaped to broadcast over the grid."""
+    return jnp.asarray(values.reshape([-1 if a == axis else 1 for a in range(ndim)]).astype(dtype))
+
+
+def specific_weight(model: Model) -> tuple[Array, Status]:
+    """The vector density * gravity."""
+    if model.gravity is None:
+        return jnp.zeros(model.grid.ndim, model.dtype), Status()
+    gravity, (density, status) = jnp.asarray(model.gravity, model.dtype), number("density", model.density, model.dtype)
+    if gravity.shape != (model.grid.ndim,):
+        raise InputError(f"gravity must be a vector with {model.grid.ndim} components, not shape {gravity.shape}.")
+    return density * gravity, status & check(~jnp.isfinite(gravity).all(), "gravity must be finite.")
+
+
+@jax.jit
+def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
+    """The two-point network at `time`, and whether the model's values are usable."""
+    grid, dtype, ndim = model.grid, model.dtype, model.grid.ndim
+    active = on_cells("active", True if model.active is None else model.active, grid, bool, time)
+    fixed = active & on_cells("fixed", False if model.fixed is None else model.fixed, grid, bool, time)
+    free = jnp.broadcast_to(active & ~fixed, grid.shape)
+
+    given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)
+    names = [f"permeability[{axis}]" for axis in range(ndim)] if len(given) > 1 else ["permeability"]
+    permeability = [jnp.where(active, on_cells(name, k, grid, dtype), 0) for name, k in zip(names, given)]
+    source = jnp.where(active, on_cells("source", model.source, grid, dtype, time), 0)
+    held = jnp.where(fixed, on_cells("fixed_pressure", model.fixed_pressure, grid, dtype, time), 0)
+    viscosity, status = number("viscosity", model.viscosity, dtype)
+    weight, weight_status = specific_weight(model)
+    for name, k in zip(names, permeability):
+        status &= check_cells(name, k, signed=False)
+    status &= weight_status & check_cells("source", source) & check_cells("fixed_pressure", held)
+
+    # Lengths are counted in typical cells and mobility in its largest value, so that any units suit float32.
+    length = math.prod(float(w.mean()) for w in grid.widths) ** (1 / ndim)
+    largest = lax.stop_gradient(jnp.stack([k.max() for k in permeability]).max())
+    largest, typical_viscosity = jnp.where(largest > 0, largest, 1), lax.stop_gradient(viscosity)
+    mobility = [jnp.broadcast_to(k / largest * (typical_viscosity / viscosity), grid.shape) for k in permeability]
+    mobility *= ndim // len(mobility)
+    speed = largest / typical_viscosity / length
+    widths = [along(w / length, axis, ndim, dtype) for axis, w in enumerate(grid.widths)]
+    volumes = jnp.broadcast_to(math.prod(widths), grid.shape)
+    heads = [weight[axis] * along(x, axis, ndim, dtype) for axis, x in enumerate(grid.axes)]
+    hydrostatic = jnp.broadcast_to(sum(heads), grid.shape)
+
+    conductances, ends, areas = [], [], []
+    pairs = conditions(grid, model.faces, time)
+    for axis, pair in enumerate(pairs):
+        area = math.prod(widths[:axis] + widths[axis + 1 :], start=jnp.ones((1,) * ndim, dtype))
+        half = 2 * mobility[axis] * (area / widths[axis])
+        if isinstance(pair[0], Periodic):
+            low, high, face_status = _periodic(pair, grid, axis, half, weight[axis])
+        else:
+            is_active = jnp.broadcast_to(active, grid.shape)
+            (low, low_status), (high, high_status) = (
+                _side(
+                    pair[side], grid, axis, side, half, area * layer(is_active, axis, side) / speed, hydrostatic, weight
+                )
+                for side in (0, 1)
+            )
+            face_status = low_status & high_status
+        inner = _in_series(lax.slice_in_dim(half, 0, -1, axis=axis), lax.slice_in_dim(half, 1, None, axis=axis))
+        conductances.append(inner)
+        ends.append((low, high))
+        areas.append(area)
+        status &= face_status
+
+    unit, bores = speed * length ** (ndim - 1), None
+    if model.wells:
+        bores, well_status = drill(model.wells, grid, [k * free for k in mobility[:2]], weight, time, length, unit)
+        status &= well_status
+    periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
+    volumes_in_units = volumes * (length / speed)
+    network = Network(
+        inner=tuple(conductances),
+        ends=tuple(ends),
+        bores=bores,
+        supply=source * volumes_in_units,
+        volumes=volumes_in_units,
+        hydrostatic=hydrostatic,
+        free=free,
+        fixed=jnp.broadcast_to(fixed, grid.shape),
+        fixed_potential=held - hydrostatic,
+        flux_units=tuple(speed / area for area in areas),
+        rate_unit=unit,
+        periodic=periodic,
+        line_axis=_line_axis(grid, periodic),
+    )
+    return network, status
+
+
+def _in_series(a: Array, b: Array) -> Array:
+    return a * (b / jnp.where(a + b > 0, a + b, 1))
+
+
+def _periodic(pair: tuple[Any, Any], grid: Grid, axis: int, half: Array, weight: Array) -> tuple[End, End, Status]:
+    jump, status = periodic_jump(pair, axis)
+    jump = face_value(0.0 if jump is None else jump, grid.shape, axis, face_name(axis, 1), half.dtype)
+    status &= check(~jnp.isfinite(jump).all(), f"The jump along axis {axis} must be finite.")
+    conductance = _in_series(layer(half, axis, 0), layer(half, axis, 1))
+    rise, zero = jump - weight * float(grid.widths[axis].sum()), jnp.zeros_like(conductance)
+    return End(conductance, zero - rise, zero), End(conductance, zero + rise, zero), status
+
+
+def _side(
+    face: Any, grid: Grid, axis: int, side: int, half: Array, area: Array, hydrostatic: Array, weight: Array
+) -> tuple[End, Status]:
+    """One face of the box. `area` turns a flux into the network's units, and is zero beside inactive cells."""
+    name, half = face_name(axis, side), layer(half, axis, side)
+    values = [face_value(value, grid.shape, axis, name, half.dtype) for value in face.values()]
+    status = Status()
+    for value in values:
+        status &= check(~jnp.isfinite(value).all(), f"The values on {name} must be finite.")
+    outward, reach = 2 * side - 1, float(grid.widths[axis][-side]) / 2
+    conductance = potential = outflow = jnp.zeros_like(half)
+    if isinstance(face, Dirichlet | Robin):
+        conductance = half
+        potential += values[-1] - layer(hydrostatic, axis, side) - weight[axis] * outward * reach
+    if isinstance(face, Robin):
+        conductance = _in_series(half, values[0] * area)
+        status &= check(jnp.any(values[0] < 0), f"The conductance on {name} must not be negative.")
+    elif isinstance(face, Neumann):
+        outflow = half * reach * (weight[axis] * outward - values[0])
+    elif isinstance(face, Flux):
+        outflow += values[0] * area
+    return End(conductance, potential, outflow), status
+
+
+def _line_axis(grid: Grid, periodic: tuple[bool, ...]) -> int:
+    """The axis along which the multigrid solves exactly."""
+    long = [axis for axis in range(grid.ndim) if grid.shape[axis] > 1] or [0]
+    # On two axes either choice is robust, and the longer leaves fewer levels. On three, take the thinnest cells:
+    # in bedded rock the coupling across the beds varies the most.
+    merit = [-float(w.mean()) if len(long) == 3 else w.size for w in grid.widths]
+    return max(long, key=lambda axis: (not periodic[axis], merit[axis], axis))

@@ -1,0 +1,106 @@
+"""The preconditioner: one V-cycle of a multigrid that solves lines along axis 0 and halves the other axes.
+
+Lines take care of any coupling along them, and each level halves whichever other axis is the more strongly coupled,
+so no direction of anisotropy is special. Interpolation follows the conductances, which is what survives contrast.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ._coarsest import Coarsest, is_small
+from ._levels import Equations, Level, Periodic, coarsen
+from ._lines import Lines
+from ._plane import pack, resized, slots_for, unpack
+
+_SMALL_STAGE = 10**6  # Cells, summed over the levels, whose padding costs less than compiling another stage.
+
+
+class Multigrid(eqx.Module):
+    """An approximate inverse, symmetric and positive definite, of seven-point equations on three axes.
+
+    A level takes seconds to compile, so small levels are padded to one size and run as a loop: a stage.
+    """
+
+    _stages: tuple[Level, ...]
+    _last: Coarsest | Lines
+    _slots: tuple[int, ...] = eqx.field(static=True)  # Of each stage, and of the last level.
+
+    def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic) -> None:
+        depth, rows, columns = leak.shape
+        lines = _most_lines(depth, rows, columns, periodic[0])
+        equations = Equations(jnp.int32(rows), jnp.int32(columns), tuple(map(pack, (leak, *links))))
+        starts = _stage_starts(depth, lines)
+        self._slots = tuple(slots_for(lines[level]) for level in starts)
+        stages = []
+        for first, end in itertools.pairwise(starts):
+            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic)
+            equations = equations.resized(slots_for(lines[end]))
+            stages.append(stage)
+        self._stages = tuple(stages)
+        if lines[-1] > 1:
+            self._last = Coarsest(equations, lines[-1], periodic[0])
+        else:
+            self._last = Lines(equations.conductances[0], equations.conductances[1], periodic[0])
+
+    def __call__(self, residual: Array) -> Array:
+        return unpack(self._cycle(pack(residual), 0), residual.shape)
+
+    def _cycle(self, r: Array, number: int) -> Array:
+        if number == len(self._stages):
+            return self._last.solve(r)
+        stage, slots = self._stages[number], self._slots[number]
+        if stage.children.ndim == 2:
+            coarse, x = stage.descend(r)
+            return stage.ascend(r, x, self._cycle(coarse, number + 1))
+
+        def descend(r: Array, level: Level) -> tuple[Array, tuple[Array, Array]]:
+            coarse, x = level.descend(r)
+            return resized(coarse, slots), (r, x)
+
+        def ascend(correction: Array, this: tuple[Level, tuple[Array, Array]]) -> tuple[Array, None]:
+            level, (r, x) = this
+            return level.ascend(r, x, resized(correction, level.children.shape[1] // 2)), None
+
+        coarse, saved = lax.scan(descend, r, stage)
+        correction = self._cycle(resized(coarse, self._slots[number + 1]), number + 1)
+        return lax.scan(ascend, resized(correction, slots), (stage, saved), reverse=True)[0]
+
+
+def _build(equations: Equations, count: int, coarse_slots: int, periodic: Periodic) -> tuple[Equations, Level]:
+    """A stage of `count` levels, stacked if there are several, and the equations left after it."""
+    if count == 1:
+        return coarsen(equations, coarse_slots, periodic)
+
+    def add_level(fine: Equations, _: None) -> tuple[Equations, Level]:
+        coarse, level = coarsen(fine, coarse_slots, periodic)
+        return coarse.resized(fine.plane.slots), level
+
+    return lax.scan(add_level, equations, length=count)
+
+
+def _most_lines(depth: int, rows: int, columns: int, ring: bool) -> list[int]:
+    """The most lines that each level can have, in whatever order the sides are halved."""
+    shapes, most = {(rows, columns)}, [rows * columns]
+    while most[-1] > 1 and not is_small(depth, most[-1], ring):
+        shapes = {((m + 1) // 2, n) for m, n in shapes if m > 1} | {(m, (n + 1) // 2) for m, n in shapes if n > 1}
+        most.append(max(map(math.prod, shapes)))
+    return most
+
+
+def _stage_starts(depth: int, lines: list[int]) -> list[int]:
+    """The first level of each stage, and then the last level."""
+    last = len(lines) - 1
+    if jax.default_backend() != "cpu":
+        return list(range(last + 1))  # A GPU compiles quickly, and is slow to loop.
+    starts = [0]
+    while starts[-1] < last:
+        left = last - starts[-1]
+        small = left * depth * lines[starts[-1]] <= _SMALL_STAGE
+        starts.append(starts[-1] + (left if small else min(left, 2 ** (len(starts) - 1))))
+    return starts

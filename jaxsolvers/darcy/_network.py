@@ -1,0 +1,153 @@
+"""Cells joined by conductances: the flows that a potential drives, and the potential at which they balance.
+
+The potential is the pressure less its hydrostatic part, so gravity appears nowhere here.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .._status import Status
+from ._compartments import Compartments
+from ._linear import Accuracy, Report, System, added, solve
+from ._lines import shift
+from ._wells import Bores
+
+
+def layer(x: Array, axis: int, side: int) -> Array:
+    """The cells next to the low (0) or high (1) face."""
+    return lax.index_in_dim(x, -side, axis)
+
+
+def _at_side(values: Array, shape: tuple[int, ...], axis: int, side: int) -> Array:
+    """An array of this shape, zero but for its layer next to one face."""
+    return jnp.where(lax.broadcasted_iota(jnp.int32, shape, axis) == side * (shape[axis] - 1), values, 0)
+
+
+class End(NamedTuple):
+    """A face of the box, whose outflow is `conductance * (the cell's potential - potential) + outflow`.
+
+    On a periodic face, `potential` is counted from that of the cell opposite.
+    """
+
+    conductance: Array
+    potential: Array
+    outflow: Array
+
+
+class Network(eqx.Module):
+    """Every problem on one shape of grid has the same structure here, and so shares one compiled solver."""
+
+    inner: tuple[Array, ...]  # Per axis, the conductance between each cell and the next.
+    ends: tuple[tuple[End, End], ...]
+    bores: Bores | None
+    supply: Array
+    volumes: Array
+    hydrostatic: Array
+    free: Array
+    fixed: Array
+    fixed_potential: Array
+    flux_units: tuple[Array, ...]  # Per axis, what turns a flow into a flux per unit area in the user's units.
+    rate_unit: Array  # What turns a flow into a volume per unit time.
+    periodic: tuple[bool, ...] = eqx.field(static=True)
+    line_axis: int = eqx.field(static=True)
+
+    def drops(self, potential: Array, axis: int) -> tuple[Array, Array, Array]:
+        """The fall in potential along an axis, across the low face, the inner faces and the high face."""
+        (low, high), first, last = self.ends[axis], layer(potential, axis, 0), layer(potential, axis, 1)
+        inner = -jnp.diff(potential, axis=axis)
+        if self.periodic[axis]:
+            return last - first + low.potential, inner, last - first - high.potential
+        return low.potential - first, inner, last - high.potential
+
+    def flows(self, potential: Array, axis: int) -> Array:
+        """The flow along an axis through each of its faces."""
+        (low, high), drops = self.ends[axis], self.drops(potential, axis)
+        first, last = low.conductance * drops[0] - low.outflow, high.conductance * drops[2] + high.outflow
+        return jnp.concatenate([first, self.inner[axis] * drops[1], last], axis)
+
+    def inflow(self, potential: Array) -> Array:
+        """The net flow into each cell."""
+        total = self.supply - sum(jnp.diff(self.flows(potential, a), axis=a) for a in range(potential.ndim))
+        return total if self.bores is None else added(total, self.bores.cells, self.bores.flows(potential)[0])
+
+    def centred(self) -> "Network":
+        """The same network, with potentials counted from the mean of those given, weighted by their conductances.
+
+        The residual then does not depend on the datum, and small drops in permeable rock keep their digits.
+        """
+        pairs = [(end.conductance, end.potential) for pair, p in zip(self.ends, self.periodic) if not p for end in pair]
+        pairs.append((jnp.where(self.fixed, self._system(0.0)[1], 0), self.fixed_potential))
+        if self.bores is not None:
+            pairs.append((self.bores.conductances.sum(1) * ~jnp.array(self.bores.by_rate), self.bores.potentials))
+        weights, potentials = (jnp.concatenate([x.ravel() for x in arrays]) for arrays in zip(*pairs))
+        total = weights.sum()
+        datum = lax.stop_gradient(jnp.sum(weights * potentials) / jnp.where(total > 0, total, 1))
+        ends = tuple(
+            pair if periodic else tuple(end._replace(potential=end.potential - datum) for end in pair)
+            for pair, periodic in zip(self.ends, self.periodic)
+        )
+        bores = self.bores and dataclasses.replace(
+            self.bores, potentials=self.bores.potentials - datum, hydrostatic=self.bores.hydrostatic + datum
+        )
+        return dataclasses.replace(
+            self,
+            ends=ends,  # type: ignore[arg-type]
+            bores=bores,
+            hydrostatic=self.hydrostatic + datum,
+            fixed_potential=self.fixed_potential - datum,
+        )
+
+    def balance(
+        self, start: Array, capacity: Array | float, extra: Array | float, level: Array | float, accuracy: Accuracy
+    ) -> tuple[Array, Report, Status]:
+        """The change from `start` for which `inflow(start + change) + extra = capacity * change` in free cells.
+
+        That leaves a constant open in any sealed region. It is chosen to give `change + level` a mean of zero there.
+        """
+        system, inflow = self._system(capacity)[0], jnp.where(self.free, self.inflow(start) + extra, 0)
+        sealed, volumes = Compartments(system), self.volumes / lax.stop_gradient(self.volumes.max())
+        net, gross, excess, volume = sealed.totals(*self._given_inflow(), inflow, volumes)
+        status = sealed.check_balance(net, gross, self.rate_unit, accuracy.rtol)
+        volume = lax.stop_gradient(jnp.where(volume > 0, volume, 1))
+        change, report = solve(
+            sealed.grounded(system), inflow - excess * volumes / volume, accuracy.unless_failed(status)
+        )
+        change -= sealed.totals((change + level) * volumes)[0] / volume
+        return jnp.where(self.free, change, 0), report, status & report.status("the pressure")
+
+    def _given_inflow(self) -> tuple[Array, Array]:
+        """Each cell's inflow from sources, fluxes and wells of given rate; and the sum of the sizes of those."""
+        shape = self.supply.shape
+        parts = [
+            _at_side(-end.outflow, shape, a, side) for a, pair in enumerate(self.ends) for side, end in enumerate(pair)
+        ]
+        net, gross = sum(parts, self.supply), sum(map(jnp.abs, parts), jnp.abs(self.supply))
+        if self.bores is not None:
+            pumped = self.bores.flows(jnp.zeros_like(net))[0] * jnp.array(self.bores.by_rate)[:, None]
+            net, gross = added(net, self.bores.cells, pumped), added(gross, self.bores.cells, jnp.abs(pumped))
+        return lax.stop_gradient((net, gross))
+
+    def _system(self, capacity: Array | float) -> tuple[System, Array]:
+        """The matrix for the free cells, and each cell's conductance to neighbours that are of the other kind."""
+        shape, links = self.supply.shape, []
+        leak, border = jnp.zeros_like(self.supply) + capacity, jnp.zeros_like(self.supply)
+        periodic = tuple(ring and n > 1 for ring, n in zip(self.periodic, shape))
+        for axis, (inner, pair) in enumerate(zip(self.inner, self.ends)):
+            link = jnp.concatenate([inner, pair[1].conductance * periodic[axis]], axis)
+            if not self.periodic[axis]:
+                leak += sum(_at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
+            next_is_free = shift(self.free, axis, 1, periodic[axis])
+            crossing = jnp.where(self.free != next_is_free, link, 0)
+            border += crossing + shift(crossing, axis, -1, periodic[axis])
+            links.append(jnp.where(self.free & next_is_free, link, 0))
+        shafts = None
+        if self.bores is not None:
+            if (held := self.bores.of_kind(by_rate=False)) is not None:
+                leak = added(leak, *held)
+            if self.bores.cells.shape[1] > 1:
+                shafts = self.bores.of_kind(by_rate=True)
+        return System(jnp.where(self.free, leak + border, 1), tuple(links), shafts, periodic, self.line_axis), border

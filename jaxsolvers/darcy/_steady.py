@@ -1,0 +1,131 @@
+"""Steady flow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._status import Status, enforce
+from ..boundaries import Dirichlet, Faces, Value, Wall
+from ..grid import Grid
+from ._flow import Flow, measure
+from ._linear import Accuracy, Report
+from ._model import Model, Permeability, assemble
+from ._network import Network
+from ._wells import Well
+
+
+def steady(
+    grid: Grid,
+    permeability: Permeability,
+    faces: Faces,
+    *,
+    viscosity: ArrayLike = 1.0,
+    source: Value = 0.0,
+    gravity: ArrayLike | Sequence[float] | None = None,
+    density: ArrayLike | None = None,
+    wells: Sequence[Well] = (),
+    active: Value | None = None,
+    fixed: Value | None = None,
+    fixed_pressure: Value = 0.0,
+    rtol: float | None = None,
+    max_iterations: int = 500,
+    throw: bool = True,
+) -> Flow:
+    """Solve div q = source, with q = -(permeability / viscosity) (grad p - density gravity), to second order.
+
+    A derivative costs one more solve. A closed region in which no pressure is fixed must have no net inflow, and is
+    given a mean pressure of zero. Functions of time are evaluated at time 0.
+
+    Args:
+        grid: Its points are the centres of the cells. The spacing may be uneven.
+        permeability: A number, an array over the cells, or a tuple with one per axis. It sets the result's dtype.
+        faces: Per axis, the `(low, high)` conditions from `jaxsolvers.boundaries`.
+        viscosity: Of the fluid.
+        source: The volume of fluid added per unit volume and time: a number or an array.
+        gravity: The acceleration, as a vector. It needs the fluid's `density`.
+        density: Of the fluid.
+        wells: A list of `Well`.
+        active: A mask that is false in cells that take no part. Their values are ignored and their pressure is zero.
+        fixed: A mask that is true in cells held at `fixed_pressure`.
+        fixed_pressure: A number or an array.
+        rtol: The relative residual to reach: by default 1e-8 in float64 and 1e-6 in float32.
+        max_iterations: The most iterations to spend on it.
+        throw: Whether a bad value or a failure to converge raises. If not, look at the result's `status`; a
+            derivative that fails is NaN.
+    """
+    model = Model(grid, permeability, faces, viscosity, source, gravity, density, wells, active, fixed, fixed_pressure)
+    accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
+    network, status = assemble(model, 0.0)
+    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
+    flow = Flow(grid, **_measure(network, potential, report), status=status & solved)
+    return enforce(flow.status, flow) if throw else flow
+
+
+def effective_permeability(
+    grid: Grid,
+    permeability: Permeability,
+    axis: int = 0,
+    *,
+    active: ArrayLike | None = None,
+    rtol: float | None = None,
+    max_iterations: int = 500,
+    throw: bool = True,
+) -> Array:
+    """The uniform permeability that would carry the same flow between the two faces of `axis`, the others closed.
+
+    The options are those of `steady`. With `throw=False`, a failure gives NaN.
+    """
+    ndim = getattr(grid, "ndim", 1)
+    if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+        raise InputError(f"axis must be one of the grid's {ndim} axes, not {axis!r}.")
+    faces: list[Any] = [Wall()] * ndim
+    faces[axis] = Dirichlet(1.0), Dirichlet(0.0)
+    model = Model(grid, permeability, faces, active=active)
+    accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
+    network, status = assemble(model, 0.0)
+    network, potential, _, solved = _settle(network, _unless_failed(accuracy, status))
+    sides = [float(widths.sum()) for widths in grid.widths]
+    result = _dissipation(network, potential) * float(sides[axis] ** 2 / np.prod(sides))
+    return enforce(status & solved, result) if throw else jnp.where((status & solved).ok, result, jnp.nan)
+
+
+_unless_failed = jax.jit(Accuracy.unless_failed)
+
+
+@jax.jit
+def _settle(network: Network, accuracy: Accuracy) -> tuple[Network, Array, Report, Status]:
+    network = network.centred()
+    start = jnp.where(network.fixed, network.fixed_potential, 0)
+    change, report, status = network.balance(start, 0.0, 0.0, network.hydrostatic, accuracy)
+    return network, start + change, report, status
+
+
+@jax.jit
+def _measure(network: Network, potential: Array, report: Report) -> dict[str, Any]:
+    zero = jnp.zeros((), potential.dtype)
+    return measure(network, potential) | {
+        "time": zero,
+        "pressure": jnp.where(network.free | network.fixed, potential + network.hydrostatic, 0),
+        "storage_rate": zero,
+        "iterations": report.iterations,
+        "residual": report.residual,
+    }
+
+
+@jax.jit
+def _dissipation(network: Network, potential: Array) -> Array:
+    """Under a unit drop in pressure this equals the flow, but its error is the square of the solver's."""
+    terms = [
+        jnp.sum(conductance * drop**2)
+        for axis, (low, high) in enumerate(network.ends)
+        for conductance, drop in zip(
+            (low.conductance, network.inner[axis], high.conductance), network.drops(potential, axis)
+        )
+    ]
+    return sum(terms) * network.rate_unit
