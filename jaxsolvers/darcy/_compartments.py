@@ -19,8 +19,13 @@ class Compartments(eqx.Module):
         system = lax.stop_gradient(system)
         size, shape = system.leak.size, system.leak.shape
         labels = jnp.where(system.leak > 0, size, jnp.arange(size, dtype=jnp.int32).reshape(shape))
-        possible = sum(size - (0 if ring else size // n) for n, ring in zip(shape, system.periodic))
-        unbroken = jnp.sum(sum((link > 0).astype(jnp.int32) for link in system.links)) == possible
+        # With no link broken, as in most rock, the box is one region and there is nothing to search for.
+        broken = sum(
+            (link == 0) & (ring | (lax.broadcasted_iota(jnp.int32, shape, axis) < shape[axis] - 1))
+            for axis, (link, ring) in enumerate(zip(system.links, system.periodic))
+        )
+        unbroken = jnp.max(broken.astype(system.leak.dtype)) == 0
+        whole = jnp.where(system.leak.max() > 0, size, size - 1).astype(jnp.int32)
 
         def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
             new = old = state[0]
@@ -34,7 +39,7 @@ class Compartments(eqx.Module):
             new = new.at[new].get(mode="fill", fill_value=size).reshape(shape)
             return new, jnp.any(new != old)
 
-        start = jnp.where(unbroken, labels.max(), labels), ~unbroken
+        start = jnp.where(unbroken, whole, labels), ~unbroken
         self._labels = lax.while_loop(lambda state: state[1], spread, start)[0]
 
     def grounded(self, system: System) -> System:

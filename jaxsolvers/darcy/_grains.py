@@ -40,10 +40,10 @@ def porosity(grid: Grid, faces: Faces, positions: ArrayLike, radii: ArrayLike) -
 def kozeny_carman(porosity: ArrayLike, diameter: ArrayLike) -> Array:
     """The permeability of a bed of grains of this mean diameter: d² φ³ / (180 (1 - φ)²)."""
     porosity = jnp.asarray(porosity)
-    status = check_cells("porosity", porosity, signed=False) & check_cells(
-        "1 / (1 - porosity)", 1 / (1 - porosity), signed=False
-    )
-    return enforce(status, bed_permeability(porosity, diameter))
+    diameter = jnp.asarray(diameter)
+    message = "porosity must be at least 0 and below 1, but is {value}" + (" at {index}." if porosity.ndim else ".")
+    status = check_each(jnp.atleast_1d(~((porosity >= 0) & (porosity < 1))), jnp.atleast_1d(porosity), message)
+    return enforce(status & check_cells("diameter", diameter, signed=False), bed_permeability(porosity, diameter))
 
 
 def compaction_source(

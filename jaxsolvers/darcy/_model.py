@@ -136,7 +136,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     grid, dtype, ndim = model.grid, model.dtype, model.grid.ndim
     active = on_cells("active", True if model.active is None else model.active, grid, bool, time)
     fixed = active & on_cells("fixed", False if model.fixed is None else model.fixed, grid, bool, time)
-    free = jnp.broadcast_to(active & ~fixed, grid.shape)
+    free = active & ~fixed
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)
     names = [f"permeability[{axis}]" for axis in range(ndim)] if len(given) > 1 else ["permeability"]
@@ -197,7 +197,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
         volumes=volumes_in_units,
         hydrostatic=hydrostatic,
         free=free,
-        fixed=jnp.broadcast_to(fixed, grid.shape),
+        fixed=fixed,
         fixed_potential=held - hydrostatic,
         flux_units=tuple(speed / area for area in areas),
         rate_unit=unit,

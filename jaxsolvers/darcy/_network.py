@@ -47,7 +47,7 @@ class Network(eqx.Module):
     supply: Array
     volumes: Array
     hydrostatic: Array
-    free: Array
+    free: Array  # This mask and the next are scalars if the user gave none.
     fixed: Array
     fixed_potential: Array
     flux_units: tuple[Array, ...]  # Per axis, what turns a flow into a flux per unit area in the user's units.
@@ -80,9 +80,12 @@ class Network(eqx.Module):
         The residual then does not depend on the datum, and small drops in permeable rock keep their digits.
         """
         pairs = [(end.conductance, end.potential) for pair, p in zip(self.ends, self.periodic) if not p for end in pair]
-        pairs.append((jnp.where(self.fixed, self._system(0.0)[1], 0), self.fixed_potential))
+        if self.fixed.ndim:
+            pairs.append((jnp.where(self.fixed, self._system(0.0)[1], 0), self.fixed_potential))
         if self.bores is not None:
             pairs.append((self.bores.conductances.sum(1) * ~jnp.array(self.bores.by_rate), self.bores.potentials))
+        if not pairs:
+            return self
         weights, potentials = (jnp.concatenate([x.ravel() for x in arrays]) for arrays in zip(*pairs))
         total = weights.sum()
         datum = lax.stop_gradient(jnp.sum(weights * potentials) / jnp.where(total > 0, total, 1))
@@ -140,9 +143,11 @@ class Network(eqx.Module):
             link = jnp.concatenate([inner, pair[1].conductance * periodic[axis]], axis)
             if not self.periodic[axis]:
                 leak += sum(_at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
-            next_is_free = shift(self.free, axis, 1, periodic[axis])
-            crossing = jnp.where(self.free != next_is_free, link, 0)
-            border += crossing + shift(crossing, axis, -1, periodic[axis])
+            next_is_free = self.free
+            if self.free.ndim:
+                next_is_free = shift(self.free, axis, 1, periodic[axis])
+                crossing = jnp.where(self.free != next_is_free, link, 0)
+                border += crossing + shift(crossing, axis, -1, periodic[axis])
             links.append(jnp.where(self.free & next_is_free, link, 0))
         shafts = None
         if self.bores is not None:
