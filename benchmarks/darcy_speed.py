@@ -100,6 +100,20 @@ def gradient() -> None:
     print(f"loss {value:.4f} s, with its gradient {both:.4f} s: {both / value:.2f} solves", flush=True)
 
 
+def accuracy() -> None:
+    """The gradient by every cell's log-permeability, along a random direction, against a central difference."""
+    grid, k = spe10()
+    direction = np.random.default_rng(0).normal(size=grid.shape)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(step: float, k: Any) -> jax.Array:
+        return (solver(grid)(tuple(x * jax.numpy.exp(step * direction) for x in k)).pressure ** 2).mean()
+
+    slope, difference = loss(0.0, k)[1], (loss(1e-3, k)[0] - loss(-1e-3, k)[0]) / 2e-3
+    print(f"derivative {slope:.9g}, central difference {difference:.9g}: off by {abs(slope / difference - 1):.0e}")
+
+
 def pyamg() -> None:
     """Its fastest setting on this model, on a matrix assembled here. The assembly is not timed."""
     from pyamg import ruge_stuben_solver
@@ -156,7 +170,7 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    cases = {f.__name__: f for f in (layer, whole, effective, gradient, pyamg, cubes, anisotropy, large)}
+    cases = {f.__name__: f for f in (layer, whole, effective, gradient, accuracy, pyamg, cubes, anisotropy, large)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--data", default="../shared/data/spe10/spe10_model2_perm.npz")

@@ -132,35 +132,52 @@ def _precondition(system: System) -> Multigrid:
     return Multigrid(_turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order))
 
 
-@jax.jit
-def _iterate(system: System, inflow: Array, multigrid: Multigrid, accuracy: Accuracy) -> tuple[Array, Report]:
-    # Written out, because lineax's loop compiles the preconditioner twice and stops on a different measure.
+class _Iterate(NamedTuple):
+    steps: Array
+    x: Array
+    r: Array
+    direction: Array
+    energy: Array  # Of the error before the last step, as the multigrid estimates it.
+    first_energy: Array
+    converged: Array
+
+
+@functools.partial(jax.jit, static_argnames="by_energy")
+def _iterate(
+    system: System, inflow: Array, multigrid: Multigrid, accuracy: Accuracy, by_energy: bool = False
+) -> tuple[Array, Report]:
+    """Conjugate gradients, until the residual has fallen by rtol; with `by_energy`, or the error's energy norm has.
+
+    It is written out because library loops stop on neither measure, or compile the preconditioner twice.
+    """
     order = _lines_first(system)
     back = [order.index(axis) for axis in range(3)]
     # Squares of flows in SI units would underflow, and a gradient may be scaled by anything, even zero.
     scale = jnp.max(jnp.abs(inflow))
     b = inflow / jnp.where(scale > 0, scale, 1)
     start = jnp.sum(b * b)
-    goal = accuracy.rtol**2 * start
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        count, x, r, direction, last_energy, _ = state
-        z = multigrid(_turned(r, order)).transpose(back).reshape(r.shape)
-        energy = jnp.sum(r * z)
-        direction = z + energy / last_energy * direction
+    def improve(last: _Iterate) -> _Iterate:
+        z = multigrid(_turned(last.r, order)).transpose(back).reshape(b.shape)
+        energy = jnp.sum(last.r * z)
+        direction = z + energy / last.energy * last.direction
         response = system(direction)
         length = energy / jnp.sum(direction * response)
-        r = r - length * response
-        return count + 1, x + length * direction, r, direction, energy, jnp.sum(r * r)
+        r, first = last.r - length * response, last.first_energy
+        converged = jnp.sum(r * r) <= accuracy.rtol**2 * start
+        if by_energy:
+            first = jnp.where(last.steps == 0, energy, first)
+            converged |= jnp.abs(energy) <= accuracy.rtol**2 * first
+        return _Iterate(last.steps + 1, last.x + length * direction, r, direction, energy, first, converged)
 
-    zero = jnp.zeros_like(b)
-    count, x, *_, left = lax.while_loop(
-        lambda state: (state[-1] > goal) & (state[0] < accuracy.max_iterations),
+    zero, one = jnp.zeros_like(b), jnp.ones_like(start)
+    end = lax.while_loop(
+        lambda last: ~last.converged & jnp.isfinite(last.energy) & (last.steps < accuracy.max_iterations),
         improve,
-        (jnp.int32(0), zero, b, zero, jnp.ones_like(start), start),
+        _Iterate(jnp.int32(0), zero, b, zero, one, one, start == 0),
     )
-    residual = jnp.sqrt(jnp.sum((b - system(x)) ** 2) / jnp.maximum(start, 1))
-    return x * scale, Report(count, residual, left <= goal)
+    residual = jnp.sqrt(jnp.sum((b - system(end.x)) ** 2) / jnp.maximum(start, 1))
+    return end.x * scale, Report(end.steps, residual, end.converged)
 
 
 @eqx.filter_custom_jvp
@@ -175,7 +192,8 @@ def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
     _, push = eqx.filter_jvp(lambda a, b: b - a(x), (system, inflow), tangents[0])
 
     def solve_again(_: Any, push: Array) -> Array:
-        change, again = _iterate(system, push, multigrid, accuracy)
+        # A gradient sums products of two solutions' flows, so it is their energy norms that bound its error.
+        change, again = _iterate(system, push, multigrid, accuracy, by_energy=True)
         if not accuracy.throw:
             return jnp.where(again.status("").ok, change, jnp.nan)
         # If the first solve failed, or its input was bad, that is the failure to report.
