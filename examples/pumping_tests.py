@@ -22,7 +22,7 @@ jax.config.update("jax_enable_x64", True)
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("data", help="an .npz file with kx, of shape (x, y, layer), in mD, and cell_size_m")
 parser.add_argument("--layer", type=int, default=0)
-parser.add_argument("--noise", type=float, default=0.02, help="the relative error of a reading")
+parser.add_argument("--noise", type=float, default=0.05, help="the relative error of a reading")
 parser.add_argument("--picture", help="where to save the true and the recovered rock")
 options = parser.parse_args()
 

@@ -24,7 +24,7 @@ class Compartments(eqx.Module):
             (link == 0) & (ring | (lax.broadcasted_iota(jnp.int32, shape, axis) < shape[axis] - 1))
             for axis, (link, ring) in enumerate(zip(system.links, system.periodic))
         )
-        unbroken = jnp.max(broken.astype(system.leak.dtype)) == 0
+        unbroken = jnp.max(jnp.asarray(broken, system.leak.dtype)) == 0
         whole = jnp.where(system.leak.max() > 0, size, size - 1).astype(jnp.int32)
 
         def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The linear equations for the potential, solved by conjugate gradients and differentiated implicitly."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,7 +13,6 @@ from jax.ad_checkpoint import checkpoint_name
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, enforce
 from ..indexing import gather, scatter_add
-from ._lines import shift
 from ._multigrid import Multigrid
 
 _MEANINGLESS = 0.05  # A true residual this large, after the iteration has converged, means that rounding has won.
@@ -102,9 +102,18 @@ class System(eqx.Module):
 
     def neighbours(self, x: Array) -> list[tuple[Array, Array]]:
         """For each direction, every cell's link and the value of `x` across it."""
+        # Flattened, one padded copy serves every direction: the links are zero wherever a row runs into the next.
+        margin = x.size // len(x)
+
+        def moved(values: Array, axis: int, step: int) -> Array:
+            if self.periodic[axis]:
+                return jnp.roll(values, -step, axis)
+            first = margin + step * math.prod(x.shape[axis + 1 :])
+            return jnp.pad(values.ravel(), margin)[first : first + x.size].reshape(x.shape)
+
         return [
-            (link if step == 1 else shift(link, axis, -1, periodic), shift(x, axis, step, periodic))
-            for axis, (link, periodic) in enumerate(zip(self.links, self.periodic))
+            (link if step == 1 else moved(link, axis, -1), moved(x, axis, step))
+            for axis, link in enumerate(self.links)
             for step in (1, -1)
         ]
 

@@ -28,7 +28,7 @@ from ..boundaries import (
     periodic_jump,
 )
 from ..grid import Grid
-from ._network import End, Network, layer
+from ._network import End, Network, between, layer
 from ._wells import Well, drill
 
 Permeability = ArrayLike | tuple[ArrayLike, ...]
@@ -178,7 +178,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
             )
             face_status = low_status & high_status
         inner = _in_series(lax.slice_in_dim(half, 0, -1, axis=axis), lax.slice_in_dim(half, 1, None, axis=axis))
-        conductances.append(inner)
+        conductances.append(between(low.conductance, inner, high.conductance, axis))
         ends.append((low, high))
         areas.append(area)
         status &= face_status
@@ -190,7 +190,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
     volumes_in_units = volumes * (length / speed)
     network = Network(
-        inner=tuple(conductances),
+        conductances=tuple(conductances),
         ends=tuple(ends),
         bores=bores,
         supply=source * volumes_in_units,

@@ -22,9 +22,15 @@ def layer(x: Array, axis: int, side: int) -> Array:
     return lax.index_in_dim(x, -side, axis)
 
 
-def _at_side(values: Array, shape: tuple[int, ...], axis: int, side: int) -> Array:
-    """An array of this shape, zero but for its layer next to one face."""
-    return jnp.where(lax.broadcasted_iota(jnp.int32, shape, axis) == side * (shape[axis] - 1), values, 0)
+def _at_side(values: Array, shape: tuple[int, ...], axis: int, side: int, elsewhere: Array | float = 0) -> Array:
+    """An array of this shape that has these values in its layer next to one face."""
+    return jnp.where(lax.broadcasted_iota(jnp.int32, shape, axis) == side * (shape[axis] - 1), values, elsewhere)
+
+
+def between(low: Array, middle: Array, high: Array, axis: int) -> Array:
+    """`middle` with one more layer at each end. This compiles to one kernel, where concatenating takes four."""
+    padded = jnp.pad(middle, [(int(a == axis),) * 2 for a in range(middle.ndim)])
+    return _at_side(low, padded.shape, axis, 0, _at_side(high, padded.shape, axis, 1, padded))
 
 
 class End(NamedTuple):
@@ -41,7 +47,7 @@ class End(NamedTuple):
 class Network(eqx.Module):
     """Every problem on one shape of grid has the same structure here, and so shares one compiled solver."""
 
-    inner: tuple[Array, ...]  # Per axis, the conductance between each cell and the next.
+    conductances: tuple[Array, ...]  # Per axis, of each face across it.
     ends: tuple[tuple[End, End], ...]
     bores: Bores | None
     supply: Array
@@ -55,19 +61,18 @@ class Network(eqx.Module):
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
 
-    def drops(self, potential: Array, axis: int) -> tuple[Array, Array, Array]:
-        """The fall in potential along an axis, across the low face, the inner faces and the high face."""
-        (low, high), first, last = self.ends[axis], layer(potential, axis, 0), layer(potential, axis, 1)
-        inner = -jnp.diff(potential, axis=axis)
-        if self.periodic[axis]:
-            return last - first + low.potential, inner, last - first - high.potential
-        return low.potential - first, inner, last - high.potential
+    def drops(self, potential: Array, axis: int) -> Array:
+        """The fall in potential along an axis, across each of its faces."""
+        low, high = (
+            end.potential + layer(potential, axis, 1 - side) if self.periodic[axis] else end.potential
+            for side, end in enumerate(self.ends[axis])
+        )
+        return -jnp.diff(between(low, potential, high, axis), axis=axis)
 
     def flows(self, potential: Array, axis: int) -> Array:
-        """The flow along an axis through each of its faces."""
-        (low, high), drops = self.ends[axis], self.drops(potential, axis)
-        first, last = low.conductance * drops[0] - low.outflow, high.conductance * drops[2] + high.outflow
-        return jnp.concatenate([first, self.inner[axis] * drops[1], last], axis)
+        """The flow along an axis, through each of its faces."""
+        (low, high), driven = self.ends[axis], self.conductances[axis] * self.drops(potential, axis)
+        return driven - _at_side(low.outflow, driven.shape, axis, 0) + _at_side(high.outflow, driven.shape, axis, 1)
 
     def inflow(self, potential: Array) -> Array:
         """The net flow into each cell."""
@@ -139,8 +144,10 @@ class Network(eqx.Module):
         shape, links = self.supply.shape, []
         leak, border = jnp.zeros_like(self.supply) + capacity, jnp.zeros_like(self.supply)
         periodic = tuple(ring and n > 1 for ring, n in zip(self.periodic, shape))
-        for axis, (inner, pair) in enumerate(zip(self.inner, self.ends)):
-            link = jnp.concatenate([inner, pair[1].conductance * periodic[axis]], axis)
+        for axis, (conductances, pair) in enumerate(zip(self.conductances, self.ends)):
+            link = lax.slice_in_dim(conductances, 1, None, axis=axis)
+            if not periodic[axis]:
+                link = _at_side(jnp.zeros((), link.dtype), shape, axis, 1, link)
             if not self.periodic[axis]:
                 leak += sum(_at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
             next_is_free = self.free

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 
-def take(x: Array, lines: Array) -> Array:
+def take(x: Array, lines: Array | np.ndarray) -> Array:
     """The given lines of an array."""
     return x.at[..., lines].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -121,11 +121,5 @@ def _measure(network: Network, potential: Array, report: Report) -> dict[str, An
 @jax.jit
 def _dissipation(network: Network, potential: Array) -> Array:
     """Under a unit drop in pressure this equals the flow, but its error is the square of the solver's."""
-    terms = [
-        jnp.sum(conductance * drop**2)
-        for axis, (low, high) in enumerate(network.ends)
-        for conductance, drop in zip(
-            (low.conductance, network.inner[axis], high.conductance), network.drops(potential, axis)
-        )
-    ]
+    terms = (jnp.sum(c * network.drops(potential, axis) ** 2) for axis, c in enumerate(network.conductances))
     return sum(terms) * network.rate_unit

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Unpack
 
 import jax
@@ -167,13 +168,17 @@ def _march(
         def block(state: State, lefts: Array) -> tuple[State, Any]:
             return lax.scan(substep, state, lefts)
 
-        run = block if blocks == 1 else jax.checkpoint(block, prevent_cse=False)
-        state, (iterations, residuals, statuses) = lax.scan(run, state, to_go)
+        run: Callable[[State, Array], tuple[State, Any]] = (
+            block if blocks == 1 else jax.checkpoint(block, prevent_cse=False)
+        )
+        state, reports = lax.scan(run, state, jnp.asarray(to_go))
+        iterations, residuals, statuses = reports
         fields = jax.checkpoint(observe, prevent_cse=False)(model, state, end)
         return state, fields | {"iterations": iterations.max(), "residual": residuals.max(), "status": statuses}
 
     fields = lax.scan(interval, state, (times, spans))[1]
-    return Flow(model.grid, **fields | {"status": status & _earliest(fields["status"])})
+    status &= _earliest(fields.pop("status"))
+    return Flow(model.grid, **fields, status=status)
 
 
 def _earliest(statuses: Status) -> Status:

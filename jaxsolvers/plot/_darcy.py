@@ -31,7 +31,7 @@ def draw(result: Flow | FluidStep, *, step: int = -1, axis: int | None = None, i
         shown.remove(axis)
         notes.append(f"{'xyz'[axis]} = {grid.axes[axis][index]:.4g}")
 
-    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    figure = Figure(figsize=(10, 4.5), layout="compressed")
     figure.suptitle(", ".join(["Darcy flow", *notes]))
     panels = figure.subplots(1, 2, sharex=True, sharey=grid.ndim > 1)
     if grid.ndim == 1:
@@ -62,6 +62,7 @@ def draw(result: Flow | FluidStep, *, step: int = -1, axis: int | None = None, i
         arrow = {"pivot": "middle", "units": "inches", "scale": 6, "width": 0.015}
         panels[0].quiver(x, y, u, v, color="white", angles="uv", **arrow)
     for panel in panels:
+        panel.ticklabel_format(scilimits=(-2, 4))
         panel.set(xlabel="xyz"[shown[0]], ylabel="xyz"[shown[1]], aspect="equal" if to_scale else "auto")
     return figure
 

@@ -25,6 +25,12 @@ def steady(permeability, faces, *, source=0.0, active=~NONE, fixed=NONE, **optio
     return darcy.steady(GRID, full + permeability, faces, source=full + source, active=active, fixed=fixed, **options)
 
 
+def cell(*index):
+    mask = NONE.copy()
+    mask[index] = True
+    return mask
+
+
 def effective(permeability, axis):
     return darcy.effective_permeability(GRID, permeability, axis, active=~NONE)
 
@@ -76,7 +82,7 @@ def test_a_closed_box_has_zero_mean_and_ignores_the_datum():
     source = np.sin(X + Z) - np.average(np.sin(X + Z), weights=VOLUMES)
     closed = np.asarray(steady(ROCK, CLOSED, source=source).pressure)
     assert abs(np.average(closed, weights=VOLUMES)) < 1e-12
-    pinned = steady(ROCK, CLOSED, source=source, fixed=(X == X[2, 0]) & (Z == Z[0, 3]), fixed_pressure=1e7)
+    pinned = steady(ROCK, CLOSED, source=source, fixed=cell(2, 3), fixed_pressure=1e7)
     assert_allclose(pinned.pressure, closed - closed[2, 3] + 1e7, rtol=1e-14)
     assert abs(pinned.fixed_rate) < 1e-10
 
@@ -84,8 +90,12 @@ def test_a_closed_box_has_zero_mean_and_ignores_the_datum():
 def test_fixed_and_inactive_cells():
     row = np.indices(SHAPE)[1]
     flow = steady(
-        np.where(row > 6, np.nan, 2.0), [Wall(), (Dirichlet(0.0), Flux(5.0))], active=row <= 6, fixed=row == 4, fixed_pressure=3.0
-    )  # fmt: skip
+        np.where(row > 6, np.nan, 2.0),
+        [Wall(), (Dirichlet(0.0), Flux(5.0))],
+        active=row <= 6,
+        fixed=row == 4,
+        fixed_pressure=3.0,
+    )
     height = Z - GRID.edges[1][0]
     assert_allclose(flow.pressure, np.where(row > 6, 0, 3 * np.minimum(height / height[0, 4], 1)), atol=1e-12)
     assert_allclose([flow.fixed_rate, flow.boundary_rates[1, 0]], 6 / height[0, 4] * GRID.widths[0].sum())
@@ -123,7 +133,7 @@ def test_tiny_coefficients(dtype, rtol):
 
 
 def spoiled(value):
-    return np.where((X == X[1, 0]) & (Z == Z[0, 2]), value, ROCK)
+    return np.where(cell(1, 2), value, ROCK)
 
 
 @pytest.mark.parametrize(
