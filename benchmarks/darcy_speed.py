@@ -43,9 +43,9 @@ def compiled(name: str, function: Callable[..., Any], *args: Any) -> Any:
     return program
 
 
-def solver(grid: Grid, axis: int = 1) -> Callable[..., darcy.Flow]:
+def solver(grid: Grid, axis: int = 1, rtol: float = 1e-8) -> Callable[..., darcy.Flow]:
     faces = [(Dirichlet(1.0), Dirichlet(0.0)) if a == axis else Wall() for a in range(grid.ndim)]
-    return lambda permeability: darcy.steady(grid, permeability, faces)
+    return lambda permeability: darcy.steady(grid, permeability, faces, rtol=rtol)
 
 
 def report(name: str, program: Any, permeability: Any) -> float:
@@ -105,12 +105,12 @@ def accuracy() -> None:
     grid, k = spe10()
     direction = np.random.default_rng(0).normal(size=grid.shape)
 
-    @jax.jit
-    @jax.value_and_grad
-    def loss(step: float, k: Any) -> jax.Array:
-        return (solver(grid)(tuple(x * jax.numpy.exp(step * direction) for x in k)).pressure ** 2).mean()
+    def loss(step: float, k: Any, rtol: float) -> jax.Array:
+        return (solver(grid, rtol=rtol)(tuple(x * jax.numpy.exp(step * direction) for x in k)).pressure ** 2).mean()
 
-    slope, difference = loss(0.0, k)[1], (loss(1e-3, k)[0] - loss(-1e-3, k)[0]) / 2e-3
+    # The difference is a millionth of the loss, so its two solves must be far tighter than the one on trial.
+    slope, tight = jax.jit(jax.grad(loss), static_argnums=2)(0.0, k, 1e-8), jax.jit(loss, static_argnums=2)
+    difference = (tight(1e-3, k, 1e-13) - tight(-1e-3, k, 1e-13)) / 2e-3
     print(f"derivative {slope:.9g}, central difference {difference:.9g}: off by {abs(slope / difference - 1):.0e}")
 
 

@@ -11,14 +11,13 @@ from ._plane import take
 
 _MOST_LINES = 128
 _MOST_ENTRIES = 2**23
-_MOST_CELLS = 1300
 
 
 def is_small(depth: int, lines: int, ring: bool) -> bool:
     """Whether a level of this size is cheaper to solve exactly than to coarsen."""
     if _by_slabs(ring):
         return lines <= _MOST_LINES and depth * lines**2 <= _MOST_ENTRIES
-    return depth * lines <= _MOST_CELLS
+    return depth * lines <= (1300 if jax.default_backend() == "cpu" else 2600)
 
 
 def _by_slabs(ring: bool) -> bool:

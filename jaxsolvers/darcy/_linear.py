@@ -135,7 +135,7 @@ def _turned(x: Array, order: tuple[int, ...]) -> Array:
 def _precondition(system: System) -> Multigrid:
     leak, order, absent = system.leak, _lines_first(system), 3 - system.leak.ndim
     if system.shafts is not None:
-        # Keeping only its diagonal costs an iteration or two for each well.
+        # The multigrid knows only neighbours, so it gets the diagonal, and the iteration makes up the rest.
         leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
     links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
     return Multigrid(_turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order))

@@ -109,6 +109,8 @@ def number(name: str, value: Any, dtype: Any) -> tuple[Array, Status]:
 def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
     """Fail at the first value that is not finite or, unless `signed`, is negative."""
     bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
+    # If the values are constants, XLA would search them while compiling, at about a minute per million.
+    bad = lax.optimization_barrier(bad)
     rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
     return (
         check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
@@ -135,7 +137,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     """The two-point network at `time`, and whether the model's values are usable."""
     grid, dtype, ndim = model.grid, model.dtype, model.grid.ndim
     active = on_cells("active", True if model.active is None else model.active, grid, bool, time)
-    fixed = active & on_cells("fixed", False if model.fixed is None else model.fixed, grid, bool, time)
+    fixed = jnp.array(False) if model.fixed is None else active & on_cells("fixed", model.fixed, grid, bool, time)
     free = active & ~fixed
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)

@@ -18,7 +18,7 @@ from ._levels import Equations, Level, Periodic, coarsen
 from ._lines import Lines
 from ._plane import pack, resized, slots_for, unpack
 
-_SMALL_STAGE = 10**6  # Cells, summed over the levels, whose padding costs less than compiling another stage.
+_SMALL_STAGE = 1_500_000  # Cells, summed over the levels, whose padding costs less than compiling another stage.
 
 
 class Multigrid(eqx.Module):
@@ -102,5 +102,5 @@ def _stage_starts(depth: int, lines: list[int]) -> list[int]:
     while starts[-1] < last:
         left = last - starts[-1]
         small = left * depth * lines[starts[-1]] <= _SMALL_STAGE
-        starts.append(starts[-1] + (left if small else min(left, 2 ** (len(starts) - 1))))
+        starts.append(starts[-1] + (left if small else min(left, 2 ** len(starts))))
     return starts

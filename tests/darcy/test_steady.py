@@ -159,9 +159,7 @@ def test_refusals(permeability, faces, options, message):
         steady(permeability, faces, **options)
 
 
-def test_failures_can_be_carried_instead():
-    assert steady(ROCK, DRIVEN, throw=False).status.ok
-    assert not steady(spoiled(-1), DRIVEN, throw=False).status.ok
+def test_a_solve_that_does_not_converge_says_so():
     with pytest.raises(ConvergenceError, match=r"did not converge.* after 1 iterations"):
         steady(ROCK, DRIVEN, rtol=1e-30, max_iterations=1)
 

@@ -113,3 +113,5 @@ def test_gradient_matches_central_differences():
         direction = random.normal(size=value.shape)
         up, down = (loss(inputs | {name: np.asarray(value + h * direction)}, times)[0] for h in (1e-6, -1e-6))
         assert_allclose(np.vdot(gradient[name], direction), (up - down) / 2e-6, rtol=1e-5, err_msg=name)
+    # With throw=False, bad input raises nothing, but cannot pass for a gradient.
+    assert np.isnan(loss(inputs | {"k": -inputs["k"]}, times)[1]["k"]).all()
