@@ -120,7 +120,7 @@ class System(eqx.Module):
 
 def solve(system: System, inflow: Array, accuracy: Accuracy) -> tuple[Array, Report]:
     """The potential whose outflow balances `inflow`. The system must be positive definite."""
-    return _solve((system, inflow), _precondition(lax.stop_gradient(system)), accuracy)
+    return _solve((system, inflow), _Preconditioner(lax.stop_gradient(system)), accuracy)
 
 
 def _lines_first(system: System) -> tuple[int, ...]:
@@ -132,13 +132,27 @@ def _turned(x: Array, order: tuple[int, ...]) -> Array:
     return x.reshape(x.shape + (1,) * (3 - x.ndim)).transpose(order)
 
 
-def _precondition(system: System) -> Multigrid:
-    leak, order, absent = system.leak, _lines_first(system), 3 - system.leak.ndim
-    if system.shafts is not None:
-        # The multigrid knows only neighbours, so it gets the diagonal, and the iteration makes up the rest.
-        leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
-    links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
-    return Multigrid(_turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order))
+class _Preconditioner(eqx.Module):
+    _multigrid: Multigrid
+    _scale: Array
+    _order: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, system: System) -> None:
+        leak, order, absent = system.leak, _lines_first(system), 3 - system.leak.ndim
+        if system.shafts is not None:
+            # The multigrid knows only neighbours, so it gets the diagonal, and the iteration makes up the rest.
+            leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
+        # On coarse levels, the leak of a cell with no links would drain its neighbours. So it is hidden from the
+        # multigrid, which then returns such a cell's residual unchanged.
+        alone = sum(link for link, _ in system.neighbours(leak)) == 0
+        self._scale, leak = jnp.where(alone & (leak > 0), leak, 1), jnp.where(alone, 0, leak)
+        links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
+        turned = [_turned(links[axis], order) for axis in order]
+        self._multigrid, self._order = Multigrid(_turned(leak, order), turned, tuple(periodic[a] for a in order)), order
+
+    def __call__(self, r: Array) -> Array:
+        back = [self._order.index(axis) for axis in range(3)]
+        return self._multigrid(_turned(r, self._order)).transpose(back).reshape(r.shape) / self._scale
 
 
 class _Iterate(NamedTuple):
@@ -153,21 +167,19 @@ class _Iterate(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="by_energy")
 def _iterate(
-    system: System, inflow: Array, multigrid: Multigrid, accuracy: Accuracy, by_energy: bool = False
+    system: System, inflow: Array, precondition: _Preconditioner, accuracy: Accuracy, by_energy: bool = False
 ) -> tuple[Array, Report]:
     """Conjugate gradients, until the residual has fallen by rtol; with `by_energy`, or the error's energy norm has.
 
     It is written out because library loops stop on neither measure, or compile the preconditioner twice.
     """
-    order = _lines_first(system)
-    back = [order.index(axis) for axis in range(3)]
     # Squares of flows in SI units would underflow, and a gradient may be scaled by anything, even zero.
     scale = jnp.max(jnp.abs(inflow))
     b = inflow / jnp.where(scale > 0, scale, 1)
     start = jnp.sum(b * b)
 
     def improve(last: _Iterate) -> _Iterate:
-        z = multigrid(_turned(last.r, order)).transpose(back).reshape(b.shape)
+        z = precondition(last.r)
         energy = jnp.sum(last.r * z)
         direction = z + energy / last.energy * last.direction
         response = system(direction)
@@ -190,19 +202,19 @@ def _iterate(
 
 
 @eqx.filter_custom_jvp
-def _solve(equations: tuple[System, Array], multigrid: Multigrid, accuracy: Accuracy) -> tuple[Array, Report]:
-    return _iterate(*equations, multigrid, accuracy)
+def _solve(equations: tuple[System, Array], precondition: _Preconditioner, accuracy: Accuracy) -> tuple[Array, Report]:
+    return _iterate(*equations, precondition, accuracy)
 
 
 @_solve.def_jvp
 def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-    (system, inflow), multigrid, accuracy = primals
+    (system, inflow), precondition, accuracy = primals
     x, report = jax.tree.map(_kept, _solve(*primals))
     _, push = eqx.filter_jvp(lambda a, b: b - a(x), (system, inflow), tangents[0])
 
     def solve_again(_: Any, push: Array) -> Array:
         # A gradient sums products of two solutions' flows, so it is their energy norms that bound its error.
-        change, again = _iterate(system, push, multigrid, accuracy, by_energy=True)
+        change, again = _iterate(system, push, precondition, accuracy, by_energy=True)
         if not accuracy.throw:
             return jnp.where(again.status("").ok, change, jnp.nan)
         # If the first solve failed, or its input was bad, that is the failure to report.

@@ -49,3 +49,12 @@ def test_effective_permeability_of_spe10_layers(data, layer):
     grid, permeability = Grid(kx.shape, model["cell_size_m"]), (kx, kx, kx * model["kz_over_kx"][..., [layer]])
     for axis, name in enumerate("xyz"):
         assert_allclose(darcy.effective_permeability(grid, permeability, axis), references[name]["k_eff"], rtol=1e-7)
+
+
+@pytest.mark.parametrize(("share", "most"), [(0.2, 20), (0.5, 150)])
+def test_converges_among_impermeable_cells_and_sealed_pockets(share, most):
+    k = log_normal((37, 34, 33))
+    k *= np.random.default_rng(1).random(k.shape) > share
+    flow = darcy.steady(Grid(k.shape), (k, k, k), [Wall(), (Dirichlet(1.0), Dirichlet(0.0)), Wall()])
+    assert flow.iterations <= most
+    assert abs(flow.imbalance) < 1e-5 * flow.boundary_rates[1, 1]
