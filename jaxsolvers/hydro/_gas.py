@@ -1,0 +1,28 @@
+"""Equations of state: any function that gives the pressure from the density and the specific internal energy."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+EquationOfState = Callable[[Array, Array], Array]
+
+
+class IdealGas(eqx.Module):
+    """p = (γ - 1) ρ e."""
+
+    gamma: ArrayLike = 1.4
+
+    def __call__(self, density: Array, energy: Array) -> Array:
+        return (self.gamma - 1) * density * energy
+
+
+def sound_speed_squared(gas: EquationOfState, density: Array, energy: Array) -> Array:
+    """dp/dρ at constant entropy, along which de = p dρ / ρ²."""
+    if isinstance(gas, IdealGas):
+        return gas.gamma * (gas.gamma - 1) * energy
+    heating = gas(density, energy) / density / density
+    return jax.jvp(gas, (density, energy), (jnp.ones_like(density), heating))[1]

@@ -1,0 +1,178 @@
+"""The stencils of a step as Pallas kernels: one launch for each call of `store`.
+
+Fields that are never stored stay in registers. There are no ghost cells: a read beyond a wall is sent to the point
+that it mirrors, so no launch is spent on filling them.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental import pallas as pl
+
+from .. import _triton
+from ..grid import Grid
+from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored
+
+# A thread works down `_ROWS` points of one column, and reuses the loads and fluxes that they share.
+_ROWS = 4
+_COLUMNS = 128
+_THREADS = 128
+_CELL_NUMBERS = "cell numbers"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Call:
+    stencil: Callable[..., Any]
+    args: tuple[Any, ...]
+    axis: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Result:
+    call: _Call
+    number: int
+
+
+class KernelMesh(Mesh):
+    """A mesh that only records stencils, until `store` fuses them into one kernel."""
+
+    def __init__(self, grid: Grid, walls: tuple[str, str], *, interpret: bool) -> None:
+        super().__init__(grid, walls)
+        self.interpret = interpret
+
+    def apply(self, stencil: Callable[..., Any], places: Sequence[Place], *args: Any, axis: int = 0) -> list[Field]:
+        call = _Call(stencil, args, axis)
+        return [Field(_Result(call, number), place) for number, place in enumerate(places)]
+
+    def cell_numbers(self) -> Field:
+        return Field(_CELL_NUMBERS, CELLS)
+
+    def store(
+        self, *fields: Field, search: Sequence[Field] = (), unless: tuple[Array, Sequence[Field]] | None = None
+    ) -> Stored:
+        halted, previous = unless or (None, ())
+        sources = list({id(x): x for x in _sources([*fields, *search, halted])}.values())
+        extent = np.max([self.shape(field.place) for field in fields], axis=0).tolist()
+        columns = min(_COLUMNS, pl.next_power_of_2(extent[1]))
+        rows = _ROWS * _THREADS // columns
+        tiles_across = pl.cdiv(extent[1], columns)
+        tiles = pl.cdiv(extent[0], rows) * tiles_across
+
+        def kernel(*refs: Any) -> None:
+            outputs = refs[len(sources) + len(previous) :]
+            number, thread = pl.program_id(0), lax.iota(np.int32, _THREADS)
+            tile_row, tile_column = _divmod(number, tiles_across)
+            row, column = _divmod(thread, columns)
+            i, j = tile_row * rows + row * _ROWS, tile_column * columns + column
+            tile = _Tile(self, {id(x): ref for x, ref in zip(sources, refs)}, i, j)
+            # Every load comes before the first store, which the compiler could not move a load across.
+            values = [[tile.read(field, down, 0) for down in range(_ROWS)] for field in (*fields, *search)]
+            for k, (field, ref) in enumerate(zip(fields, outputs)):
+                for down, value in enumerate(values[k]):
+                    mask = tile.inside(field.place, down)
+                    if k < len(previous):
+                        mask &= ~tile.scalar(halted)
+                    _triton.store(ref.at[i + down, j], value, mask=mask)
+            for k, field in enumerate(search, len(fields)):
+                inside = [
+                    jnp.where(tile.inside(field.place, down), value, jnp.zeros_like(value))
+                    for down, value in enumerate(values[k])
+                ]
+                outputs[k][number] = functools.reduce(jnp.maximum, inside).max()
+
+        dtypes = [_dtype(self, field, sources) for field in (*fields, *search)]
+        shapes = [self.shape(field.place) for field in fields] + [(tiles,)] * len(search)
+        results = _triton.kernel_call(
+            kernel,
+            [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, dtypes)],
+            grid=(tiles,),
+            interpret=self.interpret,
+            name=fields[0].values.call.stencil.__name__.strip("_"),
+            aliases={len(sources) + k: k for k in range(len(previous))},
+            warps=_THREADS // 32,
+        )(*(jnp.atleast_1d(x) for x in sources), *(field.values for field in previous))
+        stored = tuple(Field(values, field.place) for values, field in zip(results, fields))
+        return Stored(stored, tuple(partial.max() for partial in results[len(fields) :]))
+
+
+def _sources(args: Sequence[Any]) -> list[Array]:
+    """The arrays that these fields and scalars are computed from."""
+    found = []
+    for leaf in jax.tree.leaves(args):
+        values = leaf.values if isinstance(leaf, Field) else leaf
+        if isinstance(values, _Result):
+            found += _sources(values.call.args)
+        elif isinstance(values, Array):
+            found.append(values)
+    return found
+
+
+def _dtype(mesh: Mesh, field: Field, sources: Sequence[Array]) -> Any:
+    """Stencils that read the cells' numbers return such numbers. All others compute in the fields' own precision."""
+    numbered = any(isinstance(arg, Field) and arg.values is _CELL_NUMBERS for arg in field.values.call.args)
+    return np.int32 if numbered else next(x.dtype for x in sources if x.ndim)
+
+
+def _divmod(value: Array, divisor: int) -> tuple[Array, Array]:
+    return lax.div(value, np.int32(divisor)), lax.rem(value, np.int32(divisor))
+
+
+class _Tile:
+    """One kernel instance's view of the fields, by offset from its points (i, j). Nothing is computed twice."""
+
+    def __init__(self, mesh: Mesh, refs: dict[int, Any], i: Array, j: Array) -> None:
+        self._mesh, self._refs, self._points = mesh, refs, (i, j)
+        self.read = functools.cache(self._read)
+        self._evaluate = functools.cache(self._evaluate_call)
+        self._image = functools.cache(self._find_image)
+
+    def inside(self, place: Place, down: int) -> Array:
+        (i, j), (rows, columns) = self._points, self._mesh.shape(place)
+        return (i < rows - down) & (j < columns)
+
+    def scalar(self, value: Any) -> Any:
+        return self._refs[id(value)][0] if isinstance(value, Array) else value
+
+    def _read(self, field: Field, di: int, dj: int) -> Array:
+        if isinstance(field.values, _Result):
+            return self._evaluate(field.values.call, di, dj)[field.values.number]
+        if field.values is _CELL_NUMBERS:
+            return (self._points[0] + di) * self._mesh.grid.shape[1] + self._points[1] + dj
+        (i, x_sign), (j, y_sign) = self._image(field.place, 0, di), self._image(field.place, 1, dj)
+        value = self._refs[id(field.values)][i, j]
+        for sign in (x_sign, y_sign):
+            value = value if sign is None else value * sign.astype(value.dtype)
+        return value
+
+    def _evaluate_call(self, call: _Call, di: int, dj: int) -> Sequence[Array]:
+        def argument(arg: Any) -> Any:
+            if not isinstance(arg, Field):
+                return jax.tree.map(self.scalar, arg)
+            if call.axis:
+                return lambda along, across: self.read(arg, di + across, dj + along)
+            return lambda along, across: self.read(arg, di + along, dj + across)
+
+        return call.stencil(*map(argument, call.args))
+
+    def _find_image(self, place: Place, axis: int, offset: int) -> tuple[Array, Array | None]:
+        """The stored point that stands for this one, and the factor on its value if there is one."""
+        mesh = self._mesh
+        wall, last = mesh.walls[axis], mesh.shape(place)[axis] - 1
+        span = 2 * last if mesh.mirrors_about_end_point(place, axis) else 2 * last + 1
+        period = mesh.grid.shape[axis] if wall == "periodic" else span + span % 2
+        index = _divmod(self._points[axis] + (offset + 2 * period), period)[1]
+        if wall == "periodic":
+            return index, None
+        image = jnp.minimum(index, span - index)
+        if axis != place.normal:
+            return image, None
+        sign = _triton.where(index > last, -1, 1)
+        if wall == "mirror" and place in VELOCITY:
+            sign = _triton.where((index == 0) | (index == last), 0, sign)
+        return image, sign

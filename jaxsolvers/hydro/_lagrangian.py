@@ -1,0 +1,167 @@
+"""The first half of a step, in which the mesh moves with the gas: viscosity, PdV work and acceleration.
+
+Every function of readers here is a stencil (see `_mesh`). Volumes are in units of a cell's volume, so that no
+choice of units can make them underflow.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ._gas import EquationOfState, sound_speed_squared
+from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader
+
+COURANT = 0.7
+
+# Faults in rising order of gravity. A report is `fault * cells + the number of cells after the faulty one`, so the
+# largest report over the mesh names the first cell with the gravest fault. Zero reports nothing.
+NEGATIVE_CELL_VOLUME, NEGATIVE_VOLUME, UNPHYSICAL = 1, 2, 3
+MOST_CELLS = 2**31 // (UNPHYSICAL + 1)
+
+Spacing = tuple[float, ...]
+
+
+class Gas(NamedTuple):
+    """The fields that make up a state."""
+
+    density: Field
+    energy: Field
+    u: Field
+    v: Field
+
+
+def find_viscosity(
+    mesh: Mesh, gas: Gas, eos: EquationOfState, flat_gradient: Array | None
+) -> tuple[Field, Array, Array]:
+    """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
+    spacing = mesh.grid.spacing
+    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, flat_gradient)
+    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing)
+    (report,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
+    (q,), (fastest, report) = mesh.store(q, search=[speed, report])
+    # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
+    moving = fastest > 0
+    return q, jnp.where(moving, min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
+
+
+def predict(mesh: Mesh, gas: Gas, q: Field, eos: EquationOfState, dt: Array) -> tuple[Field, Array]:
+    """The stress p + q half way through the step, and a report of cells that turned inside out."""
+    (start,) = mesh.apply(_stress, [CELLS], gas.density, gas.energy, q, eos)
+    density, energy, report = pdv(mesh, gas, start, swept_volumes(mesh, [(gas.u, gas.v)], dt / 2))
+    (stress,) = mesh.apply(_stress, [CELLS], density, energy, q, eos)
+    (stress,), (report,) = mesh.store(stress, search=[report])
+    return stress, report
+
+
+def accelerate(mesh: Mesh, gas: Gas, stress: Field, dt: Array) -> tuple[Field, ...]:
+    """The velocities at the end of the step."""
+    impulses = [dt / width for width in mesh.grid.spacing]
+    return mesh.store(*mesh.apply(_accelerate, VELOCITY, gas.density, gas.u, gas.v, stress, *impulses)).fields
+
+
+def correct(
+    mesh: Mesh, gas: Gas, stress: Field, velocity: tuple[Field, ...], dt: Array
+) -> tuple[Gas, list[Field], Array]:
+    """The gas at the end of the step, the volumes that the faces swept, and a report as from `predict`."""
+    fluxes = swept_volumes(mesh, [(gas.u, gas.v), velocity], dt)
+    density, energy, report = pdv(mesh, gas, stress, fluxes)
+    (density, energy, *fluxes), (report,) = mesh.store(density, energy, *fluxes, search=[report])
+    return Gas(density, energy, *velocity), fluxes, report
+
+
+def swept_volumes(mesh: Mesh, velocities: list[tuple[Field, ...]], duration: Array) -> list[Field]:
+    """What the x and y faces sweep when the nodes move at the mean of these velocities."""
+    fluxes = []
+    for axis, (width, normal) in enumerate(zip(mesh.grid.spacing, zip(*velocities))):
+        fluxes += mesh.apply(_swept_volume, [FACES[axis]], duration / (2 * len(normal) * width), *normal, axis=axis)
+    return fluxes
+
+
+def pdv(mesh: Mesh, gas: Gas, stress: Field, fluxes: list[Field]) -> tuple[Field, Field, Field]:
+    """The density and energy of cells whose faces sweep these volumes against this stress, and each cell's report."""
+    density, energy, fault = mesh.apply(_pdv, [CELLS] * 3, gas.density, gas.energy, stress, *fluxes)
+    return density, energy, *mesh.apply(_report, [CELLS], fault, mesh.cell_numbers(), mesh.grid.size)
+
+
+def _stress(density: Reader, energy: Reader, q: Reader, eos: EquationOfState) -> list[Array]:
+    return [eos(density(0, 0), energy(0, 0)) + q(0, 0)]
+
+
+def _swept_volume(weight: Array, *velocities: Reader) -> list[Array]:
+    ends = [velocity(0, 0) + velocity(0, 1) for velocity in velocities]
+    return [weight * sum(ends[1:], ends[0])]
+
+
+def _pdv(density: Reader, energy: Reader, stress: Reader, x_flux: Reader, y_flux: Reader) -> list[Array]:
+    x_growth, y_growth = x_flux(1, 0) - x_flux(0, 0), y_flux(0, 1) - y_flux(0, 0)
+    growth = x_growth + y_growth
+    fault = _code(growth <= -1, NEGATIVE_VOLUME, _code((x_growth <= -1) | (y_growth <= -1), NEGATIVE_CELL_VOLUME))
+    return [density(0, 0) / (1 + growth), energy(0, 0) - stress(0, 0) / density(0, 0) * growth, fault]
+
+
+def _accelerate(density: Reader, u: Reader, v: Reader, stress: Reader, dt_dx: Array, dt_dy: Array) -> list[Array]:
+    lightness = 2 / ((density(0, 0) + density(-1, -1)) + (density(-1, 0) + density(0, -1)))
+    x_rise = (stress(0, 0) - stress(-1, 0)) + (stress(0, -1) - stress(-1, -1))
+    y_rise = (stress(0, 0) - stress(0, -1)) + (stress(-1, 0) - stress(-1, -1))
+    return [u(0, 0) - dt_dx * lightness * x_rise, v(0, 0) - dt_dy * lightness * y_rise]
+
+
+def _sides(velocity: Reader) -> tuple[Array, Array, Array, Array]:
+    """Sums over the two corners on a cell's left, right, bottom and top."""
+    a, b, c, d = velocity(0, 0), velocity(1, 0), velocity(0, 1), velocity(1, 1)
+    return a + c, b + d, a + b, c + d
+
+
+def _viscosity(
+    density: Reader, energy: Reader, u: Reader, v: Reader, eos: EquationOfState, spacing: Spacing, flat: Array | None
+) -> list[Array]:
+    """2 ρ (ℓ L)², where L is the rate of compression along the pressure gradient and ℓ the cell's width that way."""
+    dx, dy = spacing
+    left, right, below, above = (eos(density(*at), energy(*at)) for at in ((-1, 0), (1, 0), (0, -1), (0, 1)))
+    if flat is None:
+        # A gradient this far below the pressure itself is mostly rounding, and its direction means nothing.
+        limits = jnp.finfo(left.dtype)
+        level = lax.stop_gradient(abs(left) + abs(right) + abs(below) + abs(above))
+        flat_rise = float(limits.eps) ** 0.5 / 2 * jnp.maximum(level, float(limits.tiny) ** 0.5)
+    else:
+        flat_rise = 2 * dx * flat
+    gx, gy = (right - left) * (1 / flat_rise), (above - below) * (dx / dy / flat_rise)
+
+    u_left, u_right, u_bottom, u_top = _sides(u)
+    v_left, v_right, v_bottom, v_top = _sides(v)
+    du, dv = u_right - u_left, v_top - v_bottom
+    shear = (u_top - u_bottom) * (dx / dy) + (v_right - v_left)
+    closing = (du * gx**2 + dv * (dx / dy) * gy**2 + shear * gx * gy) / jnp.maximum(gx**2 + gy**2, 1)  # 2 dx L
+    ax, ay = jnp.maximum(abs(gx), 1e-8), jnp.maximum(abs(gy), 1e-8)
+    per_width = 1 / jnp.maximum(ax, ay * (dx / dy))
+    width_squared = (ax * per_width) ** 2 + (ay * per_width) ** 2  # (ℓ / dx)²
+    # CloverLeaf's test for compression, kept as it is. It is the divergence only in square cells.
+    compressed = (closing <= 0) & (dx * du + dy * dv < 0)
+    q = density(0, 0) * width_squared * closing**2 * 0.5
+    return [jnp.where(compressed, q, jnp.zeros_like(q))]
+
+
+def _signal_speed_squared(
+    density: Reader, energy: Reader, u: Reader, v: Reader, q: Reader, eos: EquationOfState, spacing: Spacing
+) -> list[Array]:
+    """The square of the cell's shorter side over its longest stable time step, and whether the cell is unphysical."""
+    x_share, y_share = (min(spacing) / width for width in spacing)
+    u_left, u_right, _, _ = _sides(u)
+    _, _, v_bottom, v_top = _sides(v)
+    sound = sound_speed_squared(eos, density(0, 0), energy(0, 0)) + 2 * q(0, 0) / density(0, 0)
+    compression = ((u_left - u_right) * x_share + (v_bottom - v_top) * y_share) * (0.5 / COURANT)
+    x_speed = jnp.maximum(abs(u_left), abs(u_right)) * x_share
+    y_speed = jnp.maximum(abs(v_bottom), abs(v_top)) * y_share
+    flow = jnp.maximum(jnp.maximum(x_speed, y_speed), compression)
+    sane = (density(0, 0) > 0) & (sound >= 0) & (sound + abs(compression) < np.inf)
+    return [jnp.maximum(sound * (1 / COURANT**2), flow**2), _code(~sane, UNPHYSICAL)]
+
+
+def _report(fault: Reader, number: Reader, cells: int) -> list[Array]:
+    return [_code(fault(0, 0) > 0, (fault(0, 0) + 1) * cells - 1 - number(0, 0))]
+
+
+def _code(condition: Array, code: Any, otherwise: Any = 0) -> Array:
+    return jnp.where(condition, jnp.asarray(code, np.int32), jnp.asarray(otherwise, np.int32))

@@ -1,0 +1,131 @@
+"""Fields on the staggered mesh, and stencils over them in plain JAX.
+
+A stencil is a function of one point. It reads its neighbours by offset: `density(-1, 0)` is the cell to the left.
+Cell, node and faces (i, j) share their lower left corner. `Mesh` runs a stencil on whole arrays, and
+`_kernels.KernelMesh` runs the same function on tiles.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .. import boundaries
+from ..grid import Grid
+
+Reader = Callable[[int, int], Array]
+
+_GHOSTS = 2
+
+
+class Place(NamedTuple):
+    """Where a field lives."""
+
+    extra: tuple[int, int]  # How many more points than cells it has along each axis.
+    normal: int | None = None  # For a velocity or a flux, the axis that it points along.
+
+
+CELLS = Place((0, 0))
+VELOCITY = Place((1, 1), 0), Place((1, 1), 1)
+FACES = Place((1, 0), 0), Place((0, 1), 1)
+LINKS = Place((2, 1)), Place((1, 2))  # Link i joins node i - 1 to node i.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Field:
+    """Values at a place. A mesh may put off computing them until they are stored."""
+
+    values: Any
+    place: Place
+
+
+class Stored(NamedTuple):
+    """Fields in memory, and the largest value of each field that was only searched."""
+
+    fields: tuple[Field, ...]
+    largest: tuple[Array, ...]
+
+
+class Mesh:
+    """A grid and its walls, on which stencils run as whole-array operations. It lives for one trace of one step."""
+
+    def __init__(self, grid: Grid, walls: tuple[str, str]) -> None:
+        self.grid, self.walls = grid, walls
+        self._with_ghosts = functools.cache(self._fill_ghosts)
+
+    def shape(self, place: Place) -> tuple[int, int]:
+        return self.grid.shape[0] + place.extra[0], self.grid.shape[1] + place.extra[1]
+
+    def apply(self, stencil: Callable[..., Any], places: Sequence[Place], *args: Any, axis: int = 0) -> list[Field]:
+        """The fields that `stencil(*args)` returns, one per place. With `axis=1` its offsets are (y, x).
+
+        Each `Field` among the arguments becomes a reader. Only a stored field may be read beyond its walls.
+        """
+        shape = self.shape(places[0])
+
+        def reader(field: Field) -> Reader:
+            return lambda along, across: self._read(field, (across, along) if axis else (along, across), shape)
+
+        results = stencil(*(reader(arg) if isinstance(arg, Field) else arg for arg in args))
+        return [Field(values, place) for values, place in zip(results, places, strict=True)]
+
+    def cell_numbers(self) -> Field:
+        """Each cell's position in the flattened array of cells."""
+        return Field(jnp.arange(self.grid.size, dtype=jnp.int32).reshape(self.grid.shape), CELLS)
+
+    def store(
+        self, *fields: Field, search: Sequence[Field] = (), unless: tuple[Array, Sequence[Field]] | None = None
+    ) -> Stored:
+        """Put fields in memory. If the flag in `unless` is true, its fields take the place of the first few."""
+        arrays = [field.values for field in fields]
+        if unless is not None:
+            halted, previous = unless
+            arrays[: len(previous)] = [jnp.where(halted, old.values, new) for old, new in zip(previous, arrays)]
+        # Left alone, XLA fuses one stencil into the next and repeats it for every neighbour.
+        arrays = lax.optimization_barrier(arrays)
+        stored = tuple(Field(values, field.place) for values, field in zip(arrays, fields))
+        return Stored(stored, tuple(field.values.max() for field in search))
+
+    def mirrors_about_end_point(self, place: Place, axis: int) -> bool:
+        """Whether the outermost point is its own image in the wall, rather than half a cell inside it."""
+        # CloverLeaf mirrors a flux along a wall as though it lay on nodes. That lets a little mass through.
+        quirk = self.walls[axis] == "cloverleaf" and place.normal is not None and self.grid.shape[axis] > 1
+        return place.extra[axis] == 1 or quirk
+
+    def _read(self, field: Field, offset: tuple[int, int], shape: tuple[int, int]) -> Array:
+        start, stop = np.array(offset), np.add(offset, shape)
+        inside = (start >= 0).all() and (stop <= self.shape(field.place)).all()
+        if inside and not self._has_fixed_ends(field):
+            return lax.slice(field.values, start, stop)
+        return lax.slice(self._with_ghosts(field), start + _GHOSTS, stop + _GHOSTS)
+
+    def _has_fixed_ends(self, field: Field) -> bool:
+        return field.place in VELOCITY and self.walls != ("cloverleaf", "cloverleaf")
+
+    def _fill_ghosts(self, field: Field) -> Array:
+        values, place = field.values, field.place
+        faces: list[boundaries.Condition] = []
+        for axis, wall in enumerate(self.walls):
+            if wall == "periodic":
+                faces.append(boundaries.Periodic())
+            else:
+                faces.append(boundaries.Dirichlet(0.0) if axis == place.normal else boundaries.Wall())
+        if place in VELOCITY:
+            values = obey_walls(values, place, self.walls)
+        nodes = [self.mirrors_about_end_point(place, axis) for axis in (0, 1)]
+        return boundaries.fill_ghosts(values, faces, width=_GHOSTS, nodes=nodes)
+
+
+def obey_walls(velocity: Array, place: Place, walls: tuple[str, str]) -> Array:
+    """Nothing moves through a mirror, and the last node of a periodic axis is the first."""
+    for axis, wall in enumerate(walls):
+        node, last = lax.broadcasted_iota(np.int32, velocity.shape, axis), velocity.shape[axis] - 1
+        if wall == "periodic":
+            velocity = jnp.where(node == last, lax.slice_in_dim(velocity, 0, 1, axis=axis), velocity)
+        elif wall == "mirror" and axis == place.normal:
+            velocity = jnp.where((node == 0) | (node == last), 0, velocity)
+    return velocity

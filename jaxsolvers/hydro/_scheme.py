@@ -1,0 +1,100 @@
+"""The choices that, with a state, decide how a flow goes on."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._status import Status, check
+from ._gas import EquationOfState, IdealGas
+
+_WALLS = "mirror", "periodic", "cloverleaf"
+
+
+def _per_axis(walls: Any) -> tuple[str, str]:
+    pair = tuple(walls) if isinstance(walls, list | tuple) else (walls, walls)
+    if len(pair) != 2 or not all(isinstance(wall, str) and wall in _WALLS for wall in pair):
+        raise InputError(f"walls must be 'mirror', 'periodic' or 'cloverleaf', or one of them per axis, not {walls!r}.")
+    return pair
+
+
+class Scheme(eqx.Module):
+    """The gas, the walls and the control of the time step.
+
+    Attributes:
+        eos: The equation of state: a pointwise JAX function from density and specific internal energy to pressure.
+            The speed of sound comes from its derivatives.
+        walls: One kind, or one per axis. `"mirror"` holds the velocity through the wall at zero. With `"periodic"`
+            the last node is the first. `"cloverleaf"` is CloverLeaf's mirror, which leaks a little mass.
+        max_timestep: The longest step.
+        min_timestep: A stable step shorter than this is a failure.
+        timestep_rise: The most that a step may exceed the one before, as a ratio.
+        fixed_timestep: If given, the length of every step, stable or not.
+        flat_gradient: The pressure gradient below which the viscosity fades out. By default it is set by the rounding
+            of the local pressure, so that results do not depend on the units. CloverLeaf's is 1e-8.
+        overshoot: Whether the last step may pass `end_time`, as in CloverLeaf, instead of landing on it.
+    """
+
+    eos: EquationOfState
+    walls: tuple[str, str] = eqx.field(static=True)
+    max_timestep: ArrayLike
+    min_timestep: ArrayLike
+    timestep_rise: ArrayLike
+    fixed_timestep: ArrayLike | None
+    flat_gradient: ArrayLike | None
+    overshoot: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        *,
+        eos: EquationOfState = IdealGas(),  # noqa: B008
+        walls: str | tuple[str, str] = "mirror",
+        max_timestep: ArrayLike = jnp.inf,
+        min_timestep: ArrayLike = 0.0,
+        timestep_rise: ArrayLike = 1.5,
+        fixed_timestep: ArrayLike | None = None,
+        flat_gradient: ArrayLike | None = None,
+        overshoot: bool = False,
+    ) -> None:
+        if not callable(eos):
+            raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
+        self.eos, self.walls, self.overshoot = eos, _per_axis(walls), bool(overshoot)
+        self.max_timestep, self.min_timestep, self.timestep_rise = max_timestep, min_timestep, timestep_rise
+        self.fixed_timestep, self.flat_gradient = fixed_timestep, flat_gradient
+
+
+def scalar(name: str, value: Any, dtype: Any) -> jax.Array:
+    """`value` as one number of this dtype."""
+    try:
+        number = jnp.asarray(value, dtype)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, not {value!r}.") from None
+    if number.ndim:
+        raise InputError(f"{name} must be a single number, but its shape is {number.shape}.")
+    return number
+
+
+def with_dtype(scheme: Scheme, dtype: Any) -> Scheme:
+    """The scheme with its numbers as arrays, so that other values need no new compilation."""
+    if not isinstance(scheme, Scheme):
+        raise InputError(f"scheme must be a hydro.Scheme, not a {type(scheme).__name__}.")
+    eos = IdealGas(scalar("gamma", scheme.eos.gamma, dtype)) if type(scheme.eos) is IdealGas else scheme.eos
+    names = "max_timestep", "min_timestep", "timestep_rise", "fixed_timestep", "flat_gradient"
+    numbers = {name: scalar(name, value, dtype) for name in names if (value := getattr(scheme, name)) is not None}
+    return Scheme(eos=eos, walls=scheme.walls, overshoot=scheme.overshoot, **numbers)
+
+
+def check_scheme(scheme: Scheme) -> Status:
+    """Whether the scheme's numbers make sense."""
+    floors = [(name, getattr(scheme, name), 0) for name in ("max_timestep", "fixed_timestep", "flat_gradient")]
+    floors += [("timestep_rise", scheme.timestep_rise, 0)]
+    if isinstance(scheme.eos, IdealGas):
+        floors += [("gamma", scheme.eos.gamma, 1)]
+    status = Status()
+    for name, value, floor in floors:
+        if value is not None:
+            status &= check(~jnp.greater(value, floor), f"{name} must be above {floor}, not {{value}}.", value=value)
+    return status

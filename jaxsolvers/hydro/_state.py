@@ -1,0 +1,141 @@
+"""The gas at one instant."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from ..grid import Grid
+from ._gas import EquationOfState, IdealGas
+from ._lagrangian import MOST_CELLS, Gas
+from ._mesh import CELLS, VELOCITY, Field
+
+
+class State(eqx.Module):
+    """All that a run needs in order to go on. Arrays are indexed `[x, y]`. Make one with `initial_state`.
+
+    Attributes:
+        grid: Its points are the centres of the cells.
+        density: In the cells, (nx, ny).
+        energy: Internal energy per unit mass, in the cells.
+        x_velocity: On the cells' corners, (nx + 1, ny + 1).
+        y_velocity: Likewise.
+        time: The time reached.
+        timestep: The last time step, which limits how long the next may be.
+        step: The number of steps taken.
+    """
+
+    grid: Grid
+    density: Array
+    energy: Array
+    x_velocity: Array
+    y_velocity: Array
+    time: Array
+    timestep: Array
+    step: Array
+
+
+class Summary(NamedTuple):
+    """CloverLeaf's field summary: totals over the box, and the mean density and pressure."""
+
+    step: Array
+    time: Array
+    volume: Array
+    mass: Array
+    density: Array
+    pressure: Array
+    internal_energy: Array
+    kinetic_energy: Array
+    total_energy: Array
+
+
+def initial_state(
+    grid: Grid,
+    density: ArrayLike,
+    energy: ArrayLike,
+    x_velocity: ArrayLike = 0.0,
+    y_velocity: ArrayLike = 0.0,
+    *,
+    time: ArrayLike = 0.0,
+    timestep: ArrayLike = jnp.inf,
+) -> State:
+    """A state from numbers or 2-D arrays, whose axes of length 1 are broadcast. Its dtype is their common one.
+
+    Args:
+        grid: Two evenly spaced axes, whose points are the centres of the cells.
+        density: In the cells, (nx, ny).
+        energy: Internal energy per unit mass, in the cells.
+        x_velocity: On the cells' corners, (nx + 1, ny + 1).
+        y_velocity: Likewise.
+        time: The time at the start.
+        timestep: What the first step takes for the previous time step. By default that does not limit it.
+    """
+    arrays = [jnp.asarray(x) for x in (density, energy, x_velocity, y_velocity)]
+    dtype = jnp.result_type(*arrays, float)
+    fields = []
+    for name, array, shape in zip(_NAMES, arrays, _shapes(grid)):
+        fits = array.ndim == 0 or (array.ndim == 2 and all(m in (1, n) for m, n in zip(array.shape, shape)))
+        fields.append(jnp.broadcast_to(array.astype(dtype), shape if fits else require_shape(name, array, shape)))
+    state = State(grid, *fields, jnp.asarray(time, dtype), jnp.asarray(timestep, dtype), jnp.zeros((), jnp.int32))  # type: ignore[call-arg]
+    unpack(state)
+    return state
+
+
+@eqx.filter_jit
+def summarize(state: State, *, eos: EquationOfState = IdealGas()) -> Summary:  # noqa: B008
+    """The totals that CloverLeaf prints."""
+    dx, dy = state.grid.spacing
+    speed_squared = state.x_velocity**2 + state.y_velocity**2
+    corners = speed_squared[:-1, :-1] + speed_squared[1:, :-1] + speed_squared[:-1, 1:] + speed_squared[1:, 1:]
+    volume = jnp.asarray(dx * dy * state.grid.size, state.density.dtype)
+    density = state.density.mean()
+    internal = (state.density * state.energy).mean() * volume
+    kinetic = (state.density * corners).mean() * (volume / 8)
+    pressure = eos(state.density, state.energy).mean()
+    return Summary(
+        state.step, state.time, volume, density * volume, density, pressure, internal, kinetic, internal + kinetic
+    )
+
+
+_NAMES = "density", "energy", "x_velocity", "y_velocity"
+
+
+def unpack(state: State) -> Gas:
+    """The state's fields, once their shapes and dtypes are checked."""
+    if not isinstance(state, State):
+        raise InputError(f"state must be a hydro.State, as made by hydro.initial_state, not a {type(state).__name__}.")
+    arrays = [getattr(state, name) for name in _NAMES]
+    for name, array, shape in zip(_NAMES, arrays, _shapes(state.grid)):
+        require_shape(name, array, shape)
+    dtypes = sorted({str(x.dtype) for x in (*arrays, state.time, state.timestep)})
+    if dtypes not in (["float32"], ["float64"]):
+        raise InputError(f"A state must be all float32 or all float64, but this one holds {' and '.join(dtypes)}.")
+    if state.time.ndim or state.timestep.ndim:
+        raise InputError("A state's time and timestep must be single numbers.")
+    return Gas(*map(Field, arrays, (CELLS, CELLS, *VELOCITY)))
+
+
+def repack(state: State, gas: Sequence[Field], time: Array, timestep: Array, step: Array) -> State:
+    """A state on the same grid with these fields."""
+    density, energy, u, v = (field.values for field in gas)
+    return State(state.grid, density, energy, u, v, time, timestep, step)
+
+
+def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    if array.shape != shape:
+        hint = " Velocities lie on the cells' corners." if "velocity" in name else ""
+        raise InputError(f"{name} must have the shape {shape} on this grid, not {array.shape}.{hint}")
+    return shape
+
+
+def _shapes(grid: Grid) -> list[tuple[int, ...]]:
+    if not isinstance(grid, Grid) or grid.ndim != 2 or not grid.is_uniform:
+        raise InputError(f"grid must be an evenly spaced Grid of two axes, not {grid}. For a tube, use shape (n, 1).")
+    if grid.size > MOST_CELLS:
+        raise InputError(f"grid has {grid.size:,} cells, but the limit is {MOST_CELLS:,}.")
+    nodes = grid.shape[0] + 1, grid.shape[1] + 1
+    return [grid.shape, grid.shape, nodes, nodes]

@@ -1,0 +1,131 @@
+"""One whole step, which leaves the state as it was if it fails or is not wanted."""
+
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .._backend import Engine
+from .._exceptions import ConvergenceError
+from .._status import Status, check
+from ..grid import Grid
+from . import _lagrangian as lagrangian
+from ._mesh import VELOCITY, Mesh, obey_walls
+from ._remap import remap
+from ._scheme import Scheme
+from ._state import State, repack, unpack
+
+
+class Fault(NamedTuple):
+    """Why a step was not taken."""
+
+    report: Array  # The gravest report of a cell, as `_lagrangian` encodes it.
+    stalled: Array  # Whether the time step was too short, or had no limit.
+    timestep: Array
+
+    @property
+    def happened(self) -> Array:
+        return (self.report > 0) | self.stalled
+
+
+def no_fault(state: State) -> Fault:
+    return Fault(jnp.zeros((), jnp.int32), jnp.zeros((), bool), jnp.zeros_like(state.time))
+
+
+def take_step(
+    state: State, scheme: Scheme, end_time: Array, wanted: Array, first_axis: int, engine: Engine
+) -> tuple[State, Fault]:
+    """The next state, sweeping along `first_axis` first. Whatever the engine, the derivative is that of plain JAX."""
+    if engine == "xla":
+        return _step_on(Mesh(state.grid, scheme.walls), first_axis, state, scheme, end_time, wanted)
+    return _kernel_step(first_axis, engine, state, scheme, end_time, wanted)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _kernel_step(first_axis: int, engine: Engine, state: State, scheme: Scheme, *rest: Array) -> tuple[State, Fault]:
+    from ._kernels import KernelMesh
+
+    mesh = KernelMesh(state.grid, scheme.walls, interpret=engine == "interpreter")
+    return _step_on(mesh, first_axis, state, scheme, *rest)
+
+
+@_kernel_step.defjvp
+def _kernel_step_jvp(first_axis: int, engine: Engine, primals: Any, tangents: Any) -> Any:
+    # Taking the value from the kernels lets them, not plain JAX, run between a gradient's checkpoints.
+    plain = functools.partial(take_step, first_axis=first_axis, engine="xla")
+    return _kernel_step(first_axis, engine, *primals), jax.jvp(plain, primals, tangents)[1]
+
+
+def _step_on(
+    mesh: Mesh, first_axis: int, state: State, scheme: Scheme, end_time: Array, wanted: Array
+) -> tuple[State, Fault]:
+    gas = unpack(state)
+    q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme.eos, scheme.flat_gradient)  # type: ignore[arg-type]
+    allowed = allowed_timestep(state, scheme, stable)
+    remaining = end_time - state.time
+    lands = (remaining <= allowed) & (not scheme.overshoot)
+    dt = jnp.where(lands, remaining, allowed)
+    time = jnp.where(lands, end_time, state.time + dt)
+    stalled = ~((allowed >= scheme.min_timestep) & (time > state.time) & jnp.isfinite(time))
+    # A step that will be thrown away must still be finite, or it would spoil the derivative.
+    duration = jnp.where(wanted & ~stalled, dt, 0)
+
+    stress, predicted = lagrangian.predict(mesh, gas, q, scheme.eos, duration)
+    velocity = lagrangian.accelerate(mesh, gas, stress, duration)
+    moved, fluxes, corrected = lagrangian.correct(mesh, gas, stress, velocity, duration)
+    # After one fault, the later stages have only nonsense to report.
+    report = jnp.where(unphysical > 0, unphysical, jnp.where(predicted > 0, predicted, corrected))
+    fault = Fault(report * wanted, stalled & wanted, lax.stop_gradient(dt))
+    halted = ~wanted | fault.happened
+
+    before, after = (state.time, state.timestep, state.step), (time, allowed, state.step + 1)
+    clock = (jnp.where(halted, old, new) for old, new in zip(before, after))
+    return repack(state, remap(mesh, moved, fluxes, first_axis, halted, gas), *clock), fault
+
+
+def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:
+    """The time step, given the stability limit from `find_viscosity`."""
+    if scheme.fixed_timestep is not None:
+        return jnp.asarray(scheme.fixed_timestep)
+    # The previous step may be infinite, and its product with a derivative of zero would be NaN.
+    first = jnp.isinf(state.timestep)
+    grown = jnp.where(first, jnp.inf, scheme.timestep_rise * jnp.where(first, 0, state.timestep))
+    return jnp.minimum(jnp.minimum(jnp.where(stable > 0, stable, jnp.inf), grown), scheme.max_timestep)
+
+
+def settle_walls(state: State, walls: tuple[str, str]) -> State:
+    """The state with the velocities on its walls as the stencils read them."""
+    velocities = tuple(obey_walls(w, place, walls) for w, place in zip((state.x_velocity, state.y_velocity), VELOCITY))
+    return eqx.tree_at(lambda s: (s.x_velocity, s.y_velocity), state, velocities)
+
+
+def check_cells(report: Array, grid: Grid, step: Array) -> Status:
+    """The failure that a report of a cell stands for."""
+    fault, after = jnp.divmod(report, grid.size)
+    cell = jnp.stack(jnp.divmod(grid.size - 1 - after, grid.shape[1]))
+    advice = "The time step is too long for this flow: lower max_timestep."
+    messages = {
+        lagrangian.NEGATIVE_VOLUME: f"negative volume in cell {{cell}}, which turned inside out. {advice}",
+        lagrangian.NEGATIVE_CELL_VOLUME: f"negative cell volume in cell {{cell}}, two of whose sides crossed. {advice}",
+        lagrangian.UNPHYSICAL: "cell {cell} has no positive density, real speed of sound or finite velocity. "
+        "If the gas began with them, lower max_timestep, or give cold gas a little more energy.",
+    }
+    status = Status()
+    for code, message in messages.items():
+        status &= check(fault == code, "Step {step}: " + message, error=ConvergenceError, step=step, cell=cell)
+    return status
+
+
+def check_fault(fault: Fault, state: State) -> Status:
+    """The failure of the step after `state`."""
+    step, endless = state.step + 1, jnp.isinf(fault.timestep)
+    unlimited = "Step {step}: nothing limits the time step of cold gas at rest. Give an end_time or a max_timestep."
+    short = "Step {step}: small timestep. It fell to {dt} at time {time}, below min_timestep or the time's rounding."
+    return (
+        check_cells(fault.report, state.grid, step)
+        & check(fault.stalled & endless, unlimited, step=step)
+        & check(fault.stalled, short, error=ConvergenceError, step=step, dt=fault.timestep, time=state.time)
+    )
