@@ -15,6 +15,18 @@ from ._text import FilePath, line_error, read_lines
 if TYPE_CHECKING:
     from ..hydro import Scheme, State
 
+# The final kinetic energy of CloverLeaf's test problems, and of three that its C++ port adds.
+KNOWN_KINETIC_ENERGY = {
+    1: 1.82280367310258,
+    2: 1.19316898756307,
+    3: 2.58984003503994,
+    4: 0.307475452287895,
+    5: 4.85350315783719,
+    168: 0.02465082,
+    287: 0.6062609,
+    487: 0.6088288,
+}
+
 _MOST_CELLS = 2**29
 _LARGEST_INTEGER = 2**30
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]+)?")

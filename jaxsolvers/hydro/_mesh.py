@@ -27,12 +27,18 @@ class Place(NamedTuple):
 
     extra: tuple[int, int]  # How many more points than cells it has along each axis.
     normal: int | None = None  # For a velocity or a flux, the axis that it points along.
+    first: tuple[int, int] = (0, 0)  # The index of its first point, if that lies beyond the wall.
 
 
 CELLS = Place((0, 0))
 VELOCITY = Place((1, 1), 0), Place((1, 1), 1)
 FACES = Place((1, 0), 0), Place((0, 1), 1)
-LINKS = Place((2, 1)), Place((1, 2))  # Link i joins node i - 1 to node i.
+
+
+def span(axis: int, along: tuple[int, int], across: tuple[int, int]) -> Place:
+    """The place whose indices go from `along[0]` to the last cell's plus `along[1]` on `axis`, and so on the other."""
+    x, y = (across, along) if axis else (along, across)
+    return Place((x[1] - x[0], y[1] - y[0]), first=(x[0], y[0]))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,7 +61,7 @@ class Mesh:
 
     def __init__(self, grid: Grid, walls: tuple[str, str]) -> None:
         self.grid, self.walls = grid, walls
-        self._with_ghosts = functools.cache(self._fill_ghosts)
+        self._extended: dict[Field, tuple[Array, list[int]]] = {}  # With ghosts along the axes that have needed them.
 
     def shape(self, place: Place) -> tuple[int, int]:
         return self.grid.shape[0] + place.extra[0], self.grid.shape[1] + place.extra[1]
@@ -65,10 +71,10 @@ class Mesh:
 
         Each `Field` among the arguments becomes a reader. Only a stored field may be read beyond its walls.
         """
-        shape = self.shape(places[0])
+        read = functools.cache(functools.partial(self._read, places[0]))
 
         def reader(field: Field) -> Reader:
-            return lambda along, across: self._read(field, (across, along) if axis else (along, across), shape)
+            return lambda along, across: read(field, (across, along) if axis else (along, across))
 
         results = stencil(*(reader(arg) if isinstance(arg, Field) else arg for arg in args))
         return [Field(values, place) for values, place in zip(results, places, strict=True)]
@@ -96,27 +102,25 @@ class Mesh:
         quirk = self.walls[axis] == "cloverleaf" and place.normal is not None and self.grid.shape[axis] > 1
         return place.extra[axis] == 1 or quirk
 
-    def _read(self, field: Field, offset: tuple[int, int], shape: tuple[int, int]) -> Array:
-        start, stop = np.array(offset), np.add(offset, shape)
-        inside = (start >= 0).all() and (stop <= self.shape(field.place)).all()
-        if inside and not self._has_fixed_ends(field):
-            return lax.slice(field.values, start, stop)
-        return lax.slice(self._with_ghosts(field), start + _GHOSTS, stop + _GHOSTS)
+    def _read(self, points: Place, field: Field, offset: tuple[int, int]) -> Array:
+        shape, start = self.shape(points), np.add(points.first, offset) - field.place.first
+        if field not in self._extended:
+            inner = obey_walls(field.values, field.place, self.walls) if field.place in VELOCITY else field.values
+            self._extended[field] = inner, [0, 0]
+        values, margins = self._extended[field]
+        for axis, count in enumerate(self.shape(field.place)):
+            if not margins[axis] and not 0 <= start[axis] <= count - shape[axis]:
+                values, margins[axis] = self._fill_ghosts(values, field.place, axis), _GHOSTS
+        self._extended[field] = values, margins
+        return lax.slice(values, start + margins, start + margins + shape)
 
-    def _has_fixed_ends(self, field: Field) -> bool:
-        return field.place in VELOCITY and self.walls != ("cloverleaf", "cloverleaf")
-
-    def _fill_ghosts(self, field: Field) -> Array:
-        values, place = field.values, field.place
-        faces: list[boundaries.Condition] = []
-        for axis, wall in enumerate(self.walls):
-            if wall == "periodic":
-                faces.append(boundaries.Periodic())
-            else:
-                faces.append(boundaries.Dirichlet(0.0) if axis == place.normal else boundaries.Wall())
-        if place in VELOCITY:
-            values = obey_walls(values, place, self.walls)
-        nodes = [self.mirrors_about_end_point(place, axis) for axis in (0, 1)]
+    def _fill_ghosts(self, values: Array, place: Place, axis: int) -> Array:
+        faces: list[boundaries.Condition | None] = [None, None]
+        if self.walls[axis] == "periodic":
+            faces[axis] = boundaries.Periodic()
+        else:
+            faces[axis] = boundaries.Dirichlet(0.0) if axis == place.normal else boundaries.Wall()
+        nodes = [axis == other and self.mirrors_about_end_point(place, axis) for other in (0, 1)]
         return boundaries.fill_ghosts(values, faces, width=_GHOSTS, nodes=nodes)
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._lagrangian import Gas
-from ._mesh import CELLS, FACES, LINKS, VELOCITY, Field, Mesh, Reader
+from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader, span
 
 
 def remap(mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: int, halted: Array, previous: Gas) -> Gas:
@@ -33,8 +33,9 @@ def advect_cells(
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> tuple[Field, ...]:
     """The new density and energy, and the mass flux. `to_come` is the other axis's flux, if that is not yet swept."""
-    carried = mesh.apply(_face_fluxes, [FACES[axis]] * 2, density, energy, flux, to_come, axis=axis)
-    cells = mesh.apply(_advect_cells, [CELLS] * 2, density, energy, flux, to_come, *carried, axis=axis)
+    before, after = mesh.apply(_volumes, [span(axis, (-1, 1), (0, 0))] * 2, flux, to_come, axis=axis)
+    carried = mesh.apply(_face_fluxes, [FACES[axis]] * 2, density, energy, flux, before, axis=axis)
+    cells = mesh.apply(_advect_cells, [CELLS] * 2, density, energy, before, after, *carried, axis=axis)
     return mesh.store(*cells, carried[0], unless=unless).fields
 
 
@@ -49,17 +50,22 @@ def advect_momentum(
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> tuple[Field, ...]:
     """The new velocities, given the density and mass flux from `advect_cells`."""
-    carried = mesh.apply(_link_fluxes, [LINKS[axis]] * 2, density, mass_flux, to_come, u, v, axis=axis)
-    nodes = mesh.apply(_advect_momentum, VELOCITY, density, mass_flux, to_come, u, v, *carried, axis=axis)
+    (cell_mass,) = mesh.apply(_cell_mass, [span(axis, (-2, 2), (-1, 1))], density, to_come, axis=axis)
+    # Link i joins node i - 1 to node i.
+    (link_mass,) = mesh.apply(_corner_mean, [span(axis, (-1, 3), (0, 1))], mass_flux, axis=axis)
+    before, after = mesh.apply(_node_masses, [span(axis, (-1, 2), (0, 1))] * 2, cell_mass, link_mass, axis=axis)
+    carried = mesh.apply(_link_fluxes, [span(axis, (0, 2), (0, 1))] * 2, link_mass, before, u, v, axis=axis)
+    nodes = mesh.apply(_advect_momentum, VELOCITY, before, after, u, v, *carried, axis=axis)
     return mesh.store(*nodes, unless=unless).fields
 
 
-def _volume_after(to_come: Reader | None, i: int, j: int) -> Array | float:
-    return 1.0 if to_come is None else 1 + (to_come(i, j + 1) - to_come(i, j))
+def _volume_after(to_come: Reader | None, like: Array) -> Array:
+    return jnp.ones_like(like) if to_come is None else 1 + (to_come(0, 1) - to_come(0, 0))
 
 
-def _volume_before(flux: Reader, to_come: Reader | None, i: int) -> Array:
-    return _volume_after(to_come, i, 0) + (flux(i + 1, 0) - flux(i, 0))
+def _volumes(flux: Reader, to_come: Reader | None) -> list[Array]:
+    after = _volume_after(to_come, flux(0, 0))
+    return [after + (flux(1, 0) - flux(0, 0)), after]
 
 
 def _along_flow(forward: Array, values: Reader) -> tuple[Array, Array, Array]:
@@ -79,48 +85,45 @@ def _limited(upstream: Array, donor: Array, receiver: Array, share: Array, coura
     return jnp.where(monotone, donor + (1 - share) * slope, donor)
 
 
-def _face_fluxes(density: Reader, energy: Reader, flux: Reader, to_come: Reader | None) -> list[Array]:
+def _face_fluxes(density: Reader, energy: Reader, flux: Reader, volume: Reader) -> list[Array]:
     forward = flux(0, 0) > 0
-    volume = jnp.where(forward, _volume_before(flux, to_come, -1), _volume_before(flux, to_come, 0))
+    donor_volume = jnp.where(forward, volume(-1, 0), volume(0, 0))
     upstream, donor, receiver = _along_flow(forward, density)
-    per_mass = 1 / (donor * volume)
+    per_mass = 1 / (donor * donor_volume)
     courant = abs(flux(0, 0)) * donor * per_mass
     mass = flux(0, 0) * _limited(upstream, donor, receiver, courant, courant)
     return [mass, mass * _limited(*_along_flow(forward, energy), abs(mass) * per_mass, courant)]
 
 
 def _advect_cells(
-    density: Reader, energy: Reader, flux: Reader, to_come: Reader | None, mass_flux: Reader, energy_flux: Reader
+    density: Reader, energy: Reader, volume: Reader, new_volume: Reader, mass_flux: Reader, energy_flux: Reader
 ) -> list[Array]:
-    before = density(0, 0) * _volume_before(flux, to_come, 0)
+    before = density(0, 0) * volume(0, 0)
     after = before + (mass_flux(0, 0) - mass_flux(1, 0))
     heat = before * energy(0, 0) + (energy_flux(0, 0) - energy_flux(1, 0))
-    return [after / _volume_after(to_come, 0, 0), heat / after]
+    return [after / new_volume(0, 0), heat / after]
 
 
-def _link_mass(mass_flux: Reader, i: int) -> Array:
-    """The mass that passes from node i - 1 to node i."""
-    return 0.25 * ((mass_flux(i - 1, -1) + mass_flux(i - 1, 0)) + (mass_flux(i, -1) + mass_flux(i, 0)))
+def _cell_mass(density: Reader, to_come: Reader | None) -> list[Array]:
+    return [density(0, 0) * _volume_after(to_come, density(0, 0))]
 
 
-def _node_masses(density: Reader, mass_flux: Reader, to_come: Reader | None, i: int) -> tuple[Array, Array]:
-    """The mass of node i before and after the sweep."""
-    a, b, c, d = (density(k, j) * _volume_after(to_come, k, j) for k in (i - 1, i) for j in (-1, 0))
-    after = 0.25 * ((a + b) + (c + d))
-    return after + (_link_mass(mass_flux, i + 1) - _link_mass(mass_flux, i)), after
+def _corner_mean(values: Reader) -> list[Array]:
+    return [0.25 * ((values(-1, -1) + values(-1, 0)) + (values(0, -1) + values(0, 0)))]
 
 
-def _link_fluxes(density: Reader, mass_flux: Reader, to_come: Reader | None, *velocities: Reader) -> list[Array]:
-    mass = _link_mass(mass_flux, 0)
+def _node_masses(cell_mass: Reader, link_mass: Reader) -> list[Array]:
+    (after,) = _corner_mean(cell_mass)
+    return [after + (link_mass(1, 0) - link_mass(0, 0)), after]
+
+
+def _link_fluxes(link_mass: Reader, node_mass: Reader, *velocities: Reader) -> list[Array]:
+    mass = link_mass(0, 0)
     forward = mass >= 0
-    behind, ahead = (_node_masses(density, mass_flux, to_come, i)[0] for i in (-1, 0))
-    courant = abs(mass) / jnp.where(forward, behind, ahead)
+    courant = abs(mass) / jnp.where(forward, node_mass(-1, 0), node_mass(0, 0))
     return [mass * _limited(*_along_flow(forward, velocity), courant, courant) for velocity in velocities]
 
 
-def _advect_momentum(
-    density: Reader, mass_flux: Reader, to_come: Reader | None, u: Reader, v: Reader, u_flux: Reader, v_flux: Reader
-) -> list[Array]:
-    before, after = _node_masses(density, mass_flux, to_come, 0)
-    lightness = 1 / after
-    return [(w(0, 0) * before + (flux(0, 0) - flux(1, 0))) * lightness for w, flux in ((u, u_flux), (v, v_flux))]
+def _advect_momentum(before: Reader, after: Reader, u: Reader, v: Reader, u_flux: Reader, v_flux: Reader) -> list[Array]:
+    lightness = 1 / after(0, 0)
+    return [(w(0, 0) * before(0, 0) + (flux(0, 0) - flux(1, 0))) * lightness for w, flux in ((u, u_flux), (v, v_flux))]
