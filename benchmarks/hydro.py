@@ -54,7 +54,9 @@ def problem(number: int, backend: str, repeats: int) -> None:
     start = deck.initial_state()
 
     def run(steps: int) -> hydro.Summary:
-        return hydro.summarize(hydro.run(start, deck.scheme, steps=steps, end_time=deck.end_time, backend=backend).state)
+        return hydro.summarize(
+            hydro.run(start, deck.scheme, steps=steps, end_time=deck.end_time, backend=backend).state
+        )
 
     compiling, _ = timed(lambda: run(2))
     seconds, summary = timed(lambda: run(deck.end_step), repeats)

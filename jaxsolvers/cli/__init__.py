@@ -5,10 +5,12 @@ import sys
 import typer
 
 from .._exceptions import ConvergenceError, InputError
+from ._hydro import hydro
 
 __all__ = ["main"]
 
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_app.command()(hydro)
 
 
 @_app.callback()

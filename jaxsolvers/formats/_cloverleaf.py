@@ -107,7 +107,10 @@ class Deck:
         density, energy, u, v = (np.empty(shape) for shape in [(nx, ny)] * 2 + [(nx + 1, ny + 1)] * 2)
         for region in self.states:
             covered = _covered(region, x, y, dx, dy)
-            cells, nodes = covered[1:-1, 1:-1], covered[1:, 1:] | covered[1:, :-1] | covered[:-1, 1:] | covered[:-1, :-1]
+            cells, nodes = (
+                covered[1:-1, 1:-1],
+                covered[1:, 1:] | covered[1:, :-1] | covered[:-1, 1:] | covered[:-1, :-1],
+            )
             density[cells], energy[cells], u[nodes], v[nodes] = region.density, region.energy, region.xvel, region.yvel
         grid = Grid((nx, ny), spacing=(dx, dy), origin=(self.xmin + dx / 2, self.ymin + dy / 2))
         return initial_state(grid, density, energy, u, v, timestep=self.initial_timestep)
@@ -155,8 +158,8 @@ def read_deck(path: FilePath, *, max_cells: int = _MOST_CELLS) -> Deck:
         raise line_error(path, line, "there is no background state. Add a line like 'state 1 density=1 energy=1'.")
     deck = Deck(tuple(states[number][0] for number in sorted(states)), **settings)
     _check_box(deck, path, lines, words.first_line, min(max_cells, _MOST_CELLS))
-    for message in words.unknown:
-        warnings.warn(message, stacklevel=2)
+    if deck.test_problem and deck.test_problem not in KNOWN_KINETIC_ENERGY:
+        words.warn(f"there is no test_problem {deck.test_problem}, so nothing is checked.", lines["test_problem"])
     return deck
 
 
@@ -197,7 +200,10 @@ def _check_box(deck: Deck, path: FilePath, lines: dict[str, int], first_line: in
     if deck.x_cells * deck.y_cells > max_cells:
         problem = f"{deck.x_cells} by {deck.y_cells} cells is too many: there is room for {max_cells:,} in all."
         raise refuse(problem, "x_cells" if deck.x_cells > deck.y_cells else "y_cells")
-    for axis, low, high, cells in (("x", deck.xmin, deck.xmax, deck.x_cells), ("y", deck.ymin, deck.ymax, deck.y_cells)):
+    for axis, low, high, cells in (
+        ("x", deck.xmin, deck.xmax, deck.x_cells),
+        ("y", deck.ymin, deck.ymax, deck.y_cells),
+    ):
         if not high > low:
             raise refuse(f"{axis}max ({high:g}) must be above {axis}min ({low:g}).", f"{axis}min", f"{axis}max")
         if not max(1e-100, 1e-15 * abs(low)) < (high - low) / cells < 1e100:
@@ -213,7 +219,7 @@ class _Words:
     """The words between `*clover` and `*endclover`, and the line of the last one read."""
 
     def __init__(self, path: FilePath) -> None:
-        self.path, self.unknown = path, list[str]()
+        self.path = path
         self.first_line = self.line = 0
         self._pending: list[tuple[str, int, int]] = []  # Each word, its line, and the line that this one continues.
         inside, joined, statement = False, False, 0
@@ -264,10 +270,15 @@ class _Words:
         """Note an unknown word, and pass over its value."""
         if _REAL.fullmatch(word):
             # Skipping it, as CloverLeaf does, would read density=1,5 as 1.
-            raise self.error(f"{_quoted(word)} belongs to no keyword. Write numbers like 1234.5, with no comma or space.")
-        self.unknown.append(f"{self.path}, line {self.line}: ignored the unknown word {_quoted(word)}{where}.")
+            raise self.error(
+                f"{_quoted(word)} belongs to no keyword. Write numbers like 1234.5, with no comma or space."
+            )
+        self.warn(f"ignored the unknown word {_quoted(word)}{where}.", self.line)
         while self._pending and _REAL.fullmatch(self._pending[-1][0]):
             self._next()
+
+    def warn(self, problem: str, line: int) -> None:
+        warnings.warn(f"{self.path}, line {line}: {problem}", stacklevel=2)
 
     def error(self, problem: str) -> InputError:
         return line_error(self.path, self.line, problem)

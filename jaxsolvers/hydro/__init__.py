@@ -3,4 +3,34 @@
 from ._gas import IdealGas
 from ._run import Result, run, step
 from ._scheme import Scheme
+from ._stages import (
+    accelerate,
+    advect_cells,
+    advect_momentum,
+    equation_of_state,
+    pdv,
+    timestep,
+    viscosity,
+    volume_fluxes,
+)
 from ._state import State, Summary, initial_state, summarize
+
+__all__ = [
+    "IdealGas",
+    "Result",
+    "Scheme",
+    "State",
+    "Summary",
+    "accelerate",
+    "advect_cells",
+    "advect_momentum",
+    "equation_of_state",
+    "initial_state",
+    "pdv",
+    "run",
+    "step",
+    "summarize",
+    "timestep",
+    "viscosity",
+    "volume_fluxes",
+]

@@ -19,9 +19,10 @@ from .. import _triton
 from ..grid import Grid
 from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored
 
-# A thread works down `_ROWS` points of one column, and reuses the loads and fluxes that they share.
-_ROWS = 4
-_COLUMNS = 128
+# A thread computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
+# memory, so a patch is one column wide, except in a sweep along y, where there is more to share.
+_PATCHES = (4, 1), (2, 2)
+_THREADS_ACROSS = 128
 _THREADS = 128
 _CELL_NUMBERS = "cell numbers"
 
@@ -59,8 +60,11 @@ class KernelMesh(Mesh):
         halted, previous = unless or (None, ())
         sources = list({id(x): x for x in _sources([*fields, *search, halted])}.values())
         extent = np.max([self.shape(field.place) for field in fields], axis=0).tolist()
-        columns = min(_COLUMNS, pl.next_power_of_2(extent[1]))
-        rows = _ROWS * _THREADS // columns
+        call = fields[0].values.call
+        height, width = _PATCHES[call.axis]
+        patch = list(np.ndindex(height, width))
+        threads_across = min(_THREADS_ACROSS, pl.next_power_of_2(pl.cdiv(extent[1], width)))
+        rows, columns = height * _THREADS // threads_across, width * threads_across
         tiles_across = pl.cdiv(extent[1], columns)
         tiles = pl.cdiv(extent[0], rows) * tiles_across
 
@@ -68,32 +72,32 @@ class KernelMesh(Mesh):
             outputs = refs[len(sources) + len(previous) :]
             number, thread = pl.program_id(0), lax.iota(np.int32, _THREADS)
             tile_row, tile_column = _divmod(number, tiles_across)
-            row, column = _divmod(thread, columns)
-            i, j = tile_row * rows + row * _ROWS, tile_column * columns + column
+            row, column = _divmod(thread, threads_across)
+            i, j = tile_row * rows + row * height, tile_column * columns + column * width
             tile = _Tile(self, {id(x): ref for x, ref in zip(sources, refs)}, i, j)
             # Every load comes before the first store, which the compiler could not move a load across.
-            values = [[tile.read(field, down, 0) for down in range(_ROWS)] for field in (*fields, *search)]
+            values = [[tile.read(field, di, dj) for di, dj in patch] for field in (*fields, *search)]
             for k, (field, ref) in enumerate(zip(fields, outputs)):
-                for down, value in enumerate(values[k]):
-                    mask = tile.inside(field.place, down)
+                for (di, dj), value in zip(patch, values[k]):
+                    mask = tile.inside(field.place, di, dj)
                     if k < len(previous):
                         mask &= ~tile.scalar(halted)
-                    _triton.store(ref.at[i + down, j], value, mask=mask)
+                    _triton.store(ref.at[i + di, j + dj], value, mask=mask)
             for k, field in enumerate(search, len(fields)):
                 inside = [
-                    jnp.where(tile.inside(field.place, down), value, jnp.zeros_like(value))
-                    for down, value in enumerate(values[k])
+                    jnp.where(tile.inside(field.place, di, dj), value, jnp.zeros_like(value))
+                    for (di, dj), value in zip(patch, values[k])
                 ]
                 outputs[k][number] = functools.reduce(jnp.maximum, inside).max()
 
-        dtypes = [_dtype(self, field, sources) for field in (*fields, *search)]
+        dtypes = [_dtype(field, sources) for field in (*fields, *search)]
         shapes = [self.shape(field.place) for field in fields] + [(tiles,)] * len(search)
         results = _triton.kernel_call(
             kernel,
             [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, dtypes)],
             grid=(tiles,),
             interpret=self.interpret,
-            name=fields[0].values.call.stencil.__name__.strip("_"),
+            name=call.stencil.__name__.strip("_") + ("_y" if call.axis else ""),
             aliases={len(sources) + k: k for k in range(len(previous))},
             warps=_THREADS // 32,
         )(*(jnp.atleast_1d(x) for x in sources), *(field.values for field in previous))
@@ -113,7 +117,7 @@ def _sources(args: Sequence[Any]) -> list[Array]:
     return found
 
 
-def _dtype(mesh: Mesh, field: Field, sources: Sequence[Array]) -> Any:
+def _dtype(field: Field, sources: Sequence[Array]) -> Any:
     """Stencils that read the cells' numbers return such numbers. All others compute in the fields' own precision."""
     numbered = any(isinstance(arg, Field) and arg.values is _CELL_NUMBERS for arg in field.values.call.args)
     return np.int32 if numbered else next(x.dtype for x in sources if x.ndim)
@@ -132,9 +136,9 @@ class _Tile:
         self._evaluate = functools.cache(self._evaluate_call)
         self._image = functools.cache(self._find_image)
 
-    def inside(self, place: Place, down: int) -> Array:
+    def inside(self, place: Place, di: int, dj: int) -> Array:
         (i, j), (rows, columns) = self._points, self._mesh.shape(place)
-        return (i < rows - down) & (j < columns)
+        return (i < rows - di) & (j < columns - dj)
 
     def scalar(self, value: Any) -> Any:
         return self._refs[id(value)][0] if isinstance(value, Array) else value
@@ -144,10 +148,11 @@ class _Tile:
             return self._evaluate(field.values.call, di, dj)[field.values.number]
         if field.values is _CELL_NUMBERS:
             return (self._points[0] + di) * self._mesh.grid.shape[1] + self._points[1] + dj
-        (i, x_sign), (j, y_sign) = self._image(field.place, 0, di), self._image(field.place, 1, dj)
+        dtype = field.values.dtype
+        (i, x_sign), (j, y_sign) = self._image(field.place, dtype, 0, di), self._image(field.place, dtype, 1, dj)
         value = self._refs[id(field.values)][i, j]
         for sign in (x_sign, y_sign):
-            value = value if sign is None else value * sign.astype(value.dtype)
+            value = value if sign is None else value * sign
         return value
 
     def _evaluate_call(self, call: _Call, di: int, dj: int) -> Sequence[Array]:
@@ -160,7 +165,7 @@ class _Tile:
 
         return call.stencil(*map(argument, call.args))
 
-    def _find_image(self, place: Place, axis: int, offset: int) -> tuple[Array, Array | None]:
+    def _find_image(self, place: Place, dtype: Any, axis: int, offset: int) -> tuple[Array, Array | None]:
         """The stored point that stands for this one, and the factor on its value if there is one."""
         mesh = self._mesh
         wall, last = mesh.walls[axis], mesh.shape(place)[axis] - 1
@@ -172,7 +177,7 @@ class _Tile:
         image = jnp.minimum(index, span - index)
         if axis != place.normal:
             return image, None
-        sign = _triton.where(index > last, -1, 1)
+        sign = jnp.where(index > last, dtype.type(-1), dtype.type(1))
         if wall == "mirror" and place in VELOCITY:
-            sign = _triton.where((index == 0) | (index == last), 0, sign)
+            sign = jnp.where((index == 0) | (index == last), dtype.type(0), sign)
         return image, sign

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from ._gas import EquationOfState, sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader
+from ._scheme import Scheme
 
 COURANT = 0.7
 
@@ -32,18 +33,22 @@ class Gas(NamedTuple):
     v: Field
 
 
-def find_viscosity(
-    mesh: Mesh, gas: Gas, eos: EquationOfState, flat_gradient: Array | None
-) -> tuple[Field, Array, Array]:
+def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tuple[Field, Array, Array]:
     """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
-    spacing = mesh.grid.spacing
-    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, flat_gradient)
-    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing)
+    eos, spacing = scheme.eos, mesh.grid.spacing
+    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.flat_gradient)
+    chill = tolerated_chill(spacing, last_dt)
+    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing, chill)
     (report,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
     (q,), (fastest, report) = mesh.store(q, search=[speed, report])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
     moving = fastest > 0
     return q, jnp.where(moving, min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
+
+
+def tolerated_chill(spacing: Spacing, last_dt: Array) -> Array:
+    """How far below zero the squared speed of sound may be. Ahead of a shock, cold gas dips there by a hair."""
+    return lax.stop_gradient(jnp.finfo(last_dt.dtype).eps * (min(spacing) / last_dt) ** 2)
 
 
 def predict(mesh: Mesh, gas: Gas, q: Field, eos: EquationOfState, dt: Array) -> tuple[Field, Array]:
@@ -144,18 +149,26 @@ def _viscosity(
 
 
 def _signal_speed_squared(
-    density: Reader, energy: Reader, u: Reader, v: Reader, q: Reader, eos: EquationOfState, spacing: Spacing
+    density: Reader,
+    energy: Reader,
+    u: Reader,
+    v: Reader,
+    q: Reader,
+    eos: EquationOfState,
+    spacing: Spacing,
+    chill: Array,
 ) -> list[Array]:
     """The square of the cell's shorter side over its longest stable time step, and whether the cell is unphysical."""
     x_share, y_share = (min(spacing) / width for width in spacing)
     u_left, u_right, _, _ = _sides(u)
     _, _, v_bottom, v_top = _sides(v)
-    sound = sound_speed_squared(eos, density(0, 0), energy(0, 0)) + 2 * q(0, 0) / density(0, 0)
+    inviscid = sound_speed_squared(eos, density(0, 0), energy(0, 0))
+    sound = inviscid + 2 * q(0, 0) / density(0, 0)
     compression = ((u_left - u_right) * x_share + (v_bottom - v_top) * y_share) * (0.5 / COURANT)
     x_speed = jnp.maximum(abs(u_left), abs(u_right)) * x_share
     y_speed = jnp.maximum(abs(v_bottom), abs(v_top)) * y_share
     flow = jnp.maximum(jnp.maximum(x_speed, y_speed), compression)
-    sane = (density(0, 0) > 0) & (sound >= 0) & (sound + abs(compression) < np.inf)
+    sane = (density(0, 0) > 0) & (inviscid >= -chill) & (sound + abs(compression) < np.inf)
     return [jnp.maximum(sound * (1 / COURANT**2), flow**2), _code(~sane, UNPHYSICAL)]
 
 

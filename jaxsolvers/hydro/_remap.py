@@ -124,6 +124,8 @@ def _link_fluxes(link_mass: Reader, node_mass: Reader, *velocities: Reader) -> l
     return [mass * _limited(*_along_flow(forward, velocity), courant, courant) for velocity in velocities]
 
 
-def _advect_momentum(before: Reader, after: Reader, u: Reader, v: Reader, u_flux: Reader, v_flux: Reader) -> list[Array]:
+def _advect_momentum(
+    before: Reader, after: Reader, u: Reader, v: Reader, u_flux: Reader, v_flux: Reader
+) -> list[Array]:
     lightness = 1 / after(0, 0)
     return [(w(0, 0) * before(0, 0) + (flux(0, 0) - flux(1, 0))) * lightness for w, flux in ((u, u_flux), (v, v_flux))]

@@ -15,7 +15,8 @@ from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, check_each, enforce
 from ._gas import IdealGas, sound_speed_squared
-from ._scheme import Scheme, check_scheme, scalar, with_dtype
+from ._lagrangian import tolerated_chill
+from ._scheme import DEFAULT, Scheme, check_scheme, scalar, with_dtype
 from ._state import State, unpack
 from ._step import Fault, check_fault, no_fault, settle_walls, take_step
 
@@ -42,7 +43,7 @@ class Result(eqx.Module):
 
 def run(
     state: State,
-    scheme: Scheme = Scheme(),  # noqa: B008
+    scheme: Scheme = DEFAULT,
     *,
     steps: int | None = None,
     end_time: ArrayLike | None = None,
@@ -89,7 +90,7 @@ def run(
     return Result(state, history, scheme, status)
 
 
-def step(state: State, scheme: Scheme = Scheme(), *, backend: Backend = "auto", throw: bool = True) -> Result:  # noqa: B008
+def step(state: State, scheme: Scheme = DEFAULT, *, backend: Backend = "auto", throw: bool = True) -> Result:
     """Take one step. To take many, `run` is faster."""
     return run(state, scheme, steps=1, backend=backend, throw=throw)
 
@@ -206,7 +207,8 @@ def _observed(problem: _Problem, state: State | None = None) -> Any:
 
 def _prepare(problem: _Problem) -> tuple[_Problem, Status]:
     """The problem with its walls imposed, and with no steps to take if its input is bad."""
-    state, scheme = problem.start, problem.scheme
+    # If a state is a constant of the caller's program, XLA would take half a minute to check it while compiling.
+    state, scheme = lax.optimization_barrier(problem.start), problem.scheme
     pressure = jax.eval_shape(lambda: scheme.eos(state.density, state.energy))
     if getattr(pressure, "shape", None) != state.density.shape or pressure.dtype != state.density.dtype:
         raise InputError(f"eos must return one pressure for each cell, in {state.density.dtype}, not {pressure}.")
@@ -222,7 +224,12 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     sound = sound_speed_squared(eos, state.density, state.energy)
     rules = [
         ("density", state.density > 0, "positive and finite", "cell"),
-        ("energy", sound >= 0, "finite and give a real speed of sound", "cell"),
+        (
+            "energy",
+            sound >= -tolerated_chill(state.grid.spacing, state.timestep),
+            "finite and give a real speed of sound",
+            "cell",
+        ),
         ("x_velocity", True, "finite", "node"),
         ("y_velocity", True, "finite", "node"),
     ]

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from .._status import Status, check
-from ._gas import EquationOfState, IdealGas
+from ._gas import AIR, EquationOfState, IdealGas
 
 _WALLS = "mirror", "periodic", "cloverleaf"
 
@@ -50,7 +50,7 @@ class Scheme(eqx.Module):
     def __init__(
         self,
         *,
-        eos: EquationOfState = IdealGas(),  # noqa: B008
+        eos: EquationOfState = AIR,
         walls: str | tuple[str, str] = "mirror",
         max_timestep: ArrayLike = jnp.inf,
         min_timestep: ArrayLike = 0.0,
@@ -64,6 +64,9 @@ class Scheme(eqx.Module):
         self.eos, self.walls, self.overshoot = eos, _per_axis(walls), bool(overshoot)
         self.max_timestep, self.min_timestep, self.timestep_rise = max_timestep, min_timestep, timestep_rise
         self.fixed_timestep, self.flat_gradient = fixed_timestep, flat_gradient
+
+
+DEFAULT = Scheme()
 
 
 def scalar(name: str, value: Any, dtype: Any) -> jax.Array:
@@ -89,8 +92,8 @@ def with_dtype(scheme: Scheme, dtype: Any) -> Scheme:
 
 def check_scheme(scheme: Scheme) -> Status:
     """Whether the scheme's numbers make sense."""
-    floors = [(name, getattr(scheme, name), 0) for name in ("max_timestep", "fixed_timestep", "flat_gradient")]
-    floors += [("timestep_rise", scheme.timestep_rise, 0)]
+    positive = "max_timestep", "timestep_rise", "fixed_timestep", "flat_gradient"
+    floors = [(name, getattr(scheme, name), 0) for name in positive]
     if isinstance(scheme.eos, IdealGas):
         floors += [("gamma", scheme.eos.gamma, 1)]
     status = Status()

@@ -10,9 +10,12 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from ..grid import Grid
-from ._gas import EquationOfState, IdealGas
+from ._gas import AIR, EquationOfState
 from ._lagrangian import MOST_CELLS, Gas
 from ._mesh import CELLS, VELOCITY, Field
+from ._scheme import scalar
+
+_NAMES = "density", "energy", "x_velocity", "y_velocity"
 
 
 class State(eqx.Module):
@@ -76,17 +79,19 @@ def initial_state(
     """
     arrays = [jnp.asarray(x) for x in (density, energy, x_velocity, y_velocity)]
     dtype = jnp.result_type(*arrays, float)
-    fields = []
+    fields = {}
     for name, array, shape in zip(_NAMES, arrays, _shapes(grid)):
-        fits = array.ndim == 0 or (array.ndim == 2 and all(m in (1, n) for m, n in zip(array.shape, shape)))
-        fields.append(jnp.broadcast_to(array.astype(dtype), shape if fits else require_shape(name, array, shape)))
-    state = State(grid, *fields, jnp.asarray(time, dtype), jnp.asarray(timestep, dtype), jnp.zeros((), jnp.int32))  # type: ignore[call-arg]
+        if array.ndim not in (0, 2) or any(m not in (1, n) for m, n in zip(array.shape, shape)):
+            require_shape(name, array, shape)
+        fields[name] = jnp.broadcast_to(array.astype(dtype), shape)
+    clock = {"time": scalar("time", time, dtype), "timestep": scalar("timestep", timestep, dtype)}
+    state = State(grid, **fields, **clock, step=jnp.zeros((), jnp.int32))
     unpack(state)
     return state
 
 
 @eqx.filter_jit
-def summarize(state: State, *, eos: EquationOfState = IdealGas()) -> Summary:  # noqa: B008
+def summarize(state: State, *, eos: EquationOfState = AIR) -> Summary:
     """The totals that CloverLeaf prints."""
     dx, dy = state.grid.spacing
     speed_squared = state.x_velocity**2 + state.y_velocity**2
@@ -99,9 +104,6 @@ def summarize(state: State, *, eos: EquationOfState = IdealGas()) -> Summary:  #
     return Summary(
         state.step, state.time, volume, density * volume, density, pressure, internal, kinetic, internal + kinetic
     )
-
-
-_NAMES = "density", "energy", "x_velocity", "y_velocity"
 
 
 def unpack(state: State) -> Gas:
@@ -125,11 +127,10 @@ def repack(state: State, gas: Sequence[Field], time: Array, timestep: Array, ste
     return State(state.grid, density, energy, u, v, time, timestep, step)
 
 
-def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         hint = " Velocities lie on the cells' corners." if "velocity" in name else ""
         raise InputError(f"{name} must have the shape {shape} on this grid, not {array.shape}.{hint}")
-    return shape
 
 
 def _shapes(grid: Grid) -> list[tuple[int, ...]]:

@@ -63,7 +63,7 @@ def _step_on(
     mesh: Mesh, first_axis: int, state: State, scheme: Scheme, end_time: Array, wanted: Array
 ) -> tuple[State, Fault]:
     gas = unpack(state)
-    q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme.eos, scheme.flat_gradient)  # type: ignore[arg-type]
+    q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme, state.timestep)
     allowed = allowed_timestep(state, scheme, stable)
     remaining = end_time - state.time
     lands = (remaining <= allowed) & (not scheme.overshoot)

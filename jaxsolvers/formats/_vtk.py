@@ -1,0 +1,58 @@
+"""Legacy VTK files of fields on a rectilinear grid, which ParaView and VisIt open."""
+
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._exceptions import InputError
+from ._text import FilePath
+
+
+def write_vtk(
+    path: FilePath,
+    axes: Sequence[ArrayLike],
+    *,
+    points: Mapping[str, ArrayLike] | None = None,
+    cells: Mapping[str, ArrayLike] | None = None,
+    binary: bool = True,
+) -> None:
+    """Write named fields, indexed `[x, y, z]`, in double precision. An existing file raises `FileExistsError`.
+
+    Args:
+        path: The new file.
+        axes: The coordinates of the points along each of 1 to 3 axes.
+        points: Fields with a value at every point.
+        cells: Fields with a value in every cell between the points.
+        binary: If false, write the numbers as text, which is larger and slower.
+    """
+    coordinates = [np.asarray(axis) for axis in axes]
+    if not 1 <= len(coordinates) <= 3 or any(x.ndim != 1 or x.size == 0 for x in coordinates):
+        raise InputError("axes must be 1 to 3 lists of coordinates.")
+    counts = tuple(x.size for x in coordinates)
+    sections = [("CELL_DATA", cells or {}, tuple(n - 1 for n in counts)), ("POINT_DATA", points or {}, counts)]
+    for _, fields, shape in sections:
+        for name, values in fields.items():
+            if np.shape(values) != shape:
+                raise InputError(f"The field {name!r} must have the shape {shape}, not {np.shape(values)}.")
+    coordinates += [np.zeros(1)] * (3 - len(coordinates))
+
+    with open(path, "xb") as file:
+        file.write(f"# vtk DataFile Version 3.0\njaxsolvers\n{'BINARY' if binary else 'ASCII'}\n".encode())
+        file.write(f"DATASET RECTILINEAR_GRID\nDIMENSIONS {' '.join(str(x.size) for x in coordinates)}\n".encode())
+        for letter, x in zip("XYZ", coordinates):
+            _write_array(file, f"{letter}_COORDINATES {x.size} double", x, binary)
+        for section, fields, shape in sections:
+            if fields:
+                file.write(f"{section} {np.prod(shape)}\nFIELD FieldData {len(fields)}\n".encode())
+            for name, values in fields.items():
+                _write_array(file, f"{quote(name)} 1 {np.prod(shape)} double", values, binary)
+
+
+def _write_array(file: BinaryIO, heading: str, values: ArrayLike, binary: bool) -> None:
+    file.write(f"{heading}\n".encode())
+    flat = np.asarray(values).ravel(order="F").astype(">f8")
+    file.write(flat.tobytes() if binary else "\n".join(map(repr, flat.tolist())).encode())
+    file.write(b"\n")

@@ -1,0 +1,163 @@
+"""The stages of a step, one at a time and in plain JAX, for building a step of your own.
+
+They check shapes, but not whether the state is physical. Volume fluxes are in units of a cell's volume, and mass
+fluxes are per unit cell volume.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._status import Status, check, enforce
+from . import _lagrangian as lagrangian
+from . import _remap as remap
+from ._gas import sound_speed_squared
+from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Place
+from ._scheme import DEFAULT, Scheme, scalar, with_dtype
+from ._state import State, require_shape, unpack
+from ._step import allowed_timestep, check_cells
+
+Pair = Sequence[ArrayLike]
+
+
+class PdV(NamedTuple):
+    """The density and energy after `pdv`. If the status is a failure, they are the ones that went in."""
+
+    density: Array
+    energy: Array
+    status: Status
+
+
+def equation_of_state(state: State, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
+    """The pressure and the speed of sound in each cell."""
+    eos = _Stage(state, scheme).scheme.eos
+    squared = sound_speed_squared(eos, state.density, state.energy)
+    # The root has no derivative in cold gas.
+    cold = abs(squared) <= lagrangian.tolerated_chill(state.grid.spacing, state.timestep)
+    return eos(state.density, state.energy), jnp.where(cold, 0, jnp.sqrt(jnp.where(cold, 1, squared)))
+
+
+@eqx.filter_jit
+def viscosity(state: State, scheme: Scheme = DEFAULT) -> Array:
+    """The artificial viscosity q: a pressure that spreads shocks over a few cells."""
+    stage = _Stage(state, scheme)
+    return lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.timestep)[0].values
+
+
+@eqx.filter_jit
+def timestep(state: State, scheme: Scheme = DEFAULT) -> Array:
+    """The length of the next step."""
+    stage = _Stage(state, scheme)
+    _, stable, _ = lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.timestep)
+    return allowed_timestep(state, stage.scheme, stable)
+
+
+def pdv(
+    state: State,
+    stress: ArrayLike,
+    duration: ArrayLike,
+    scheme: Scheme = DEFAULT,
+    *,
+    new_velocity: Pair | None = None,
+    throw: bool = True,
+) -> PdV:
+    """Let the cells move with the gas, and do work against a stress.
+
+    The predictor is `pdv(state, p + q, dt / 2)`. The corrector is `pdv(state, p_half + q, dt, new_velocity=...)`.
+    It fails with "negative volume" if a cell turns inside out, and with "negative cell volume" if a cell keeps some
+    volume although two of its opposite sides cross.
+
+    Args:
+        state: The state at the start of the step.
+        stress: The pressure plus the viscosity, in each cell.
+        duration: For how long the cells move.
+        scheme: Only its walls are used.
+        new_velocity: The x and y velocities from `accelerate`. The nodes then move at the mean of old and new.
+        throw: Whether a failure raises. If not, look at the result's `status`.
+    """
+    stage = _Stage(state, scheme)
+    swept = stage.swept_volumes(duration, new_velocity)
+    density, energy, reports = lagrangian.pdv(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), swept)
+    status = check_cells(reports.values.max(), state.grid, state.step + 1)
+    finite = jnp.isfinite(density.values) & jnp.isfinite(energy.values)
+    status &= check(~finite.all(), "pdv needs a positive density, and a finite stress, duration, energy and velocity.")
+    kept = jnp.where(status.ok, density.values, state.density), jnp.where(status.ok, energy.values, state.energy)
+    return PdV(*(enforce(status, kept) if throw else kept), status)
+
+
+def accelerate(state: State, stress: ArrayLike, duration: ArrayLike, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
+    """The x and y velocities after the cells' stress (pressure plus viscosity) has pushed the nodes."""
+    stage = _Stage(state, scheme)
+    duration = scalar("duration", duration, state.density.dtype)
+    u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), duration)
+    return u.values, v.values
+
+
+def volume_fluxes(
+    state: State, duration: ArrayLike, scheme: Scheme = DEFAULT, *, new_velocity: Pair | None = None
+) -> tuple[Array, Array]:
+    """The share of a cell's volume that each face sweeps in `pdv`: (nx + 1, ny) along x, and (nx, ny + 1) along y."""
+    x, y = _Stage(state, scheme).swept_volumes(duration, new_velocity)
+    return x.values, y.values
+
+
+def advect_cells(
+    state: State, fluxes: Pair, scheme: Scheme = DEFAULT, *, axis: int, first: bool
+) -> tuple[State, Array]:
+    """Carry density and energy back through the faces along one axis. Returns the new state and the mass flux.
+
+    `fluxes` come from `volume_fluxes`, and `first` says whether this is the first of the step's two sweeps.
+    """
+    stage = _Stage(state, scheme)
+    flux, to_come = stage.sweep(fluxes, axis, first)
+    density, energy, mass_flux = remap.advect_cells(stage.mesh, *stage.gas[:2], flux, to_come, axis)
+    return dataclasses.replace(state, density=density.values, energy=energy.values), mass_flux.values
+
+
+def advect_momentum(
+    state: State, fluxes: Pair, mass_flux: ArrayLike, scheme: Scheme = DEFAULT, *, axis: int, first: bool
+) -> State:
+    """Finish a sweep: carry momentum with the mass. `state` and `mass_flux` come from `advect_cells`."""
+    stage = _Stage(state, scheme)
+    _, to_come = stage.sweep(fluxes, axis, first)
+    carrier = stage.field("mass_flux", mass_flux, FACES[axis])
+    u, v = remap.advect_momentum(stage.mesh, stage.gas.density, stage.gas.u, stage.gas.v, carrier, to_come, axis)
+    return dataclasses.replace(state, x_velocity=u.values, y_velocity=v.values)
+
+
+class _Stage:
+    """A stage's arguments, checked and placed on the mesh."""
+
+    def __init__(self, state: State, scheme: Scheme) -> None:
+        self.gas = unpack(state)
+        self.dtype = state.density.dtype
+        self.scheme = with_dtype(scheme, self.dtype)
+        self.mesh = Mesh(state.grid, self.scheme.walls)
+
+    def field(self, name: str, values: ArrayLike, place: Place) -> Field:
+        array = jnp.asarray(values, self.dtype)
+        require_shape(name, array, self.mesh.shape(place))
+        return Field(array, place)
+
+    def pair(self, name: str, values: Pair, places: Sequence[Place]) -> tuple[Field, ...]:
+        if len(values) != 2:
+            raise InputError(f"{name} must be a pair of arrays, for x and y.")
+        return tuple(self.field(f"{name}[{axis}]", values[axis], places[axis]) for axis in (0, 1))
+
+    def swept_volumes(self, duration: ArrayLike, new_velocity: Pair | None) -> list[Field]:
+        velocities: list[tuple[Field, ...]] = [(self.gas.u, self.gas.v)]
+        if new_velocity is not None:
+            velocities.append(self.pair("new_velocity", new_velocity, VELOCITY))
+        return lagrangian.swept_volumes(self.mesh, velocities, scalar("duration", duration, self.dtype))
+
+    def sweep(self, fluxes: Pair, axis: int, first: bool) -> tuple[Field, Field | None]:
+        if axis not in (0, 1):
+            raise InputError(f"axis must be 0 for x or 1 for y, not {axis!r}.")
+        fields = self.pair("fluxes", fluxes, FACES)
+        return fields[axis], fields[1 - axis] if first else None

@@ -1,0 +1,74 @@
+"""The Pallas kernels against the plain JAX that specifies them."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxsolvers import Grid, _backend, hydro
+from jaxsolvers.hydro._scheme import with_dtype
+from jaxsolvers.hydro._step import take_step
+
+needs_gpu = pytest.mark.skipif(not _backend.has_recent_gpu(), reason="needs a GPU")
+
+
+def stirred(shape, dtype):
+    rng, nodes = np.random.default_rng(0), (shape[0] + 1, shape[1] + 1)
+    fields = *rng.uniform(0.5, 2, (2, *shape)), *rng.uniform(-0.5, 0.5, (2, *nodes))
+    return hydro.initial_state(Grid(shape, (0.1, 0.15)), *(field.astype(dtype) for field in fields))
+
+
+def assert_close(ours, plain, tolerance):
+    for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(plain), strict=True):
+        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(("walls", "first_axis"), [(("cloverleaf", "periodic"), 0), (("mirror", "cloverleaf"), 1)])
+def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, walls, first_axis):
+    @quick_jit
+    def both(state, dt):
+        scheme = with_dtype(hydro.Scheme(walls=walls, max_timestep=1.0, min_timestep=dt), float)
+        engines = _backend.choose_engine("pallas"), "xla"
+        return [take_step(state, scheme, np.float64(9), np.True_, first_axis, engine) for engine in engines]
+
+    start = stirred((19, 37), np.float64)  # Several tiles, and the last one only partly used.
+    ours, plain = both(start, 0.0)
+    assert ours[0].step == 1
+    assert_close(ours, plain, 1e-12)
+    (state, fault), _ = both(start, 1.0)
+    assert fault.happened
+    assert_close(state, start, 0)
+
+
+def test_a_run_lowers_for_cuda(lower_for_cuda):
+    scheme = hydro.Scheme(walls=("mirror", "periodic"))
+    text = lower_for_cuda(lambda state: hydro.run(state, scheme, steps=3, throw=False), stirred((37, 300), np.float32))
+    assert text.count("triton") >= 16
+
+
+@needs_gpu
+@pytest.mark.parametrize(("shape", "dtype", "tolerance"), [((37, 301), np.float32, 1e-3), ((50, 1), np.float64, 1e-10)])
+def test_a_run_on_the_gpu_equals_plain_jax(shape, dtype, tolerance):
+    start, scheme = stirred(shape, dtype), hydro.Scheme(walls=("periodic", "mirror"))
+    assert_close(*(hydro.run(start, scheme, steps=3, backend=name).state for name in ("pallas", "xla")), tolerance)
+
+
+@needs_gpu
+def test_the_gpu_reports_the_same_failure():
+    start, scheme = stirred((37, 301), np.float64), hydro.Scheme(fixed_timestep=0.04)
+    ours, plain = (hydro.run(start, scheme, steps=50, backend=name, throw=False) for name in ("pallas", "xla"))
+    assert not ours.status.ok
+    assert_close((ours.state, ours.status), (plain.state, plain.status), 1e-8)
+
+
+@needs_gpu
+def test_a_batch_of_gradients_on_the_gpu_equals_plain_jax():
+    start, gammas = stirred((37, 53), np.float64), np.array([1.4, 1.6])
+
+    def slopes(backend):
+        def kinetic_energy(gamma):
+            scheme = hydro.Scheme(eos=hydro.IdealGas(gamma))
+            return hydro.summarize(hydro.run(start, scheme, end_time=0.2, backend=backend).state).kinetic_energy
+
+        return jax.jit(jax.vmap(jax.grad(kinetic_energy)))(gammas)
+
+    assert_close(slopes("pallas"), slopes("xla"), 1e-8)

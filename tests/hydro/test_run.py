@@ -1,0 +1,165 @@
+"""What a run promises, on one small box so that it is compiled once."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxsolvers import ConvergenceError, Grid, InputError, hydro, plot
+
+GRID = Grid((12, 9), spacing=(0.1, 0.15))
+NODES = 13, 10
+
+
+def stirred(seed=0):
+    rng = np.random.default_rng(seed)
+    return hydro.initial_state(GRID, *rng.uniform(0.5, 2, (2, *GRID.shape)), *rng.uniform(-0.5, 0.5, (2, *NODES)))
+
+
+def assert_same(a, b, tolerance=0.0):
+    for x, y in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
+        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mirror_walls_let_nothing_through(seed):
+    start = stirred(seed)
+    end = hydro.run(start, steps=200).state
+    np.testing.assert_allclose(np.sum(end.density), np.sum(start.density), rtol=1e-14)
+    assert not np.asarray(end.x_velocity)[[0, -1]].any()
+    assert not np.asarray(end.y_velocity)[:, [0, -1]].any()
+
+
+def test_a_run_in_pieces_equals_a_run_in_one():
+    middle = hydro.step(hydro.run(stirred(), steps=3).state).state
+    assert_same(hydro.run(middle, steps=5).state, hydro.run(stirred(), steps=9).state)
+
+
+def test_a_blast_runs_through_cold_gas():
+    energy = np.zeros(GRID.shape)
+    energy[1, 1] = 100
+    end = hydro.run(hydro.initial_state(GRID, 1.0, energy), steps=200).state
+    assert end.energy.min() > 0.1
+
+
+def test_the_stages_make_up_a_step(quick_jit):
+    def by_stages(state):
+        (p, _), q, dt = hydro.equation_of_state(state), hydro.viscosity(state), hydro.timestep(state)
+        half = hydro.pdv(state, p + q, dt / 2)
+        stress = hydro.IdealGas()(half.density, half.energy) + q
+        u, v = hydro.accelerate(state, stress, dt)
+        density, energy, _ = hydro.pdv(state, stress, dt, new_velocity=(u, v))
+        fluxes = hydro.volume_fluxes(state, dt, new_velocity=(u, v))
+        state = dataclasses.replace(state, density=density, energy=energy, x_velocity=u, y_velocity=v)
+        for axis in (0, 1):
+            state, mass_flux = hydro.advect_cells(state, fluxes, axis=axis, first=axis == 0)
+            state = hydro.advect_momentum(state, fluxes, mass_flux, axis=axis, first=axis == 0)
+        return dataclasses.replace(state, time=dt, timestep=dt, step=1)
+
+    assert_same(quick_jit(by_stages)(stirred()), hydro.step(stirred()).state, 1e-13)
+
+
+def test_a_batch_of_another_gas_in_other_units(quick_jit):
+    length, density, speed = 1e-6, 1e-9, 1e-3
+    grid = Grid(GRID.shape, np.multiply(GRID.spacing, length))
+
+    def advance(state, gamma):
+        # Where energy is counted from does not change the flow.
+        scheme = hydro.Scheme(eos=lambda rho, e: (gamma - 1) * rho * (e + 5 * speed**2))
+        velocity = speed * state.x_velocity, speed * state.y_velocity
+        start = hydro.initial_state(grid, density * state.density, speed**2 * (state.energy - 5), *velocity)
+        return hydro.run(start, scheme, steps=3).state
+
+    gammas = np.array([1.4, 5 / 3])
+    batch = quick_jit(jax.vmap(advance, (None, 0)))(stirred(), gammas)
+    for k, gamma in enumerate(gammas):
+        expected = hydro.run(stirred(), hydro.Scheme(eos=hydro.IdealGas(gamma)), steps=3).state
+        np.testing.assert_allclose(batch.density[k] / density, expected.density, rtol=1e-11)
+        np.testing.assert_allclose(batch.time[k] * speed / length, expected.time, rtol=1e-11)
+
+
+def squeezed(x_rate, y_rate):
+    """Gas at rest, except that cell (4, 3) changes its width and height at these relative rates."""
+    u, v = np.zeros((2, *NODES))
+    u[4:6, 3:5] = np.array([[-0.05], [0.05]]) * x_rate
+    v[4:6, 3:5] = np.array([-0.075, 0.075]) * y_rate
+    return hydro.initial_state(GRID, 1.0, 1.0, u, v)
+
+
+@pytest.mark.parametrize(("rates", "words"), [((-0.6, -0.6), "negative volume"), ((-1.1, 0.5), "negative cell volume")])
+def test_pdv_names_its_two_failures(rates, words):
+    state = squeezed(*rates)
+    with pytest.raises(ConvergenceError, match=rf"Step 1: {words} in cell \(4, 3\)"):
+        hydro.pdv(state, np.ones(GRID.shape), 1.0)
+    density, energy, status = hydro.pdv(state, np.ones(GRID.shape), 1.0, throw=False)
+    assert not status.ok
+    assert_same((density, energy), (state.density, state.energy))
+
+
+def test_pdv_does_the_work_of_an_even_squeeze():
+    density, energy, _ = hydro.pdv(squeezed(-0.1, -0.1), np.full(GRID.shape, 3.0), 1.0)
+    assert (density[4, 3], energy[4, 3]) == pytest.approx((1 / 0.8, 1 + 3 * 0.2))
+
+
+def test_a_failure_under_jit_names_the_step_and_keeps_the_last_good_state(quick_jit):
+    @quick_jit
+    def advance(state, duration):
+        result = hydro.run(state, hydro.Scheme(fixed_timestep=1.0), steps=5, throw=False)
+        return result, hydro.pdv(state, np.ones(GRID.shape), duration).density
+
+    state = dataclasses.replace(squeezed(-2.4, -2.4), step=jnp.int32(7))
+    result, _ = advance(state, 0.0)
+    assert_same(result.state, state)
+    with pytest.raises(ConvergenceError, match=r"Step 8: negative volume in cell \(4, 3\)"):
+        result.status.raise_if_failed()
+    with pytest.raises(Exception, match=r"Step 8: negative volume in cell \(4, 3\)"):
+        jax.block_until_ready(advance(state, 1.0))
+
+
+def test_a_time_step_that_is_too_short_or_has_no_limit_is_a_failure():
+    with pytest.raises(ConvergenceError, match="Step 1: small timestep"):
+        hydro.run(stirred(), hydro.Scheme(min_timestep=1.0), steps=3)
+    with pytest.raises(InputError, match="nothing limits the time step"):
+        hydro.run(hydro.initial_state(GRID, 1.0, 0.0), steps=3)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("density", 0), ("density", np.nan), ("energy", -1), ("y_velocity", np.inf)]
+)
+def test_an_impossible_value_is_named_with_its_place(name, value):
+    values = np.array(getattr(stirred(), name))
+    values[2, 5] = value
+    with pytest.raises(InputError, match=rf"{name} must be .* \(2, 5\)"):
+        hydro.run(dataclasses.replace(stirred(), **{name: jnp.asarray(values)}), steps=1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: hydro.initial_state(GRID, np.ones((9, 12)), 1.0), r"density .* \(12, 9\) .* not \(9, 12\)"),
+        (lambda: hydro.initial_state(GRID, 1.0, 1.0, np.ones((12, 9))), r"x_velocity .* \(13, 10\) .* corners"),
+        (lambda: hydro.initial_state(Grid(5), 1.0, 1.0), "two axes"),
+        (lambda: hydro.initial_state(Grid((10**6, 10**6)), 1.0, 1.0), "the limit is"),
+        (lambda: hydro.Scheme(walls="open"), "walls must be"),
+        (lambda: hydro.run(stirred()), "Give steps, end_time or both"),
+        (lambda: hydro.run(stirred(), steps=2.5), "steps must be a whole number"),
+        (lambda: hydro.run(stirred(), end_time=1.0, observe=hydro.summarize), "observe needs steps"),
+        (lambda: hydro.run(stirred(), end_time=np.nan), "end_time must be a number"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(max_timestep=-1.0)), "max_timestep must be above 0, not -1"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(eos=hydro.IdealGas(0.9))), "gamma must be above 1"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(eos=lambda rho, e: 1.0)), "one pressure for each cell"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(eos=jnp.multiply), backend="pallas"), "for an IdealGas"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_the_picture_shows_the_fields():
+    result = hydro.step(stirred())
+    panels = {axes.get_title(): axes for axes in plot.show(result, log=True).axes}
+    np.testing.assert_array_equal(panels["density"].images[0].get_array(), np.asarray(result.state.density).T)
+    assert panels["speed"].get_xlim() == pytest.approx((-0.05, 1.15))
