@@ -33,7 +33,9 @@ def pressures(blast: jax.Array) -> jax.Array:
 
 def blast_of(parameters: jax.Array) -> jax.Array:
     """Keep the search inside the box, at energies that the 250 steps can follow."""
-    return inverse.bounded(guess, parameters * np.array([1, 0.1, 0.1]), np.array([np.log(0.02), 0, 0]), np.array([0, 1, 1]))
+    return inverse.bounded(
+        guess, parameters * np.array([1, 0.1, 0.1]), np.array([np.log(0.02), 0, 0]), np.array([0, 1, 1])
+    )
 
 
 def misfit(parameters: jax.Array, observed: jax.Array) -> jax.Array:

@@ -91,7 +91,7 @@ class Deck:
             max_timestep=self.max_timestep,
             min_timestep=1e-7,
             timestep_rise=self.timestep_rise,
-            flat_gradient=1e-8,
+            cloverleaf_viscosity=True,
             overshoot=True,
         )
 

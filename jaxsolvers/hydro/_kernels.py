@@ -21,8 +21,7 @@ from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored
 
 # A thread computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
 # memory, so a patch is one column wide, except in a sweep along y, where there is more to share.
-_PATCHES = (4, 1), (2, 2)
-_THREADS_ACROSS = 128
+_PATCHES = (3, 1), (1, 2)
 _THREADS = 128
 _CELL_NUMBERS = "cell numbers"
 
@@ -63,7 +62,7 @@ class KernelMesh(Mesh):
         call = fields[0].values.call
         height, width = _PATCHES[call.axis]
         patch = list(np.ndindex(height, width))
-        threads_across = min(_THREADS_ACROSS, pl.next_power_of_2(pl.cdiv(extent[1], width)))
+        threads_across = min(_THREADS, pl.next_power_of_2(pl.cdiv(extent[1], width)))
         rows, columns = height * _THREADS // threads_across, width * threads_across
         tiles_across = pl.cdiv(extent[1], columns)
         tiles = pl.cdiv(extent[0], rows) * tiles_across

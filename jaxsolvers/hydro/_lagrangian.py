@@ -36,7 +36,7 @@ class Gas(NamedTuple):
 def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tuple[Field, Array, Array]:
     """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
     eos, spacing = scheme.eos, mesh.grid.spacing
-    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.flat_gradient)
+    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.cloverleaf_viscosity)
     chill = tolerated_chill(spacing, last_dt)
     speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing, chill)
     (report,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
@@ -120,18 +120,18 @@ def _sides(velocity: Reader) -> tuple[Array, Array, Array, Array]:
 
 
 def _viscosity(
-    density: Reader, energy: Reader, u: Reader, v: Reader, eos: EquationOfState, spacing: Spacing, flat: Array | None
+    density: Reader, energy: Reader, u: Reader, v: Reader, eos: EquationOfState, spacing: Spacing, quirks: bool
 ) -> list[Array]:
     """2 ρ (ℓ L)², where L is the rate of compression along the pressure gradient and ℓ the cell's width that way."""
     dx, dy = spacing
     left, right, below, above = (eos(density(*at), energy(*at)) for at in ((-1, 0), (1, 0), (0, -1), (0, 1)))
-    if flat is None:
+    if quirks:
+        flat_rise: Any = 2 * dx * 1e-8
+    else:
         # A gradient this far below the pressure itself is mostly rounding, and its direction means nothing.
         limits = jnp.finfo(left.dtype)
         level = lax.stop_gradient(abs(left) + abs(right) + abs(below) + abs(above))
         flat_rise = float(limits.eps) ** 0.5 / 2 * jnp.maximum(level, float(limits.tiny) ** 0.5)
-    else:
-        flat_rise = 2 * dx * flat
     gx, gy = (right - left) * (1 / flat_rise), (above - below) * (dx / dy / flat_rise)
 
     u_left, u_right, u_bottom, u_top = _sides(u)
@@ -142,8 +142,8 @@ def _viscosity(
     ax, ay = jnp.maximum(abs(gx), 1e-8), jnp.maximum(abs(gy), 1e-8)
     per_width = 1 / jnp.maximum(ax, ay * (dx / dy))
     width_squared = (ax * per_width) ** 2 + (ay * per_width) ** 2  # (ℓ / dx)²
-    # CloverLeaf's test for compression, kept as it is. It is the divergence only in square cells.
-    compressed = (closing <= 0) & (dx * du + dy * dv < 0)
+    # In oblong cells CloverLeaf's weights can call an expansion a compression, which chills cold gas below zero.
+    compressed = (closing <= 0) & (dx * du + dy * dv < 0 if quirks else dy * du + dx * dv < 0)
     q = density(0, 0) * width_squared * closing**2 * 0.5
     return [jnp.where(compressed, q, jnp.zeros_like(q))]
 

@@ -80,12 +80,15 @@ def run(
         state,
         typed,
         scalar("end_time", np.inf if end_time is None else end_time, dtype),
-        jnp.asarray(_MOST_STEPS if steps is None else steps, jnp.int32),
+        scalar("steps", _MOST_STEPS if steps is None else steps, np.int32),
         observe and _without_closure(observe, state),
     )
     bound = _DIFFERENTIATED_STEPS if steps is None else int(steps)
-    state, history, status = _advance(problem, bound=bound, timed=end_time is not None, engine=engine)
-    if throw:
+    # Outside every transformation, going round the derivative's rule saves milliseconds a call.
+    advance = _differentiable if _is_traced(problem) else _advance
+    state, history, status, ok = advance(problem, bound=bound, timed=end_time is not None, engine=engine)
+    # Reading one flag from the device is much quicker than reading the whole status.
+    if throw and (_is_traced(ok) or not ok):
         state, history = enforce(status, (state, history))
     return Result(state, history, scheme, status)
 
@@ -99,7 +102,11 @@ def _without_closure(function: Callable[..., Any], *args: Any) -> Callable[..., 
     """The function as a pytree that holds any traced values it uses, which a custom derivative could not see."""
     converted = eqx.filter_closure_convert(function, *args)
     # Each conversion is a new object, so using one needlessly would compile the run again at every call.
-    return converted if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(converted)) else function
+    return converted if _is_traced(converted) else function
+
+
+def _is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 class _Problem(NamedTuple):
@@ -110,24 +117,29 @@ class _Problem(NamedTuple):
     observe: Callable[[State], Any] | None
 
 
+_Outcome = tuple[State, Any, Status, Array]  # The last state, the history, the status and whether that is ok.
+
+
 class _Progress(NamedTuple):
     state: State
     fault: Fault
 
 
-@eqx.filter_custom_jvp
-def _advance(problem: _Problem, *, bound: int, timed: bool, engine: Engine) -> tuple[State, Any, Status]:
+def _advance(problem: _Problem, *, bound: int, timed: bool, engine: Engine) -> _Outcome:
     return _loop(problem, bound if problem.observe else 0, engine)
 
 
-@_advance.def_jvp
+_differentiable = eqx.filter_custom_jvp(_advance)
+
+
+@_differentiable.def_jvp
 def _advance_jvp(primals: Any, tangents: Any, *, bound: int, timed: bool, engine: Engine) -> Any:
     # A loop of unknown length cannot be run backwards, so derivatives take the same steps in scans.
     return eqx.filter_jvp(lambda problem: _checkpointed(problem, bound, timed, engine), primals, tangents)
 
 
 @eqx.filter_jit
-def _loop(problem: _Problem, rows: int, engine: Engine) -> tuple[State, Any, Status]:
+def _loop(problem: _Problem, rows: int, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
 
     def body(carry: Any) -> Any:
@@ -142,7 +154,7 @@ def _loop(problem: _Problem, rows: int, engine: Engine) -> tuple[State, Any, Sta
 
 
 @eqx.filter_jit
-def _checkpointed(problem: _Problem, bound: int, timed: bool, engine: Engine) -> tuple[State, Any, Status]:
+def _checkpointed(problem: _Problem, bound: int, timed: bool, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
     pairs = bound // 2 + 1
     # A leg stores two states for each of its pairs of steps, so memory is least near this length.
@@ -240,9 +252,7 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     return status
 
 
-def _finish(
-    problem: _Problem, inputs: Status, progress: _Progress, records: Any, rows: int
-) -> tuple[State, Any, Status]:
+def _finish(problem: _Problem, inputs: Status, progress: _Progress, records: Any, rows: int) -> _Outcome:
     state, start = settle_walls(progress.state, problem.scheme.walls), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
@@ -255,4 +265,4 @@ def _finish(
         table = jnp.concatenate([first[None], pairs.reshape(2 * len(pairs), *first.shape)])
         return table[jnp.where(taken > 0, taken + start.step % 2, 0)]
 
-    return state, jax.tree.map(history, _observed(problem), records), status
+    return state, jax.tree.map(history, _observed(problem), records), status, status.ok

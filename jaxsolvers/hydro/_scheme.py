@@ -1,10 +1,12 @@
 """The choices that, with a state, decide how a flow goes on."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
@@ -33,8 +35,8 @@ class Scheme(eqx.Module):
         min_timestep: A stable step shorter than this is a failure.
         timestep_rise: The most that a step may exceed the one before, as a ratio.
         fixed_timestep: If given, the length of every step, stable or not.
-        flat_gradient: The pressure gradient below which the viscosity fades out. By default it is set by the rounding
-            of the local pressure, so that results do not depend on the units. CloverLeaf's is 1e-8.
+        cloverleaf_viscosity: Whether to keep two quirks of CloverLeaf's viscosity. It fades out below a pressure
+            gradient of 1e-8 in any units, and its test for compression is right only in square cells.
         overshoot: Whether the last step may pass `end_time`, as in CloverLeaf, instead of landing on it.
     """
 
@@ -44,7 +46,7 @@ class Scheme(eqx.Module):
     min_timestep: ArrayLike
     timestep_rise: ArrayLike
     fixed_timestep: ArrayLike | None
-    flat_gradient: ArrayLike | None
+    cloverleaf_viscosity: bool = eqx.field(static=True)
     overshoot: bool = eqx.field(static=True)
 
     def __init__(
@@ -56,14 +58,14 @@ class Scheme(eqx.Module):
         min_timestep: ArrayLike = 0.0,
         timestep_rise: ArrayLike = 1.5,
         fixed_timestep: ArrayLike | None = None,
-        flat_gradient: ArrayLike | None = None,
+        cloverleaf_viscosity: bool = False,
         overshoot: bool = False,
     ) -> None:
         if not callable(eos):
             raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
         self.eos, self.walls, self.overshoot = eos, _per_axis(walls), bool(overshoot)
         self.max_timestep, self.min_timestep, self.timestep_rise = max_timestep, min_timestep, timestep_rise
-        self.fixed_timestep, self.flat_gradient = fixed_timestep, flat_gradient
+        self.fixed_timestep, self.cloverleaf_viscosity = fixed_timestep, bool(cloverleaf_viscosity)
 
 
 DEFAULT = Scheme()
@@ -72,7 +74,8 @@ DEFAULT = Scheme()
 def scalar(name: str, value: Any, dtype: Any) -> jax.Array:
     """`value` as one number of this dtype."""
     try:
-        number = jnp.asarray(value, dtype)
+        # A plain number stays on the host, to travel with the call that uses it.
+        number: Any = np.asarray(value, dtype) if isinstance(value, int | float) else jnp.asarray(value, dtype)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a number, not {value!r}.") from None
     if number.ndim:
@@ -85,14 +88,14 @@ def with_dtype(scheme: Scheme, dtype: Any) -> Scheme:
     if not isinstance(scheme, Scheme):
         raise InputError(f"scheme must be a hydro.Scheme, not a {type(scheme).__name__}.")
     eos = IdealGas(scalar("gamma", scheme.eos.gamma, dtype)) if type(scheme.eos) is IdealGas else scheme.eos
-    names = "max_timestep", "min_timestep", "timestep_rise", "fixed_timestep", "flat_gradient"
+    names = "max_timestep", "min_timestep", "timestep_rise", "fixed_timestep"
     numbers = {name: scalar(name, value, dtype) for name in names if (value := getattr(scheme, name)) is not None}
-    return Scheme(eos=eos, walls=scheme.walls, overshoot=scheme.overshoot, **numbers)
+    return dataclasses.replace(scheme, eos=eos, **numbers)
 
 
 def check_scheme(scheme: Scheme) -> Status:
     """Whether the scheme's numbers make sense."""
-    positive = "max_timestep", "timestep_rise", "fixed_timestep", "flat_gradient"
+    positive = "max_timestep", "timestep_rise", "fixed_timestep"
     floors = [(name, getattr(scheme, name), 0) for name in positive]
     if isinstance(scheme.eos, IdealGas):
         floors += [("gamma", scheme.eos.gamma, 1)]

@@ -84,8 +84,9 @@ def initial_state(
         if array.ndim not in (0, 2) or any(m not in (1, n) for m, n in zip(array.shape, shape)):
             require_shape(name, array, shape)
         fields[name] = jnp.broadcast_to(array.astype(dtype), shape)
-    clock = {"time": scalar("time", time, dtype), "timestep": scalar("timestep", timestep, dtype)}
-    state = State(grid, **fields, **clock, step=jnp.zeros((), jnp.int32))
+    clock = {"time": time, "timestep": timestep}
+    scalars = {name: jnp.asarray(scalar(name, value, dtype)) for name, value in clock.items()}
+    state = State(grid, **fields, **scalars, step=jnp.zeros((), jnp.int32))
     unpack(state)
     return state
 

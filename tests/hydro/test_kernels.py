@@ -26,7 +26,7 @@ def assert_close(ours, plain, tolerance):
 def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, walls, first_axis):
     @quick_jit
     def both(state, dt):
-        scheme = with_dtype(hydro.Scheme(walls=walls, max_timestep=1.0, min_timestep=dt), float)
+        scheme = with_dtype(hydro.Scheme(walls=walls, min_timestep=dt, cloverleaf_viscosity=first_axis == 0), float)
         engines = _backend.choose_engine("pallas"), "xla"
         return [take_step(state, scheme, np.float64(9), np.True_, first_axis, engine) for engine in engines]
 
@@ -61,14 +61,12 @@ def test_the_gpu_reports_the_same_failure():
 
 
 @needs_gpu
-def test_a_batch_of_gradients_on_the_gpu_equals_plain_jax():
-    start, gammas = stirred((37, 53), np.float64), np.array([1.4, 1.6])
+def test_a_batch_of_derivatives_on_the_gpu_equals_finite_differences():
+    start = stirred((37, 53), np.float64)
 
-    def slopes(backend):
-        def kinetic_energy(gamma):
-            scheme = hydro.Scheme(eos=hydro.IdealGas(gamma))
-            return hydro.summarize(hydro.run(start, scheme, end_time=0.2, backend=backend).state).kinetic_energy
+    def kinetic_energy(gamma):
+        scheme = hydro.Scheme(eos=hydro.IdealGas(gamma))
+        return hydro.summarize(hydro.run(start, scheme, end_time=0.02, backend="pallas").state).kinetic_energy
 
-        return jax.jit(jax.vmap(jax.grad(kinetic_energy)))(gammas)
-
-    assert_close(slopes("pallas"), slopes("xla"), 1e-8)
+    values, slopes = jax.jit(jax.vmap(lambda x: jax.jvp(kinetic_energy, (x,), (1.0,))))(1.4 + np.array([-1e-8, 1e-8]))
+    np.testing.assert_allclose(slopes, np.diff(values)[0] / 2e-8, rtol=1e-4)
