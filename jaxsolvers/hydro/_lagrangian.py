@@ -48,7 +48,7 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
 
 def tolerated_chill(spacing: Spacing, last_dt: Array) -> Array:
     """How far below zero the squared speed of sound may be. Ahead of a shock, cold gas dips there by a hair."""
-    return lax.stop_gradient(jnp.finfo(last_dt.dtype).eps * (min(spacing) / last_dt) ** 2)
+    return lax.stop_gradient(float(jnp.finfo(last_dt.dtype).eps) ** 0.5 * (min(spacing) / last_dt) ** 2)
 
 
 def predict(mesh: Mesh, gas: Gas, q: Field, eos: EquationOfState, dt: Array) -> tuple[Field, Array]:

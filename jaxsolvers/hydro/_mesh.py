@@ -31,6 +31,7 @@ class Place(NamedTuple):
 
 
 CELLS = Place((0, 0))
+NODES = Place((1, 1))
 VELOCITY = Place((1, 1), 0), Place((1, 1), 1)
 FACES = Place((1, 0), 0), Place((0, 1), 1)
 

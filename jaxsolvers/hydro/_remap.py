@@ -9,17 +9,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._lagrangian import Gas
-from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader, span
+from ._mesh import CELLS, FACES, NODES, VELOCITY, Field, Mesh, Reader, span
 
 
-def remap(mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: int, halted: Array, previous: Gas) -> Gas:
+def remap(
+    mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: int, conserve_energy: bool, halted: Array, previous: Gas
+) -> Gas:
     """The gas after both sweeps, or `previous` if the step is `halted`."""
     for axis in (first_axis, 1 - first_axis):
         first = axis == first_axis
         cells, nodes = (None, None) if first else ((halted, previous[:2]), (halted, previous[2:]))
         to_come = fluxes[1 - axis] if first else None
         density, energy, mass_flux = advect_cells(mesh, gas.density, gas.energy, fluxes[axis], to_come, axis, cells)
-        gas = Gas(density, energy, *advect_momentum(mesh, density, gas.u, gas.v, mass_flux, to_come, axis, nodes))
+        gas = advect_momentum(
+            mesh, Gas(density, energy, gas.u, gas.v), mass_flux, to_come, axis, conserve_energy, nodes
+        )
     return gas
 
 
@@ -41,22 +45,28 @@ def advect_cells(
 
 def advect_momentum(
     mesh: Mesh,
-    density: Field,
-    u: Field,
-    v: Field,
+    gas: Gas,
     mass_flux: Field,
     to_come: Field | None,
     axis: int,
+    conserve_energy: bool,
     unless: tuple[Array, Sequence[Field]] | None = None,
-) -> tuple[Field, ...]:
-    """The new velocities, given the density and mass flux from `advect_cells`."""
+) -> Gas:
+    """The gas with new velocities, given its density and energy and the mass flux from `advect_cells`."""
+    density, energy, u, v = gas
     (cell_mass,) = mesh.apply(_cell_mass, [span(axis, (-2, 2), (-1, 1))], density, to_come, axis=axis)
     # Link i joins node i - 1 to node i.
     (link_mass,) = mesh.apply(_corner_mean, [span(axis, (-1, 3), (0, 1))], mass_flux, axis=axis)
     before, after = mesh.apply(_node_masses, [span(axis, (-1, 2), (0, 1))] * 2, cell_mass, link_mass, axis=axis)
-    carried = mesh.apply(_link_fluxes, [span(axis, (0, 2), (0, 1))] * 2, link_mass, before, u, v, axis=axis)
+    links = [span(axis, (0, 2), (0, 1))] * 3
+    *carried, kinetic_flux = mesh.apply(_link_fluxes, links, link_mass, before, u, v, axis=axis)
     nodes = mesh.apply(_advect_momentum, VELOCITY, before, after, u, v, *carried, axis=axis)
-    return mesh.store(*nodes, unless=unless).fields
+    if not conserve_energy:
+        return Gas(density, energy, *mesh.store(*nodes, unless=unless).fields)
+    loss = mesh.apply(_kinetic_loss, [NODES], before, after, kinetic_flux, u, v, *nodes, axis=axis)
+    u, v, heat = mesh.store(*nodes, *loss, unless=unless).fields
+    heated = mesh.apply(_heat, [CELLS], energy, heat)
+    return Gas(density, mesh.store(*heated, unless=unless and (unless[0], [energy])).fields[0], u, v)
 
 
 def _volume_after(to_come: Reader | None, like: Array) -> Array:
@@ -121,7 +131,8 @@ def _link_fluxes(link_mass: Reader, node_mass: Reader, *velocities: Reader) -> l
     mass = link_mass(0, 0)
     forward = mass >= 0
     courant = abs(mass) / jnp.where(forward, node_mass(-1, 0), node_mass(0, 0))
-    return [mass * _limited(*_along_flow(forward, velocity), courant, courant) for velocity in velocities]
+    u, v = (_limited(*_along_flow(forward, velocity), courant, courant) for velocity in velocities)
+    return [mass * u, mass * v, 0.5 * mass * (u**2 + v**2)]
 
 
 def _advect_momentum(
@@ -129,3 +140,14 @@ def _advect_momentum(
 ) -> list[Array]:
     lightness = 1 / after(0, 0)
     return [(w(0, 0) * before(0, 0) + (flux(0, 0) - flux(1, 0))) * lightness for w, flux in ((u, u_flux), (v, v_flux))]
+
+
+def _kinetic_loss(before: Reader, after: Reader, kinetic_flux: Reader, *velocities: Reader) -> list[Array]:
+    """Per unit mass, the kinetic energy that was carried to a node but that its new velocity does not show."""
+    u, v, new_u, new_v = (velocity(0, 0) for velocity in velocities)
+    carried = 0.5 * before(0, 0) * (u**2 + v**2) + (kinetic_flux(0, 0) - kinetic_flux(1, 0))
+    return [carried / after(0, 0) - 0.5 * (new_u**2 + new_v**2)]
+
+
+def _heat(energy: Reader, loss: Reader) -> list[Array]:
+    return [energy(0, 0) + 0.25 * ((loss(0, 0) + loss(1, 1)) + (loss(1, 0) + loss(0, 1)))]

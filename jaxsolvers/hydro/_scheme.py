@@ -35,6 +35,8 @@ class Scheme(eqx.Module):
         min_timestep: A stable step shorter than this is a failure.
         timestep_rise: The most that a step may exceed the one before, as a ratio.
         fixed_timestep: If given, the length of every step, stable or not.
+        conserve_energy: Whether the kinetic energy that the remap loses turns into heat. CloverLeaf drops it, which
+            leaves shocks slightly wrong however fine the mesh. The heat can be negative, which cold gas may not bear.
         cloverleaf_viscosity: Whether to keep two quirks of CloverLeaf's viscosity. It fades out below a pressure
             gradient of 1e-8 in any units, and its test for compression is right only in square cells.
         overshoot: Whether the last step may pass `end_time`, as in CloverLeaf, instead of landing on it.
@@ -46,6 +48,7 @@ class Scheme(eqx.Module):
     min_timestep: ArrayLike
     timestep_rise: ArrayLike
     fixed_timestep: ArrayLike | None
+    conserve_energy: bool = eqx.field(static=True)
     cloverleaf_viscosity: bool = eqx.field(static=True)
     overshoot: bool = eqx.field(static=True)
 
@@ -58,6 +61,7 @@ class Scheme(eqx.Module):
         min_timestep: ArrayLike = 0.0,
         timestep_rise: ArrayLike = 1.5,
         fixed_timestep: ArrayLike | None = None,
+        conserve_energy: bool = False,
         cloverleaf_viscosity: bool = False,
         overshoot: bool = False,
     ) -> None:
@@ -65,7 +69,8 @@ class Scheme(eqx.Module):
             raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
         self.eos, self.walls, self.overshoot = eos, _per_axis(walls), bool(overshoot)
         self.max_timestep, self.min_timestep, self.timestep_rise = max_timestep, min_timestep, timestep_rise
-        self.fixed_timestep, self.cloverleaf_viscosity = fixed_timestep, bool(cloverleaf_viscosity)
+        self.fixed_timestep = fixed_timestep
+        self.conserve_energy, self.cloverleaf_viscosity = bool(conserve_energy), bool(cloverleaf_viscosity)
 
 
 DEFAULT = Scheme()

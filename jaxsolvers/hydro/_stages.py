@@ -20,7 +20,7 @@ from . import _remap as remap
 from ._gas import sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Place
 from ._scheme import DEFAULT, Scheme, scalar, with_dtype
-from ._state import State, require_shape, unpack
+from ._state import State, repack, require_shape, unpack
 from ._step import allowed_timestep, check_cells
 
 Pair = Sequence[ArrayLike]
@@ -127,8 +127,8 @@ def advect_momentum(
     stage = _Stage(state, scheme)
     _, to_come = stage.sweep(fluxes, axis, first)
     carrier = stage.field("mass_flux", mass_flux, FACES[axis])
-    u, v = remap.advect_momentum(stage.mesh, stage.gas.density, stage.gas.u, stage.gas.v, carrier, to_come, axis)
-    return dataclasses.replace(state, x_velocity=u.values, y_velocity=v.values)
+    gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, to_come, axis, scheme.conserve_energy)
+    return repack(state, gas, state.time, state.timestep, state.step)
 
 
 class _Stage:

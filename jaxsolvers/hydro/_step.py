@@ -83,7 +83,7 @@ def _step_on(
 
     before, after = (state.time, state.timestep, state.step), (time, allowed, state.step + 1)
     clock = (jnp.where(halted, old, new) for old, new in zip(before, after))
-    return repack(state, remap(mesh, moved, fluxes, first_axis, halted, gas), *clock), fault
+    return repack(state, remap(mesh, moved, fluxes, first_axis, scheme.conserve_energy, halted, gas), *clock), fault
 
 
 def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:

@@ -26,7 +26,12 @@ def assert_close(ours, plain, tolerance):
 def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, walls, first_axis):
     @quick_jit
     def both(state, dt):
-        scheme = with_dtype(hydro.Scheme(walls=walls, min_timestep=dt, cloverleaf_viscosity=first_axis == 0), float)
+        scheme = with_dtype(
+            hydro.Scheme(
+                walls=walls, min_timestep=dt, cloverleaf_viscosity=first_axis == 0, conserve_energy=first_axis == 1
+            ),
+            float,
+        )
         engines = _backend.choose_engine("pallas"), "xla"
         return [take_step(state, scheme, np.float64(9), np.True_, first_axis, engine) for engine in engines]
 

@@ -32,6 +32,13 @@ def test_mirror_walls_let_nothing_through(seed):
     assert not np.asarray(end.y_velocity)[:, [0, -1]].any()
 
 
+def test_the_remap_can_conserve_energy_in_two_dimensions(quick_jit):
+    scheme = hydro.Scheme(walls=("mirror", "periodic"), conserve_energy=True)
+    totals = quick_jit(lambda state: hydro.run(state, scheme, steps=30, observe=hydro.summarize))(stirred()).history
+    assert totals.kinetic_energy[-1] < 0.7 * totals.kinetic_energy[0]
+    np.testing.assert_allclose(totals.total_energy, totals.total_energy[0], rtol=1e-14)
+
+
 def test_a_run_in_pieces_equals_a_run_in_one():
     middle = hydro.step(hydro.run(stirred(), steps=3).state).state
     assert_same(hydro.run(middle, steps=5).state, hydro.run(stirred(), steps=9).state)

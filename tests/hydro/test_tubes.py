@@ -9,13 +9,15 @@ from jaxsolvers import Grid, hydro
 CELLS = 1600
 GRID = Grid((CELLS, 1), spacing=2 / CELLS, origin=-1 + 1 / CELLS)
 X, NODES = GRID.axes[0][:, None], np.linspace(-1, 1, CELLS + 1)[:, None]
-SCHEME = hydro.Scheme(walls=("periodic", "mirror"))
+SCHEME = hydro.Scheme(walls=("periodic", "mirror"), conserve_energy=True)
 
 
 def flow(density, pressure, velocity, time):
-    state = hydro.run(hydro.initial_state(GRID, density, pressure / (0.4 * density), velocity), SCHEME, end_time=time)
-    assert state.state.time == time
-    return state.state
+    start = hydro.initial_state(GRID, density, pressure / (0.4 * density), velocity)
+    end = hydro.run(start, SCHEME, end_time=time).state
+    assert end.time == time
+    np.testing.assert_allclose(hydro.summarize(end).total_energy, hydro.summarize(start).total_energy, rtol=1e-13)
+    return end
 
 
 def sod_density(speed):
@@ -38,7 +40,6 @@ def test_sods_tube_converges_to_the_riemann_solution():
         state = flow(np.where(X < 0, 1, 0.125), np.where(X < 0, 1, 0.1), 0.0, time)
         errors.append(np.abs(state.density - sod_density(X / time))[np.abs(X) < 2.5 * time].mean())
     orders = -np.diff(np.log2(errors))
-    print(errors, orders)
     assert errors[-1] < 1e-3
     assert orders.mean() == pytest.approx(0.9, abs=0.15)  # A contact holds any such scheme just below first order.
 
@@ -60,7 +61,6 @@ def test_a_density_wave_goes_round_at_second_order_or_better():
         state = flow(density, 1.0, 1.0, 2 / waves)
         errors.append(np.abs(state.density - density).mean())
         assert state.density.sum() == pytest.approx(density.sum(), rel=1e-14)
-    print(errors)
     assert np.log2(errors[0] / errors[1]) > 1.9
 
 
