@@ -80,6 +80,8 @@ def hydro(
             f"Test problem {problem.test_problem} {'PASSED' if verdict['passed'] else 'FAILED'}: the kinetic energy "
             f"differs from {verdict['expected']} by {verdict['relative_error']:.1e} of it, and may by {_TOLERANCE:g}."
         )
+        if problem.test_problem == 3 and not verdict["passed"]:
+            print("This flow is chaotic: noise the size of rounding moves its result by up to 3e-4.")
         raise typer.Exit(0 if verdict["passed"] else 1)
 
 
@@ -95,6 +97,7 @@ class _Run:
         # CloverLeaf always takes one step, and stops once the time plus 1e-16 is past the end.
         self.end_step, self.end_time = max(deck.end_step, 1), max(deck.end_time, 1e-16)
         self.setup = {key: repr(value) for key, value in vars(deck).items() if key not in _MAY_CHANGE}
+        notes: Any
         if checkpoint is None:
             state, notes = deck.initial_state(), {"setup": self.setup, "summaries": [], "files": [], "seconds": 0.0}
         else:

@@ -26,6 +26,6 @@ AIR = IdealGas()
 def sound_speed_squared(gas: EquationOfState, density: Array, energy: Array) -> Array:
     """dp/dρ at constant entropy, along which de = p dρ / ρ²."""
     if type(gas) is IdealGas:
-        return gas.gamma * (gas.gamma - 1) * energy
+        return jnp.multiply(gas.gamma * (gas.gamma - 1), energy)
     heating = gas(density, energy) / density / density
     return jax.jvp(gas, (density, energy), (jnp.ones_like(density), heating))[1]

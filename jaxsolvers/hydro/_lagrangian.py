@@ -39,8 +39,8 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
     (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.cloverleaf_viscosity)
     chill = tolerated_chill(spacing, last_dt)
     speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing, chill)
-    (report,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
-    (q,), (fastest, report) = mesh.store(q, search=[speed, report])
+    (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
+    (q,), (fastest, report) = mesh.store(q, search=[speed, reports])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
     moving = fastest > 0
     return q, jnp.where(moving, min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
@@ -54,9 +54,9 @@ def tolerated_chill(spacing: Spacing, last_dt: Array) -> Array:
 def predict(mesh: Mesh, gas: Gas, q: Field, eos: EquationOfState, dt: Array) -> tuple[Field, Array]:
     """The stress p + q half way through the step, and a report of cells that turned inside out."""
     (start,) = mesh.apply(_stress, [CELLS], gas.density, gas.energy, q, eos)
-    density, energy, report = pdv(mesh, gas, start, swept_volumes(mesh, [(gas.u, gas.v)], dt / 2))
+    density, energy, reports = pdv(mesh, gas, start, swept_volumes(mesh, [(gas.u, gas.v)], dt / 2))
     (stress,) = mesh.apply(_stress, [CELLS], density, energy, q, eos)
-    (stress,), (report,) = mesh.store(stress, search=[report])
+    (stress,), (report,) = mesh.store(stress, search=[reports])
     return stress, report
 
 
@@ -71,8 +71,8 @@ def correct(
 ) -> tuple[Gas, list[Field], Array]:
     """The gas at the end of the step, the volumes that the faces swept, and a report as from `predict`."""
     fluxes = swept_volumes(mesh, [(gas.u, gas.v), velocity], dt)
-    density, energy, report = pdv(mesh, gas, stress, fluxes)
-    (density, energy, *fluxes), (report,) = mesh.store(density, energy, *fluxes, search=[report])
+    density, energy, reports = pdv(mesh, gas, stress, fluxes)
+    (density, energy, *fluxes), (report,) = mesh.store(density, energy, *fluxes, search=[reports])
     return Gas(density, energy, *velocity), fluxes, report
 
 
@@ -87,7 +87,8 @@ def swept_volumes(mesh: Mesh, velocities: list[tuple[Field, ...]], duration: Arr
 def pdv(mesh: Mesh, gas: Gas, stress: Field, fluxes: list[Field]) -> tuple[Field, Field, Field]:
     """The density and energy of cells whose faces sweep these volumes against this stress, and each cell's report."""
     density, energy, fault = mesh.apply(_pdv, [CELLS] * 3, gas.density, gas.energy, stress, *fluxes)
-    return density, energy, *mesh.apply(_report, [CELLS], fault, mesh.cell_numbers(), mesh.grid.size)
+    (reports,) = mesh.apply(_report, [CELLS], fault, mesh.cell_numbers(), mesh.grid.size)
+    return density, energy, reports
 
 
 def _stress(density: Reader, energy: Reader, q: Reader, eos: EquationOfState) -> list[Array]:

@@ -113,7 +113,7 @@ class Mesh:
             if not margins[axis] and not 0 <= start[axis] <= count - shape[axis]:
                 values, margins[axis] = self._fill_ghosts(values, field.place, axis), _GHOSTS
         self._extended[field] = values, margins
-        return lax.slice(values, start + margins, start + margins + shape)
+        return lax.slice(values, (start + margins).tolist(), (start + margins + shape).tolist())
 
     def _fill_ghosts(self, values: Array, place: Place, axis: int) -> Array:
         faces: list[boundaries.Condition | None] = [None, None]

@@ -94,7 +94,8 @@ def with_dtype(scheme: Scheme, dtype: Any) -> Scheme:
         raise InputError(f"scheme must be a hydro.Scheme, not a {type(scheme).__name__}.")
     eos = IdealGas(scalar("gamma", scheme.eos.gamma, dtype)) if type(scheme.eos) is IdealGas else scheme.eos
     names = "max_timestep", "min_timestep", "timestep_rise", "fixed_timestep"
-    numbers = {name: scalar(name, value, dtype) for name in names if (value := getattr(scheme, name)) is not None}
+    given = {name: value for name in names if (value := getattr(scheme, name)) is not None}
+    numbers: dict[str, Any] = {name: scalar(name, value, dtype) for name, value in given.items()}
     return dataclasses.replace(scheme, eos=eos, **numbers)
 
 

@@ -10,10 +10,9 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from ..grid import Grid
-from ._gas import AIR, EquationOfState
 from ._lagrangian import MOST_CELLS, Gas
 from ._mesh import CELLS, VELOCITY, Field
-from ._scheme import scalar
+from ._scheme import DEFAULT, Scheme, scalar
 
 _NAMES = "density", "energy", "x_velocity", "y_velocity"
 
@@ -92,8 +91,8 @@ def initial_state(
 
 
 @eqx.filter_jit
-def summarize(state: State, *, eos: EquationOfState = AIR) -> Summary:
-    """The totals that CloverLeaf prints."""
+def summarize(state: State, scheme: Scheme = DEFAULT) -> Summary:
+    """The totals that CloverLeaf prints. The scheme gives the pressure."""
     dx, dy = state.grid.spacing
     speed_squared = state.x_velocity**2 + state.y_velocity**2
     corners = speed_squared[:-1, :-1] + speed_squared[1:, :-1] + speed_squared[:-1, 1:] + speed_squared[1:, 1:]
@@ -101,7 +100,7 @@ def summarize(state: State, *, eos: EquationOfState = AIR) -> Summary:
     density = state.density.mean()
     internal = (state.density * state.energy).mean() * volume
     kinetic = (state.density * corners).mean() * (volume / 8)
-    pressure = eos(state.density, state.energy).mean()
+    pressure = scheme.eos(state.density, state.energy).mean()
     return Summary(
         state.step, state.time, volume, density * volume, density, pressure, internal, kinetic, internal + kinetic
     )
