@@ -22,7 +22,10 @@ def assert_close(ours, plain, tolerance):
         np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize(("walls", "first_axis"), [(("cloverleaf", "periodic"), 0), (("mirror", "cloverleaf"), 1)])
+@pytest.mark.parametrize(
+    ("walls", "first_axis"),
+    [pytest.param(("cloverleaf", "periodic"), 0, marks=needs_gpu), (("mirror", "cloverleaf"), 1)],
+)
 def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, walls, first_axis):
     @quick_jit
     def both(state, dt):

@@ -13,6 +13,14 @@ GRID = Grid((12, 9), spacing=(0.1, 0.15))
 NODES = 13, 10
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unoptimised():
+    """On so few cells, optimising a program takes longer than running it."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 def stirred(seed=0):
     rng = np.random.default_rng(seed)
     return hydro.initial_state(GRID, *rng.uniform(0.5, 2, (2, *GRID.shape)), *rng.uniform(-0.5, 0.5, (2, *NODES)))
