@@ -5,6 +5,7 @@ import sys
 import typer
 
 from .._exceptions import ConvergenceError, InputError
+from ._hydro import hydro
 from ._invert import demo, invert
 
 __all__ = ["main"]
@@ -12,6 +13,7 @@ __all__ = ["main"]
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _app.command()(demo)
 _app.command()(invert)
+_app.command()(hydro)
 
 
 @_app.callback()

@@ -1,7 +1,20 @@
 """Readers and writers of files. Each format has a module; none of them solves anything."""
 
+from ._checkpoint import read_checkpoint, write_checkpoint
+from ._cloverleaf import Deck, read_deck
 from ._models import read_model, write_model
 from ._picks import Picks
 from ._read_picks import read_picks
+from ._vtk import write_vtk
 
-__all__ = ["Picks", "read_model", "read_picks", "write_model"]
+__all__ = [
+    "Deck",
+    "Picks",
+    "read_checkpoint",
+    "read_deck",
+    "read_model",
+    "read_picks",
+    "write_checkpoint",
+    "write_model",
+    "write_vtk",
+]
