@@ -27,7 +27,7 @@ def corners(shape: Sequence[int], position: Array) -> tuple[Array, Array]:
 
 
 def around(volumes: Array, member: Array | int, nodes: Array) -> Array:
-    """The values of `volumes[member]` at flat node indices of shape `(..., corners)`; zero if there is no such member."""
+    """The values of `volumes[member]` at flat node indices of shape `(..., corners)`; 0 for no such member."""
     member = jnp.asarray(member, jnp.int32)[..., None]
     index = jnp.where((member >= 0) & (member < len(volumes)), member * volumes[0].size + nodes, -1)
     return gather(volumes.ravel(), index, check=False)

@@ -71,7 +71,8 @@ def check_each(bad: Array, values: Array, message: str, *, error: type[Exception
     """
     if bad.size == 0:
         return Status()
-    first = jnp.argmax(bad)
+    # XLA would take a minute to fold this search, if the array were a large constant.
+    first = jnp.argmax(lax.optimization_barrier(bad) if isinstance(bad, jax.core.Tracer) else bad)
     index = jnp.unravel_index(first, bad.shape)
     where = first if bad.ndim <= 1 else jnp.stack(index)
     return check(bad[index], message, error=error, index=where, value=values[index])
@@ -97,4 +98,4 @@ def enforce(status: Status, result: T) -> T:
         # XLA drops a callback that nothing depends on. A select keeps it alive in the gradient as well.
         return jnp.where(passed, leaf, jnp.zeros_like(leaf)) if isinstance(leaf, Array) else leaf
 
-    return jax.tree.map(depend, result)
+    return jax.tree.map(depend, result, is_leaf=lambda node: isinstance(node, Status))

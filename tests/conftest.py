@@ -15,6 +15,19 @@ jax.config.update("jax_enable_x64", True)
 matplotlib.use("agg")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def forget_compiled_programs():
+    """Each holds memory maps, of which a process may have only so many."""
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_compilation_cache(tmp_path_factory):
+    """Commands must not fill the user's own cache."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def data():
     """Other people's data, which the repository does not hold."""

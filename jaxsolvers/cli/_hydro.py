@@ -15,6 +15,7 @@ import typer
 
 from .._exceptions import ConvergenceError, InputError
 from ._output import staged_folder
+from ._runtime import configure_jax
 
 if TYPE_CHECKING:
     from ..formats import Deck
@@ -37,6 +38,7 @@ def hydro(
     backend: Annotated[str, typer.Option(help="auto, xla or pallas.")] = "auto",
 ) -> None:
     """Run a CloverLeaf deck: compressible flow in a box."""
+    configure_jax(cores_as_devices=False)
     import jax
     from rich.console import Console
     from rich.progress import Progress

@@ -8,7 +8,7 @@ from typing import Any
 _MOST_CPU_DEVICES = 16
 
 
-def configure_jax() -> None:
+def configure_jax(*, cores_as_devices: bool = True) -> None:
     """Use the compilation cache, and make each core a device. Call it before JAX first runs anything."""
     # Cores wait for each other after their shares of the sources, and XLA would abort a wait of over 40 s.
     patience = "--xla_cpu_collective_call_warn_stuck_timeout_seconds=86400"
@@ -16,13 +16,14 @@ def configure_jax() -> None:
     os.environ["XLA_FLAGS"] = f"{patience} {os.environ.get('XLA_FLAGS', '')}"
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxsolvers"
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(cache))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ["XLA_FLAGS"]:
+    count_is_set = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ["XLA_FLAGS"]
+    if cores_as_devices and not count_is_set:
         from .._backend import cpu_cores
 
         with contextlib.suppress(RuntimeError):  # JAX is running already, when a program calls the command.

@@ -11,10 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check_each
+from .._status import Status, check_each, enforce
 from ..boundaries import Faces
 from ..grid import Grid
-from ._flow import Flow, delivered
+from ._flow import Flow
 from ._grains import Tents, bed_permeability, expelled, grain_volumes, periodic_axes, pressure_gradient
 from ._linear import Accuracy
 from ._model import Model, Options, check_cells, number, on_cells, specific_weight
@@ -103,7 +103,7 @@ def advance_fluid(
     bed = _Bed(positions, velocities, jnp.asarray(radii), diameter, porosity_limits, max_permeability)
     model, accuracy = Model(grid, dtype.type(1), faces, **options), Accuracy.checked(dtype, rtol, max_iterations, throw)
     result = _advance(model, bed, pressure, compressibility, time, dt, accuracy, checked_theta(theta))
-    return delivered(result, result.status, throw)
+    return enforce(result.status, result) if throw else result
 
 
 class _Bed(eqx.Module):

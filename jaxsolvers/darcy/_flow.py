@@ -1,16 +1,14 @@
 """What a solve returns."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .._status import Status, enforce
+from .._status import Status
 from ..grid import Grid
 from ._network import Network, layer
-
-Result = TypeVar("Result")
 
 
 class Flow(eqx.Module):
@@ -61,19 +59,6 @@ class Flow(eqx.Module):
         """The rate at which fluid enters but is neither stored nor leaves: zero, to the solver's tolerance."""
         entering = self.source_rate + self.fixed_rate + self.well_rates.sum(-1)
         return entering - self.boundary_rates.sum((-2, -1)) - self.storage_rate
-
-
-def delivered(result: Result, status: Status, throw: bool) -> Result:
-    """The result, unless `throw` is set and its status has failed."""
-    if not throw:
-        return result
-    # Tying the status's own scalars to the check as well would only add kernels to compile.
-    kept, guarded = eqx.partition(result, _is_status, is_leaf=_is_status)
-    return eqx.combine(kept, enforce(status, guarded), is_leaf=_is_status)
-
-
-def _is_status(node: Any) -> bool:
-    return isinstance(node, Status)
 
 
 def measure(network: Network, potential: Array) -> dict[str, Any]:

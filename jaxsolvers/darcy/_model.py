@@ -109,8 +109,6 @@ def number(name: str, value: Any, dtype: Any) -> tuple[Array, Status]:
 def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
     """Fail at the first value that is not finite or, unless `signed`, is negative."""
     bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
-    # If the values are constants, XLA would search them while compiling, at about a minute per million.
-    bad = lax.optimization_barrier(bad)
     rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
     return (
         check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)

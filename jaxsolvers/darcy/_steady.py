@@ -13,7 +13,7 @@ from .._exceptions import InputError
 from .._status import Status, enforce
 from ..boundaries import Dirichlet, Faces, Value, Wall
 from ..grid import Grid
-from ._flow import Flow, delivered, measure
+from ._flow import Flow, measure
 from ._linear import Accuracy, Report
 from ._model import Model, Permeability, assemble
 from ._network import Network
@@ -64,7 +64,7 @@ def steady(
     network, status = assemble(model, 0.0)
     network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
     flow = Flow(grid, **_measure(network, potential, report), status=status & solved)
-    return delivered(flow, flow.status, throw)
+    return enforce(flow.status, flow) if throw else flow
 
 
 def effective_permeability(

@@ -12,10 +12,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check_each
+from .._status import Status, check_each, enforce
 from ..boundaries import Faces, as_pytree
 from ..grid import Grid
-from ._flow import Flow, delivered, measure
+from ._flow import Flow, measure
 from ._linear import KEEP_SOLUTIONS, Accuracy
 from ._model import Model, Options, Permeability, along, assemble, check_cells, on_cells
 from ._network import Network
@@ -57,7 +57,7 @@ def transient(
         raise InputError(f"substeps must be a whole number, at least 1, not {substeps!r}.")
     accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
     flow = _march(model, *map(as_pytree, (pressure, storage, times)), start, accuracy, substeps, checked_theta(theta))
-    return delivered(flow, flow.status, throw)
+    return enforce(flow.status, flow) if throw else flow
 
 
 def above(grid: Grid, height: ArrayLike) -> Array:

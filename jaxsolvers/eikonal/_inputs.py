@@ -155,5 +155,5 @@ def check_reached(reached: Array, source: Array, receiver: Array, places: Array,
         return Status()
     first = jnp.unravel_index(jnp.argmin(reached), reached.shape)
     source, receiver = (jnp.broadcast_to(index, reached.shape)[first] for index in (source, receiver))
-    message = f"No wave from source {{source}} reaches {name}[{{index}}] at {{value}}: it lies in the air, or air cuts it off."
+    message = f"No wave from source {{source}} reaches {name}[{{index}}] at {{value}}: it is in the air, or cut off."
     return check(~reached[first], message, source=source, index=receiver, value=places[receiver])

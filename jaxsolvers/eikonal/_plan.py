@@ -21,8 +21,8 @@ from ._tiles import Relaxed, Tiling
 from ._tiles_xla import XlaEngine
 
 # By the number of axes: the lattice of a warp's lanes, and the block of nodes in each lane.
-_WARP_LAYOUTS = {2: ((4, 8), (2, 2)), 3: ((2, 4, 4), (2, 1, 2))}
-_PACE = 3.0
+_WARP_LAYOUTS = {2: ((4, 8), (4, 2)), 3: ((2, 4, 4), (2, 1, 2))}
+_PACES = {2: 2.0, 3: 3.0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Plan:
         engine = self._tile_engine(count)
         # Holding the front back saves a third of the visits but doubles the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
-        pace = _PACE if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
+        pace = _PACES[self.grid.ndim] if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
         scheme = Scheme(geometry_of(self.grid), engine, tolerance, pace)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)

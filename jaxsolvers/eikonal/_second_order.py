@@ -1,6 +1,7 @@
 """Second order by defect correction: scale the slowness by how far first-order slopes miss second-order ones."""
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +62,7 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
         first.append(slopes)
         second.append(curved)
 
-    def size(slopes: list[Vector]) -> Array:
+    def size(slopes: Sequence[Vector]) -> Array:
         if medium.anisotropy is not None:
             return elliptical_flow(geometry, medium.anisotropy, slopes, jnp.reciprocal)[2]
         return total(jnp.maximum(jnp.maximum(low, high), 0) ** 2 for low, high in slopes)

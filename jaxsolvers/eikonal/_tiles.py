@@ -6,6 +6,7 @@ colours, so tiles of one level share no face: there are no races, and the result
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -155,7 +156,7 @@ def relax(
         cuts = np.linspace(0, count, engine.crews(count) + 1).round().astype(int)
         parts = [
             _run_levels(engine, rule, most_levels, *jax.tree.map(_rows(first, last), arguments))
-            for first, last in zip(cuts, cuts[1:])
+            for first, last in itertools.pairwise(cuts)
         ]
         return jax.tree.map(lambda *pieces: jnp.concatenate(pieces), *parts)
 

@@ -56,8 +56,9 @@ class PallasEngine:
         inputs, structure = jax.tree.flatten((fields, sources, timetable))
 
         def kernel(first_level: Any, launch: Any, *refs: Any) -> None:
-            given = jax.tree.unflatten(structure, refs[: len(inputs)])
-            self._run_level(rule, *given, first_level[0] + launch[0], State(*refs[-len(state) :]), programs)
+            field_refs, source_refs, timetable_refs = jax.tree.unflatten(structure, refs[: len(inputs)])
+            outputs, now = State(*refs[-len(state) :]), first_level[0] + launch[0]
+            self._run_level(rule, field_refs, source_refs, timetable_refs, now, outputs, programs)
 
         aliases = {2 + len(inputs) + i: i for i in range(len(state))}
         call = kernel_call(kernel, state, grid=(programs,), interpret=self.interpret, name="level", aliases=aliases)
@@ -80,7 +81,7 @@ class PallasEngine:
             tile = where(slot < timetabled, listed, queued)
 
             @pl.when(state.woken[tile] != NEVER)
-            def _() -> None:
+            def work_on_tile() -> None:
                 visit = _Visit(self, warp, rule, fields, sources, state.values, tile)
                 moved, fed = visit.relax()
                 warp.store(state.changed, tile + 0 * warp.lane, level + 0 * warp.lane, moved & (warp.lane == 0))
@@ -184,7 +185,8 @@ class _Visit:
 
     def _halos(self, axis: int) -> dict[tuple[Spot, int, int], Array]:
         """The values beyond the tile, for each spot at an end of its block. Only lanes on that face hold them."""
-        depth, halos = self.engine.block[axis], {}
+        depth = self.engine.block[axis]
+        halos: dict[tuple[Spot, int, int], Array] = {}
         for spot in (spot for spot in self.spots if spot[axis] == 0):
             keys = (spot, axis, -1), ((*spot[:axis], depth - 1, *spot[axis + 1 :]), axis, 1)
             if self.engine.lanes[axis] == 1:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from .._exceptions import InputError
-from ._rows import is_number, read_rows
+from ._rows import Row, is_number, read_rows
 from ._text import FilePath
 
 MODEL_FORMAT_VERSION = 1
@@ -41,7 +41,7 @@ def _read_netcdf(path: FilePath) -> xr.Dataset:
 def _read_table(path: FilePath) -> xr.Dataset:
     """Columns: depth, Vp, and perhaps Vs or Vp/Vs. If the header calls the depth "top", each layer has one speed."""
     words: list[str] = []
-    rows = []
+    rows: list[Row] = []
     for row in read_rows(path):
         if row.fields and (rows or all(map(is_number, row.fields[:2]))):
             rows.append(row)

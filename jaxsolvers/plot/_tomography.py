@@ -97,7 +97,7 @@ def _volume(result: Result, model: xr.Dataset, field: str, seen: xr.DataArray) -
     values, coverage = model[field], model["coverage"]
     figure = new_figure(1, 1, (11, 8.5))[0]
     figure.clear()
-    upper, lower = figure.subfigures(2, 1, height_ratios=(1.5, 1))
+    upper, lower = figure.subfigures(2, 1, height_ratios=(1.5, 1), squeeze=False).flat
 
     def at_share_of_rays(name: str, shares: list[float]) -> Any:
         along = coverage.sum([d for d in coverage.dims if d != name]).cumsum().to_numpy()
@@ -108,7 +108,7 @@ def _volume(result: Result, model: xr.Dataset, field: str, seen: xr.DataArray) -
     mapped = 100 * (values / values.weighted(coverage + 1e-30).mean([north, east]) - 1) if relative else values
     scale, cmap = (centred_scale(mapped.where(seen).to_numpy()), "RdBu") if relative else _colours(values, seen)
     maps = upper.subplots(1, 3)
-    levels = at_share_of_rays(vertical, [0.15, 0.5, 0.85])
+    levels = np.linspace(*at_share_of_rays(vertical, [0.1, 0.9]), 3).round().astype(int)
     for axes, level in zip(maps, levels if vertical == "depth" else levels[::-1]):
         here = {vertical: level}
         shown = draw_field(axes, mapped.isel(here), scale, cmap, seen.isel(here))
@@ -133,8 +133,8 @@ def _fast_axes(axes: Axes, level: xr.Dataset, north: str, east: str) -> None:
     xi, eta = (level[name].transpose(north, east).to_numpy() for name in ("xi", "eta"))
     if np.isfinite(xi).any() and (largest := np.nanmax(np.hypot(xi, eta))) > 0:
         bars = np.hypot(xi, eta) * np.exp(0.5j * np.arctan2(eta, xi))
-        style = {"pivot": "middle", "headwidth": 0, "headlength": 0, "headaxislength": 0, "width": 0.005}
-        axes.quiver(level[east], level[north], bars.real, bars.imag, scale=14 * largest, **style)
+        style: dict[str, Any] = {"headwidth": 0, "headlength": 0, "headaxislength": 0, "width": 0.005}
+        axes.quiver(level[east], level[north], bars.real, bars.imag, pivot="middle", scale=14 * largest, **style)
         axes.text(0.02, 0.02, f"fast axes, up to {largest:.1%}", transform=axes.transAxes, fontsize=8)
 
 
@@ -143,7 +143,7 @@ def _mark_ends(axes: Axes, result: Result, view: tuple[str, str], *, sources: bo
     used = picks.table[result.residuals["left_out"] == ""]
     events = picks.sources if result.catalogue is None else result.catalogue
     crowd = used["source"].nunique() > 100
-    marks = [(picks.receivers, "receiver", {"marker": "v", "s": 20, "c": "k", "edgecolors": "w"})]
+    marks: list[Any] = [(picks.receivers, "receiver", {"marker": "v", "s": 20, "c": "k", "edgecolors": "w"})]
     marks += [
         (
             events,

@@ -1,15 +1,13 @@
 """Where the rays of the final model go."""
 
-import equinox as eqx
 import numpy as np
-from jax import Array
 
-from ._forward import Forward, Parameters
+from ._forward import Parameters
 from ._problem import Setup
 
 _MOST_RAYS = 40_000  # Of more arrivals than this, a random sample stands for all.
 _RAYS_AT_ONCE = 4096
-_NODES_AT_ONCE = 2**23
+_NODES_AT_ONCE = 2**25
 _RAYS_KEPT = 600
 
 
@@ -27,7 +25,7 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
         width = min(_RAYS_AT_ONCE, len(pairs))
         for first in range(0, len(starts), group):
             # Batches are filled up by repeats, so that one compilation serves them all.
-            solution = _solve(forward, parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
+            solution = forward.solve(parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
             mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - (first, 0)
             for chunk in np.split(mine, range(width, len(mine), width)) if len(mine) else []:
                 rays = np.asarray(solution.rays(ends, pairs=np.resize(chunk, (width, 2)), throw=False)[0])[: len(chunk)]
@@ -43,8 +41,3 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
                 shown = np.flatnonzero(rng.random(len(rays)) < _RAYS_KEPT / (share * len(setup.survey.arrivals)))
                 kept += [rays[i, : np.count_nonzero(lengths[i]) + 1] + grid.origin for i in shown]
     return coverage.reshape(grid.shape) / share, kept, touching / max(traced, 1)
-
-
-@eqx.filter_jit
-def _solve(forward: Forward, parameters: Parameters, wave: int, starts: Array) -> eqx.Module:
-    return forward.solve(parameters, wave, starts)  # type: ignore[return-value]

@@ -72,7 +72,7 @@ def _under_surface(survey: Survey, options: Options, fitted: np.ndarray, solves:
     low[-1] = min(low[-1], lowest_surface - (options.depth or reach))
     grid = options.grid
     if grid is None:
-        # Half the sensors' spacing resolves all that they can see. A sparse survey still needs cells for accurate times.
+        # Half the sensors' spacing resolves all that they see. A sparse survey still needs cells for good times.
         cell = min(_typical_gap(max(survey.places, key=len)) / 2, (high - low).max() / (80 if len(low) == 2 else 30))
         horizontal, vertical = _spacings(options, high - low, np.full(len(low), cell), len(low) - 1, solves)
         spacing = np.append(np.full(len(low) - 1, horizontal), vertical)
@@ -129,10 +129,9 @@ def _spacings(
 ) -> tuple[float, float]:
     """Horizontal and vertical spacing: the user's, or the ideal coarsened until the work is affordable."""
     level = (vertical + 1) % len(ideal)
-    if np.size(options.spacing) == 2:
-        return tuple(options.spacing)  # type: ignore[arg-type, return-value]
     if options.spacing is not None:
-        return float(np.squeeze(options.spacing)), float(np.squeeze(options.spacing) * ideal[vertical] / ideal[level])
+        given = np.ravel(options.spacing).tolist()
+        return given[0], given[1] if len(given) == 2 else given[0] * ideal[vertical] / ideal[level]
     # Cells grow horizontally first, since the Earth changes fastest with depth.
     while np.prod(extent / ideal + 2 * _MARGIN + 1) > min(max(_DEFAULT_WORK / solves, 10_000), 2e6):
         ideal = ideal * np.where(

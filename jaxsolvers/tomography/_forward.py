@@ -19,6 +19,7 @@ from ._survey import Survey, unique_rows
 
 Parameters = dict[str, Any]
 
+_MOST_NODES_KEPT = 2**27
 CORNER = 1.5  # In standard errors: where the misfit turns from quadratic to linear.
 
 
@@ -105,19 +106,22 @@ class Forward(eqx.Module):
             times, self.second, check=False
         ), status
 
-    def solve(self, parameters: Parameters, wave: int, starts: Array) -> eikonal.Solution:
-        slowness, anisotropy = (
-            self.model.slownesses(parameters["model"])[wave],
-            self.model.anisotropy(parameters["model"]),
-        )
-        return eikonal.solve(self.grid, slowness, starts, anisotropy=anisotropy, **dict(self.solver))
+    def solve(self, parameters: Parameters, wave: int, starts: Any) -> eikonal.Solution:
+        slownesses, anisotropy = fields(self.model, parameters["model"])
+        return eikonal.solve(self.grid, slownesses[wave], starts, anisotropy=anisotropy, **dict(self.solver))
+
+    def with_fields(self, parameters: Parameters) -> "Forward":
+        """With the stations' times solved once and for all, if that is possible. Then only hypocentres can change."""
+        work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
+        if self.solved is not None or work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves):
+            return self
+        starts = [np.asarray(self.ends(wave, None)[0]) for wave in self.waves]
+        return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
 
 
-@eqx.filter_jit
-def with_fields(forward: Forward, parameters: Parameters) -> Forward:
-    """The same, but with the stations' times solved once and for all, so that only hypocentres can change."""
-    starts = [forward.ends(wave, None)[0] for wave in forward.waves]
-    return dataclasses.replace(forward, solved=tuple(forward.solve(parameters, k, x) for k, x in enumerate(starts)))
+@jax.jit
+def fields(model: Model, parameters: Parameters) -> tuple[list[Array], eikonal.Anisotropy | None]:
+    return model.slownesses(parameters), model.anisotropy(parameters)
 
 
 class Target(eqx.Module):

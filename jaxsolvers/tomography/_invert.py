@@ -20,7 +20,7 @@ from ._survey import FITTED, HELD_BACK, TUNING, Survey, robust_deviation
 _SMOOTHINGS = [4.0**k for k in range(1, -5, -1)]
 _STIFFER = [16.0, 64.0, 256.0, 1024.0]
 _DAMPINGS = [256.0, 16.0, 1.0]
-_WORTHWHILE = 0.01  # The share by which the tuning picks' misfit must fall to justify a freer model.
+_WORTHWHILE = 0.01  # The least share by which the tuning picks' misfit must fall to justify a freer model.
 
 
 def invert(
@@ -71,7 +71,7 @@ def invert(
         tuner.damping,
         tuner.trials,
     )
-    extras = {}
+    extras: dict[str, np.ndarray] = {}
     if chosen.checkerboard:
         extras |= checkerboard_test(stages, final, target)
     if chosen.spread:
@@ -115,20 +115,30 @@ class _Tuner:
     def tune(self, start: Stage) -> tuple[Stage, float]:
         options, can_tune = self.setup.options, bool((self.share == TUNING).any())
         ladder = _SMOOTHINGS if options.smoothing is None and can_tune else [options.smoothing or 1.0]
-        best, smoothing = self._try(start, ladder[0]), ladder[0]
+        best, smoothing = self._descend(start, ladder)
+        # Events come last, since in a rough first model they would move to make up for its errors.
         if self.setup.forward.hypocentres is not None and options.relocate is None and can_tune:
-            best = self._try_relocating(best, smoothing)
-        if len(ladder) == 1:
-            return self._try(best, smoothing), smoothing
+            moved = self._try_relocating(best, smoothing)
+            self.stages.say(f"Relocating {'helps' if self.damping else 'does not help'} to predict the tuning picks.")
+            if self.damping:
+                best, smoothing = self._descend(
+                    moved, [smoothing, *(weight for weight in ladder if weight < smoothing)][:3]
+                )
+        return best, smoothing
 
-        # Each fit starts from the smoother one before it. Few tuning picks are a noisy judge, so then look further.
-        last, patience, misses = best, 2 if np.count_nonzero(self.share == TUNING) < 1000 else 1, 0
+    def _descend(self, start: Stage, ladder: list[float]) -> tuple[Stage, float]:
+        """Fit with ever less smoothing, each time from the fit before, for as long as that helps."""
+        best = last = self._try(start, ladder[0])
+        if len(ladder) == 1:
+            return self._try(best, ladder[0]), ladder[0]
+        # Few tuning picks are a noisy judge, so then look further.
+        smoothing, misses, patience = ladder[0], 0, 2 if np.count_nonzero(self.share == TUNING) < 1000 else 1
         for weight in ladder[1:]:
             last = self._try(last, weight)
             best, smoothing, misses = (last, weight, 0) if self._gains(last, best) else (best, smoothing, misses + 1)
             if misses == patience:
                 break
-        for weight in _STIFFER if smoothing == ladder[0] else []:
+        for weight in _STIFFER if smoothing == _SMOOTHINGS[0] else []:
             stiffer = self._try(best, weight)
             if self._gains(best, stiffer):
                 break
@@ -146,8 +156,7 @@ class _Tuner:
                 best, self.damping = moved, damping
             elif self._gains(best, moved):
                 break
-        self.stages.say(f"Relocating {'helps' if self.damping else 'does not help'} to predict the tuning picks.")
-        return self._try(best, smoothing) if self.damping else fixed
+        return best
 
     def _try(self, before: Stage, smoothing: float) -> Stage:
         return self._scored(f"smoothing {smoothing:.3g}", before, self.target(smoothing))
@@ -155,15 +164,19 @@ class _Tuner:
     def _scored(self, name: str, before: Stage, target: Target, forward: Forward | None = None) -> Stage:
         stage = self.stages.fit(name, before.parameters, target, forward=forward)
         if (self.share == TUNING).any():
-            self.trials.append({"stage": name, "tuning_misfit": self._score(stage)})
+            self.trials.append({"stage": name, "tuning_misfit": self._score(stage)[0]})
         return stage
 
     def _gains(self, stage: Stage, rival: Stage) -> bool:
-        return self._score(stage) < (1 - _WORTHWHILE) * self._score(rival)
+        """Whether it is better by more than the standard error of the score, which a freer model must be."""
+        (score, uncertainty), (rival_score, _) = self._score(stage), self._score(rival)
+        return score < rival_score - max(uncertainty, _WORTHWHILE * rival_score)
 
-    def _score(self, stage: Stage) -> float:
-        """The mean size of the tuning picks' residuals, in standard errors. A wild pick counts as a merely bad one."""
-        tuning = self.share == TUNING
-        scaled = np.abs(stage.predicted - self.setup.survey.observed) / self.setup.errors(self.setup.error)
-        cap = max(5.0, 5 * float(np.median(scaled[tuning])))
-        return float(np.average(np.minimum(scaled[tuning], cap), weights=self.setup.weights[tuning] + 1e-12))
+    def _score(self, stage: Stage) -> tuple[float, float]:
+        """The mean size of the tuning picks' residuals in standard errors, and its own standard error."""
+        tuning, setup = self.share == TUNING, self.setup
+        sizes = (np.abs(stage.predicted - setup.survey.observed) / setup.errors(setup.error))[tuning]
+        sizes = np.minimum(sizes, 5 * max(1.0, float(np.median(sizes))))  # A wild pick counts as a merely bad one.
+        shares = (setup.weights[tuning] + 1e-12) / (setup.weights[tuning] + 1e-12).sum()
+        mean = float(shares @ sizes)
+        return mean, float(np.linalg.norm(shares * (sizes - mean)))

@@ -1,4 +1,4 @@
-"""What is done to picks before inverting. Nothing is dropped: a pick that is not selected keeps its row, and a reason."""
+"""What is done to picks before inverting. A pick that is not selected keeps its row, with the reason."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def select(
         fault[failed & (fault == "")] = reason
 
     def outside(values: np.ndarray, span: Range) -> np.ndarray:
-        return ((values < span[0]) | (values > span[1])).any(0)
+        return np.asarray(((values < span[0]) | (values > span[1])).any(0))
 
     both = np.concatenate([start, end])
     if latitudes is not None:

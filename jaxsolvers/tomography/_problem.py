@@ -57,9 +57,19 @@ class Setup:
 
         grid, sources, receivers = _in_grid_frame(survey, domain)
         station_deviation = jnp.asarray(misfit / 2) if options.station_terms else None
-        indices = (jnp.asarray(x, jnp.int32) for x in (survey.arrivals, survey.first, survey.second))
+        arrivals, first, second = (jnp.asarray(x, jnp.int32) for x in (survey.arrivals, survey.first, survey.second))
         forward = Forward(
-            grid, Forward.solver_of(options), model, None, station_deviation, sources, receivers, waves, *indices
+            grid,
+            Forward.solver_of(options),
+            model,
+            None,
+            station_deviation,
+            sources,
+            receivers,
+            waves,
+            arrivals,
+            first,
+            second,
         )
         setup = Setup(options, survey, domain, choices, forward, options.error or misfit / 2)
         if relocating:

@@ -15,6 +15,7 @@ from jax import Array
 
 from ..formats import Picks
 from ..grid import Grid, SphericalGrid
+from . import _forward
 from ._coverage import trace_rays
 from ._forward import CORNER, Forward, Parameters
 from ._hypocentres import catalogue, covariances
@@ -86,14 +87,12 @@ def describe(setup: Setup) -> list[str]:
         f"Grid: {nodes} nodes, {domain.cell[0]:.3g} {unit} wide and {domain.cell[1]:.3g} {unit} tall; {spans}."
     )
     for name, wave in zip(survey.waves, setup.forward.waves):
-        lines.append(
-            f"{name} times: {len(wave.starts):,} solves, from the {'receivers' if wave.from_receivers else 'sources'}."
-        )
+        end = "receivers" if wave.from_receivers else "sources"
+        lines.append(f"{name} times: {len(wave.starts):,} solves, from the {end}.")
     start = f"{gradient.top:.4g} {speed} at the top, changing by {gradient.slope:.3g} per {unit} of depth"
+    start = start if setup.options.model is None else "the given model"
     low, high = setup.choices.bounds
-    lines.append(
-        f"Start: {start if setup.options.model is None else 'the given model'}. Bounds: {low:.3g} to {high:.3g} {speed}."
-    )
+    lines.append(f"Start: {start}. Bounds: {low:.3g} to {high:.3g} {speed}.")
     return lines
 
 
@@ -103,7 +102,7 @@ def build_result(stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray]
     coverage, rays, on_floor = trace_rays(setup, parameters)
     model = _dataset(setup, outcome, {"coverage": coverage, **extras})
     table = _residual_table(setup, outcome)
-    events = _catalogue(stages, outcome) if outcome.damping else None
+    events = _catalogue(setup, outcome) if outcome.damping else None
     summary = _summary(setup, outcome, table, _warnings(setup, model, table, on_floor))
     for warning in summary["warnings"]:
         warnings.warn(warning, stacklevel=3)
@@ -120,15 +119,10 @@ def build_result(stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray]
     )
 
 
-@eqx.filter_jit
-def _fields(forward: Forward, parameters: Parameters) -> Any:
-    return forward.model.slownesses(parameters["model"]), forward.model.anisotropy(parameters["model"])
-
-
 def _dataset(setup: Setup, outcome: Outcome, extras: dict[str, np.ndarray]) -> xr.Dataset:
     picks, ground = setup.survey.picks, setup.domain.ground
-    slownesses, anisotropy = jax.device_get(_fields(setup.forward, outcome.final.parameters))
-    start = np.asarray(_fields(setup.forward, outcome.start.parameters)[0][0])
+    slownesses, anisotropy = jax.device_get(_forward.fields(setup.forward.model, outcome.final.parameters["model"]))
+    start = np.asarray(_forward.fields(setup.forward.model, outcome.start.parameters["model"])[0][0])
     speed = f"{picks.length_unit}/{picks.time_unit}"
     fields = {"velocity": (1 / slownesses[0], speed), "start_velocity": (1 / start, speed)}
     if len(slownesses) == 2:
@@ -226,8 +220,9 @@ def _warnings(setup: Setup, model: xr.Dataset, table: pd.DataFrame, on_floor: fl
         found.append(f"The model presses against its bounds of {low:.4g} and {high:.4g}.")
     if table["outlier"].any():
         worst = table.loc[table["residual"].abs().where(table["outlier"]).idxmax()]
+        where = f"on line {worst['line']}" if worst["line"] else f"row {worst.name}"
         found.append(
-            f"Outliers, which had little say in the model: {table['outlier'].sum():,}. The worst is on line {worst['line']}: "
+            f"Outliers, which had little say in the model: {table['outlier'].sum():,}. The worst is {where}: "
             f"{worst['observed']:.4g} {setup.survey.picks.time_unit}, against a predicted {worst['predicted']:.4g}."
         )
     return found
@@ -242,10 +237,10 @@ def _hypocentre_slopes(forward: Forward, parameters: Parameters) -> Array:
     )
 
 
-def _catalogue(stages: Stages, outcome: Outcome) -> pd.DataFrame:
-    setup, parameters = stages.setup, outcome.final.parameters
+def _catalogue(setup: Setup, outcome: Outcome) -> pd.DataFrame:
+    parameters = outcome.final.parameters
     hypocentres: Any = setup.forward.hypocentres
-    slopes = np.asarray(_hypocentre_slopes(stages.with_fields(setup.forward, parameters), parameters), float)
+    slopes = np.asarray(_hypocentre_slopes(setup.forward.with_fields(parameters), parameters), float)
     errors = setup.errors(outcome.error)
     say = 1 / np.hypot(1, (outcome.final.predicted - setup.survey.observed) / errors / CORNER)
     deviation = np.asarray(hypocentres.deviation, float) / np.sqrt(outcome.damping or 1)

@@ -17,7 +17,6 @@ from ._problem import Setup
 _STALLED = 1e-3
 _INNER_STEPS = 10
 _ROUNDS_BY_TURNS = 2
-_LEAST_NODES_KEPT, _MOST_NODES_KEPT = 2**18, 2**27
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,11 +90,9 @@ class Stages:
         return eqx.tree_at(lambda t: t.free[part], target, self.setup.placed(np.array(False)))
 
     def with_fields(self, forward: Forward, parameters: Parameters) -> Forward:
-        """If the solves start from the stations and fit in memory, they need not be repeated as events move."""
-        if jax.default_backend() != "cpu" or self.work < _LEAST_NODES_KEPT:
-            return forward  # Solving again takes less time than compiling the shortcut.
-        can_keep = all(wave.from_receivers for wave in forward.waves) and self.work <= _MOST_NODES_KEPT
-        return _forward.with_fields(forward, parameters) if can_keep and forward.solved is None else forward
+        """The quickest way to predict times while only events move."""
+        # On a GPU, solving a small job again at each step takes less time than compiling the shortcut.
+        return forward if jax.default_backend() != "cpu" and self.work < 2**24 else forward.with_fields(parameters)
 
     def _relocate(self, name: str, start: Parameters, forward: Forward, target: Target, steps: int) -> Stage:
         return self._minimize(name, start, self.with_fields(forward, start), target, steps, rtol=_STALLED / 100)

@@ -170,14 +170,14 @@ def test_given_times_carry_a_plane_wave_and_a_reflection():
 
 
 def test_marmousi_converges(data):
-    speed = np.load(data / "field/marmousi/marmousi.npy")[:297:4, :593:4].astype(float)
+    speed = np.load(data / "field/marmousi/marmousi.npy")[:149, 300:449].astype(float)
     times = []
     for refine in (1, 2, 4):
         # The same piecewise-linear medium on each grid.
-        grid = Grid([(n - 1) * refine + 1 for n in speed.shape], 40 / refine)
+        grid = Grid([(n - 1) * refine + 1 for n in speed.shape], 10 / refine)
         index = np.indices(grid.shape) / refine
         slowness = jax.scipy.ndimage.map_coordinates(1 / speed, list(index), order=1, mode="nearest")
-        times.append(eikonal.solve(grid, slowness, [(0.0, 1000.0)]).times[0, ::refine, ::refine])
+        times.append(eikonal.solve(grid, slowness, [(0.0, 300.0)]).times[0, ::refine, ::refine])
     coarse, fine = np.abs(times[0] - times[1]).mean(), np.abs(times[1] - times[2]).mean()
     assert fine < coarse / 2
     assert fine < 1e-3

@@ -49,3 +49,22 @@ def test_bounded_is_the_identity_near_the_start():
 def test_robust_misfits(misfit, far_pull):
     assert misfit(1e-3, corner=2) == pytest.approx(5e-7, rel=1e-5)
     assert jax.grad(lambda r: misfit(r, corner=2))(1e6) == pytest.approx(far_pull, abs=1e-5)
+
+
+def test_gauss_newton_solves_rosenbrock():
+    fit = inverse.gauss_newton(lambda p: (10 * (p[1] - p[0] ** 2), 1 - p[0]), [-1.2, 1.0], steps=30)
+    np.testing.assert_allclose(fit.parameters, 1, atol=1e-8)
+    assert fit.converged
+
+
+def test_posterior_samples_have_the_exact_covariance():
+    matrix = np.random.default_rng(0).normal(size=(2, 3))
+    samples = inverse.posterior_samples(lambda x: matrix @ x, jnp.zeros(3), prior_weight=2.0, count=3000, inner_steps=4)
+    np.testing.assert_allclose(np.cov(np.array(samples).T), np.linalg.inv(matrix.T @ matrix + 2 * np.eye(3)), atol=0.03)
+
+
+def test_staggered_grids_hide_their_cells():
+    prior = inverse.StaggeredPrior(Grid(41), 10.0, deviation=0.3)
+    factor = np.hstack(jax.jacobian(prior.field)(prior.zeros()))
+    np.testing.assert_allclose(np.linalg.norm(factor, axis=1), 0.3, rtol=0.02)
+    assert factor[0] @ factor[21] == 0

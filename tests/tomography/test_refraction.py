@@ -55,6 +55,7 @@ def test_every_pick_is_accounted_for(result):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Outliers")
 def test_held_back_picks_have_no_say_in_any_choice(result):
     picks, held = line(), result.residuals["share"] == "held back"
     shifted = tomography.invert(with_times(picks, picks.table["time"] + 0.01 * held), **QUICK)
@@ -121,6 +122,7 @@ def test_any_optax_optimiser_drives_the_loss_in_map_coordinates():
     assert 0 < np.nanmin(wild) <= np.nanmax(wild) < 1e4
 
 
+@pytest.mark.filterwarnings("ignore:Outliers")
 def test_rays_on_a_shallow_floor_are_warned_of():
     with pytest.warns(UserWarning, match="touch the floor"):
         tomography.invert(line(), grid=Grid(GRID.shape, (1, 0.5), (-1, -10)), steps=2, smoothing=1)
