@@ -1,6 +1,6 @@
 """Speed, accuracy and memory of travel times, through the public functions.
 
-    python benchmarks/eikonal.py gpu | memory | cpu | accuracy | marmousi FILE
+    python benchmarks/eikonal.py gpu | memory | cpu | cores | accuracy | marmousi FILE
 
 `cpu` and `accuracy` need eikonalfm. Limit the cores with `taskset`.
 """
@@ -106,7 +106,13 @@ def cpu() -> None:
             peer = seconds(fast_marching, speed(128, 3, rough), source_nodes(128, 3, 1)[0], order, repeats=3)
             name = "rough" if rough else "smooth"
             print(f"128^3 {name}, order {order}: {ours:.2f} s, eikonalfm {peer:.2f} s, {peer / ours:.1f} times")
-    print(f"128^3 x 8, order 1: {seconds(first_order, *case(128, 3, 8, False), repeats=3) / 8:.2f} s per source")
+
+
+def cores() -> None:
+    """A batch on the cores that `taskset` allows: by default, and with JAX_NUM_CPU_DEVICES set, on those devices."""
+    devices = jax.devices() if jax.device_count() > 1 else None
+    span = seconds(lambda *a: eikonal.solve(*a, order=1, devices=devices).times, *case(128, 3, 8, False), repeats=3)
+    print(f"128^3 x 8, first order, {jax.device_count()} devices: {span / 8:.2f} s per source")
 
 
 def accuracy() -> None:
@@ -135,4 +141,4 @@ def marmousi(file: str) -> None:
 
 if __name__ == "__main__":
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    {f.__name__: f for f in (gpu, memory, cpu, accuracy, marmousi)}[sys.argv[1]](*sys.argv[2:])
+    {f.__name__: f for f in (gpu, memory, cpu, cores, accuracy, marmousi)}[sys.argv[1]](*sys.argv[2:])

@@ -63,8 +63,8 @@ class Plan:
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)
-        # Each core's loop is compiled on its own, which only pays for a large job.
-        large = self.devices is None and count * self.grid.size >= 2**20
+        # Each core's loop is compiled on its own, which only pays for a large job. JAX 0.12 runs them in turn.
+        large = self.devices is None and count * self.grid.size >= 2**20 and jax.__version_info__ < (0, 12)
         return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cpu_cores(), 4) if large else 1)
 
     def over_sources(

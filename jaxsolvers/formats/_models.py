@@ -1,5 +1,6 @@
 """Velocity models: 1-D tables, and volumes in NetCDF."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def _read_table(path: FilePath) -> xr.Dataset:
         third = np.array([row.number(2, "Vs or Vp/Vs", 0) for row in rows])
         is_ratio = any(name in header for name in ("vp/vs", "vpvs", "vp_vs", "vp_over_vs", "ratio"))
         speeds["velocity_s"] = speeds["velocity"] / np.where(third > 0, third, np.inf) if is_ratio else third
-    if "top" in header:
+    if re.search("(?<![a-z])tops?(?![a-z])", header):
         depth = np.repeat(depth, 2)[1:]
         speeds = {name: np.repeat(values, 2)[:-1] for name, values in speeds.items()}
     return xr.Dataset({name: ("depth", values) for name, values in speeds.items()}, {"depth": depth})
