@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -37,6 +37,19 @@ def shifted(volumes: Array, axis: int, hop: int, fill: Any) -> Array:
     """At each node of a stack of volumes, the value `hop` nodes further along a grid axis."""
     padding = [(-hop, hop, 0) if a == axis + 1 else (0, 0, 0) for a in range(volumes.ndim)]
     return lax.pad(volumes, jnp.asarray(fill, volumes.dtype), padding)
+
+
+def neighbours_of(tau: Array, reach: int) -> Callable[[int, int], Array]:
+    """A function of (axis, hop) that gives tau's neighbours, up to `reach` nodes away."""
+    # Padding each neighbour on its own would put so many branches in one GPU kernel that it compiles for minutes.
+    padded = jnp.pad(tau, [(0, 0)] + [(reach, reach)] * (tau.ndim - 1), constant_values=UNREACHED)
+    padded = lax.optimization_barrier(padded)
+
+    def neighbour(axis: int, hop: int) -> Array:
+        starts = [reach + hop * (a == axis) for a in range(tau.ndim - 1)]
+        return padded[:, *(slice(start, start + n) for start, n in zip(starts, tau.shape[1:]))]
+
+    return neighbour
 
 
 def per_volume(source: Source | None, axes: int) -> Any:
@@ -109,7 +122,8 @@ def weights(geometry: Geometry, tau: Array, medium: Medium, source: Source | Non
 
 
 def _neighbours(tau: Array) -> Sequence[Vector]:
-    return [[shifted(tau, axis, side, UNREACHED) for axis in range(tau.ndim - 1)] for side in (-1, 1)]
+    neighbour = neighbours_of(tau, 1)
+    return [[neighbour(axis, side) for axis in range(tau.ndim - 1)] for side in (-1, 1)]
 
 
 def _update(geometry: Geometry, tau: Array, neighbours: Sequence[Vector], medium: Medium, source: Any) -> Array:

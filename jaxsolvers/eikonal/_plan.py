@@ -59,7 +59,10 @@ class Plan:
         if self.engine != "xla":
             from ._tiles_pallas import PallasEngine
 
-            return PallasEngine(shape, *_WARP_LAYOUTS[len(shape)], interpret=self.engine == "interpreter")
+            lanes, block = _WARP_LAYOUTS[len(shape)]
+            if len(shape) == 2 and self.grid.size < 2**18:
+                block = (2, 1)  # A small section takes longer to compile than to solve, and this compiles sooner.
+            return PallasEngine(shape, lanes, block, interpret=self.engine == "interpreter")
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)

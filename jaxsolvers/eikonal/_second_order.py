@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._arrival import Medium, Source, anchoring, factoring
-from ._fixed_point import Scheme, first_guess, fixed_point, per_volume, shifted
+from ._fixed_point import Scheme, first_guess, fixed_point, neighbours_of, per_volume
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, elliptical_flow, total
@@ -41,9 +41,9 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
     per_unit = lax.stop_gradient(1 / slowness)
 
-    first, second = [], []
+    first, second, neighbour = [], [], neighbours_of(tau, 2)
     for axis, (e, step) in enumerate(zip(stretch, geometry.steps(index))):
-        near = {hop: shifted(tau, axis, hop, UNREACHED) for hop in (-2, -1, 1, 2)}
+        near = {hop: _cut_derivative(neighbour(axis, hop)) for hop in (-2, -1, 1, 2)}
         has = {hop: value < REACHED_BELOW for hop, value in near.items()}
         fall = {hop: jnp.where(has[hop], value - here, 0) * per_unit for hop, value in near.items()}
         # Without softening, the limiter has no derivative at zero curvature. This keeps time proportional to slowness.
@@ -70,3 +70,15 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
     per_goal = lax.stop_gradient(1 / closeness)
     ratio = jnp.clip((size(first) * per_goal + 1e-12) / (size(second) * per_goal + 1e-12), 0.25, 4)
     return medium.slowness * jnp.where(reached, jnp.sqrt(1 + freedom * (ratio - 1)), 1)
+
+
+@jax.custom_jvp
+def _cut_derivative(x: Array) -> Array:
+    """The identity, but its derivative passes through memory.
+
+    Fused, the gradient would hold a copy of the whole correction for each neighbour, and take minutes to compile.
+    """
+    return x
+
+
+_cut_derivative.defjvps(lambda tangent, *_: lax.optimization_barrier(tangent))

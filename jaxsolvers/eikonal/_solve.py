@@ -30,7 +30,8 @@ from ._plan import Plan
 from ._solution import Factored, Solution
 from ._upwind import Anisotropy
 
-# Nodes, summed over sources, that one device works on at a time. A gradient holds some 30 numbers for each.
+# Nodes, summed over sources, that one device works on at a time. A gradient holds about 30 numbers for each,
+# and twice as many at second order.
 _NODES_FOR_VOLUMES = 2**27
 _NODES_FOR_PICKS = {"cpu": 2**24, "other": 2**26}
 
@@ -195,7 +196,7 @@ def _travel_times(
         mine = (shot >= numbers[0]) & (shot <= numbers[-1])
         return (converged, None), jnp.where(mine, factored.at(geometry, shot - numbers[0], ends), 0)
 
-    most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"])
+    most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"]) // plan.order
     shared = medium, scale * geometry.unit, shot, position[receiver]
     (converged, table), column = plan.over_sources(job, shared, source, most_nodes)
     times = table if pairs is None else column

@@ -46,6 +46,7 @@ def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
         (PLANE, np.float32, {"given": True}),
         pytest.param(BOX, np.float32, {"order": 2}, marks=needs_gpu),
         pytest.param(PLANE, np.float64, {"order": 2}, marks=needs_gpu),
+        pytest.param(Grid((521, 515)), np.float32, {}, marks=needs_gpu),
         pytest.param(SHELL, np.float32, {}, marks=needs_gpu),
         pytest.param(SHELL, np.float64, {"anisotropic": True}, marks=needs_gpu),
         pytest.param(BOX, np.float32, {"anisotropic": True}, marks=needs_gpu),
