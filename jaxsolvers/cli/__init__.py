@@ -6,12 +6,14 @@ import typer
 
 from .._exceptions import ConvergenceError, InputError
 from ._invert import demo, invert
+from ._tomoatt import tomoatt
 
 __all__ = ["main"]
 
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _app.command()(demo)
 _app.command()(invert)
+_app.command()(tomoatt)
 
 
 @_app.callback()

@@ -1,5 +1,6 @@
 """Travel-time tomography: picks in, a velocity model out."""
 
+from ._earth_models import earth_model
 from ._invert import invert, relocate
 from ._options import Options
 from ._prepare import add_differences, select, weigh
@@ -15,6 +16,7 @@ __all__ = [
     "Result",
     "add_differences",
     "checkerboard",
+    "earth_model",
     "invert",
     "layered_model",
     "problem",

@@ -1,0 +1,1 @@
+"""Running a TomoATT project on our solvers."""
