@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -71,7 +72,7 @@ def _word(text: Any) -> str:
 
 
 def _rising(count: int | None) -> Reader:
-    return _list(count, _number(), " in rising order", lambda x: all(a < b for a, b in zip(x[:-1], x[1:])))
+    return _list(count, _number(), " in rising order", lambda x: all(a < b for a, b in itertools.pairwise(x)))
 
 
 def _under(section: str, **keys: tuple[Any, Reader]) -> dict[str, tuple[Any, Reader]]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..._exceptions import InputError
 from ...grid import _EARTH_RADIUS
 from ._misfit import COMMON_SOURCE, Misfit
-from ._project import LAYERED, State
+from ._project import LAYERED, Project, State
 from ._results import Results
 from ._smoothing import smoother_of
 from ._times import Solved, Solver
@@ -25,6 +25,7 @@ class Descent:
         self.smoother, families = smoother_of(self.project)
         results.inversion_grids(families)
         self.stage = "1d inversion" if self.project.mode == LAYERED else "model update"
+        self.live = _live_nodes(self.project)
         self.done = 0
         self._previous: tuple[np.ndarray, float, float] | None = None  # Direction, objective and length.
 
@@ -68,7 +69,8 @@ class Descent:
     def direction(self, state: State, solved: Solved, residuals: np.ndarray, exponent: float) -> np.ndarray:
         """The smooth gradient, scaled so that its largest value inside the box is one."""
         gradient, recording = self.gradient(state, solved, residuals), self.results.wants_kernels(self.done, self.total)
-        density = self._density(state, solved) if exponent or recording else gradient
+        gradient = gradient * self.live
+        density = self._density(state, solved) * self.live if exponent or recording else gradient
         smooth = np.asarray(self.smoother(gradient, density, exponent))
         inside = smooth[:, 1:-1] if self.project.mode == LAYERED else smooth[:, 1:-1, 1:-1, 1:-1]
         if not np.isfinite(smooth).all():
@@ -131,6 +133,23 @@ class Descent:
             self.project.warn("model_update.use_sta_correction changes nothing: it needs teleseismic cs rows in use.")
         length = self.settings["model_update.step_length_sta_correction"] / (np.abs(gradient).max() or 1)
         return dataclasses.replace(state, corrections=state.corrections - length * gradient)
+
+
+def _live_nodes(project: Project) -> np.ndarray:
+    """Where kernels count: as in TomoATT, not on the faces, nor within a cell of a station that starts a solve.
+
+    Every ray of a solve meets there, so those few nodes would set the scale of the whole step. Events are left alone:
+    the gradient is summed over the solves, and other events' rays cross their cells.
+    """
+    grid, survey = project.grid, project.survey
+    if project.mode == LAYERED:
+        return np.ones((1, 1, 1), bool)
+    live = np.pad(np.ones(np.subtract(grid.shape, 2), bool), 1)
+    stations = np.unique(survey.arrivals[~project.distant[survey.arrivals[:, 1]], 2])
+    if len(stations) and project.settings["source.swap_src_rec"]:
+        for place in (survey.receivers[stations] - grid.origin) / grid.spacing:
+            live[np.ix_(*(np.abs(np.arange(n) - at) < 1 - 1e-9 for n, at in zip(grid.shape, place)))] = False
+    return live
 
 
 def _stepped(state: State, direction: np.ndarray, length: float) -> State:
