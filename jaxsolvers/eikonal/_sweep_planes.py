@@ -1,0 +1,160 @@
+"""The order of the eight sweeps, and running them in plain JAX.
+
+Values have shape `(nodes, sources)`. A plane's nodes lie far apart in memory, but with the sources innermost each of
+them is still a contiguous read.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .._backend import Engine
+from ._geometry import Vector
+from ._sweep_stencil import CENTRE, Hop
+from ._tiles import strides
+from ._upwind import Plain, total
+
+# The new values at some nodes, from a reader like `_Gathered`, all the values, and whatever else the rule is given.
+Rule = Callable[[Any, Any, Any], Array]
+
+_STEPS_PER_PLANE_ON_CPU = 8  # A CPU pays for the padding of a short plane, and a GPU for each launch.
+
+
+class Schedule(NamedTuple):
+    """Step `s` updates the nodes `order[first[s]:][:length[s]]`, reflected on the axes whose bits `mirror[s]` sets."""
+
+    order: Array
+    first: Array
+    length: Array
+    mirror: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Planes:
+    """One iteration: a sweep from each corner, over the inner planes i + j + k = constant and then over the faces."""
+
+    shape: tuple[int, ...]
+    mirror: int  # Of the first sweep. Bit 0 is the last axis.
+    engine: Engine
+
+    @property
+    def width(self) -> int:
+        """The most nodes in one step."""
+        widest = int(self._plane_sizes().max())
+        in_parts = self.engine == "xla" and jax.default_backend() == "cpu"
+        return min(widest, max(32, widest // _STEPS_PER_PLANE_ON_CPU)) if in_parts else widest
+
+    def schedule(self, backwards: bool) -> Schedule:
+        shape, width, sizes = self.shape, self.width, self._plane_sizes().tolist()
+        index = [lax.broadcasted_iota(jnp.int32, shape, axis) for axis in range(len(shape))]
+        group = total(i - 1 for i in index)
+        for axis, (i, count) in enumerate(zip(index, shape)):
+            group = jnp.where((i == 0) | (i == count - 1), len(sizes), group)
+            sizes.append(2 * math.prod(shape[:axis]) * math.prod(n - 2 for n in shape[axis + 1 :]))
+        _, order = lax.sort_key_val(group.ravel(), jnp.arange(group.size, dtype=jnp.int32))
+        steps = [
+            (first, min(width, end - first), corner ^ self.mirror)
+            for corner in range(2 ** len(shape))
+            for size, end in zip(sizes, itertools.accumulate(sizes))
+            for first in range(end - size, end, width)
+        ]
+        table = np.array(steps[::-1] if backwards else steps, np.int32)
+        return Schedule(jnp.pad(order, (0, width)), *map(jnp.asarray, table.T))
+
+    def locate(self, listed: Array, mirror: Array) -> tuple[Vector, Array]:
+        """The indices and the numbers of the nodes that a step lists."""
+        index = []
+        for axis, (count, stride) in enumerate(zip(self.shape, strides(self.shape))):
+            i = lax.rem(lax.div(listed, np.int32(stride)), np.int32(count))
+            index.append(i + ((mirror >> (len(self.shape) - 1 - axis)) & 1) * (count - 1 - 2 * i))
+        return index, total(i * stride for i, stride in zip(index, strides(self.shape)))
+
+    def neighbour(self, index: Vector, node: Array, hop: Hop) -> tuple[Array, Array]:
+        """Its number, and whether it is in the grid."""
+        axis, nodes = hop
+        beyond = index[axis] + nodes
+        return node + nodes * strides(self.shape)[axis], (beyond >= 0) & (beyond < self.shape[axis])
+
+    def iterate(self, rule: Rule, schedule: Schedule, values: Array, given: Any, active: Array) -> Array:
+        """One iteration for the `active` sources."""
+        if self.engine != "xla":
+            from ._sweep_pallas import iterate
+
+            return iterate(self, rule, schedule, values, given, active)
+        lane = jnp.arange(self.width, dtype=jnp.int32)
+
+        def step(values: Array, row: Sequence[Array]) -> tuple[Array, None]:
+            first, length, mirror = row
+            nodes = _Gathered(self, lax.dynamic_slice(schedule.order, (first,), lane.shape), mirror)
+            new = jnp.where(active, rule(nodes, values, given), nodes.read(values, CENTRE))
+            slots = jnp.where(lane < length, nodes.node, len(values) + lane)
+            return values.at[slots].set(new, mode="drop", unique_indices=True), None
+
+        return lax.scan(step, values, schedule[1:])[0]
+
+    def _plane_sizes(self) -> np.ndarray:
+        return functools.reduce(np.convolve, [np.ones(count - 2, int) for count in self.shape])
+
+
+class _Gathered:
+    """The nodes of one step, for all sources. What it reads broadcasts to `(nodes, sources)`."""
+
+    maths = Plain()
+
+    def __init__(self, planes: Planes, listed: Array, mirror: Array) -> None:
+        index, self.node = planes.locate(listed, mirror)
+        self.planes, self.index = planes, [i[:, None] for i in index]
+
+    def read(self, values: Array, hop: Hop) -> Array:
+        """Each source's value at a neighbour, or zero beyond the grid."""
+        node, inside = self.planes.neighbour(self.index, self.node, hop)
+        return jnp.where(inside, jnp.take(values, node, axis=0, mode="clip"), 0)
+
+    def shared(self, field: Array) -> Array:
+        return jnp.take(field, self.node, mode="clip")[:, None]
+
+    def of_source(self, values: Array) -> Array:
+        return values
+
+
+class Settled(NamedTuple):
+    """The values, and for each source its number of iterations and the size of its last change."""
+
+    values: Array
+    iterations: Array
+    change: Array
+
+
+def settle(
+    planes: Planes,
+    rule: Rule,
+    start: Array,
+    given: Any,
+    size: Callable[[Array, Array], Array],
+    tolerance: Array,
+    max_iterations: int,
+    backwards: bool = False,
+) -> Settled:
+    """Iterate until `size(change, values)` is under the tolerance. Each source stops by itself, as if it were alone."""
+    schedule = planes.schedule(backwards)
+
+    def is_active(state: Settled) -> Array:
+        return (state.change >= tolerance) & (state.iterations < max_iterations)
+
+    def iteration(state: Settled) -> Settled:
+        active = is_active(state)
+        values = planes.iterate(rule, schedule, state.values, given, active)
+        change = jnp.where(active, size(jnp.abs(values - state.values), values), state.change)
+        return Settled(values, state.iterations + active, change)
+
+    count = start.shape[1]
+    state = Settled(start, jnp.zeros(count, jnp.int32), jnp.full(count, jnp.inf, start.dtype))
+    return lax.while_loop(lambda state: is_active(state).any(), iteration, state)
