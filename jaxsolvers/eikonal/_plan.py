@@ -21,8 +21,8 @@ from ._tiles import Relaxed, Tiling
 from ._tiles_xla import XlaEngine
 
 # By the number of axes: the lattice of a warp's lanes, and the block of nodes in each lane.
-_WARP_LAYOUTS = {2: ((4, 8), (2, 2)), 3: ((2, 4, 4), (2, 1, 2))}
-_PACE = 3.0
+_WARP_LAYOUTS = {2: ((4, 8), (4, 2)), 3: ((2, 4, 4), (2, 1, 2))}
+_PACES = {2: 2.0, 3: 3.0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Plan:
         engine = self._tile_engine(count)
         # Holding the front back saves a third of the visits but doubles the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
-        pace = _PACE if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
+        pace = _PACES[self.grid.ndim] if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
         scheme = Scheme(geometry_of(self.grid), engine, tolerance, pace)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
@@ -63,8 +63,8 @@ class Plan:
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)
-        # Each core's loop is compiled on its own, which only pays for a large job.
-        large = self.devices is None and count * self.grid.size >= 2**20
+        # Each core's loop is compiled on its own, which only pays for a large job. JAX 0.12 runs them in turn.
+        large = self.devices is None and count * self.grid.size >= 2**20 and jax.__version_info__ < (0, 12)
         return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cpu_cores(), 4) if large else 1)
 
     def over_sources(
