@@ -261,6 +261,11 @@ def read_settings(path: FilePath) -> Settings:
             raise line_error(path, line, f"{key} was already given on line {given[key][0]}.")
         else:
             given[key] = line, list(map(_text, node.value)) if isinstance(node, yaml.SequenceNode) else _text(node)
+    # Some of these are first needed when a run ends, which is too late to refuse it.
+    trial = Settings(path, (), given)
+    for key in given:
+        if key.startswith("output_setting."):
+            _ = trial[key]
     return Settings(path, tuple(notes), given)
 
 

@@ -21,6 +21,7 @@ from jaxsolvers.tomography._tomoatt._smoothing import _padded
         ({"model.init_model_path": "absent.h5"}, "init_model_path names absent.h5"),
         ({"model.init_model_path": "src_rec.dat"}, "as HDF5"),
         ({"run_mode": 2, "source.swap_src_rec": False}, "swap_src_rec must be true"),
+        ({"output_setting.output_final_model": "maybe"}, "must be true or false"),
         ({"run_mode": 2}, "relocation gives weight to none"),
         ({"run_mode": 1, "model_update.dep_inv": [3, 1]}, "dep_inv must be .* rising"),
         ({"run_mode": 1, "model_update.invgrid_ani": True}, "dep_inv_ani is missing"),

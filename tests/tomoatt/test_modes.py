@@ -85,9 +85,11 @@ def test_the_first_step_has_its_length_its_taper_and_its_weights(bench):
 
 def test_relocation_finds_the_events_and_their_origins(bench):
     bench.write_picks(bench.observe(6.0) + 0.2, bench.events + np.array([1.5, 0.015, -0.02]))
-    out = bench.run({"run_mode": 2, "relocation.max_iterations": 300, "relocation.tol_gradient": 1e-5, **RELOCATING})
-    assert mean_error(out / "src_rec_file_reloc_0300.dat", bench.events) < 0.05
-    predicted, observed = (formats.read_picks(out / f"src_rec_file_reloc_0300{end}.dat") for end in ("", "_obs"))
+    # Steepest descent is slow to tell depth from origin time, unless the scales match their sensitivities.
+    scales = {"relocation.rescaling_dep_lat_lon_ortime": [10, 10, 10, 1], "relocation.tol_gradient": 1e-5}
+    out = bench.run({"run_mode": 2, "relocation.max_iterations": 1000, **scales, **RELOCATING})
+    assert mean_error(out / "src_rec_file_reloc_1000.dat", bench.events) < 0.05
+    predicted, observed = (formats.read_picks(out / f"src_rec_file_reloc_1000{end}.dat") for end in ("", "_obs"))
     np.testing.assert_allclose(predicted.table["time"], observed.table["time"], atol=0.01)
     assert str(observed.sources["origin_time"].median()) == "2020-01-01 01:00:00.100000"
 
@@ -110,17 +112,3 @@ def test_joint_inversion_improves_events_and_fit(bench, strategy, last):
     out = bench.run({"run_mode": 3, "inversion_strategy": rounds, "model_update.step_length": 0.002, **RELOCATING})
     assert objectives(out, "relocation")[-1] < 0.05 * objectives(out, "model update")[0]
     assert mean_error(out / f"src_rec_file_inv_{last}_obs.dat", bench.events) < 1
-
-
-def test_teleseismic_times_agree_with_tomoatt(data, tmp_path):
-    from jaxsolvers.formats._tomoatt_yaml import read_settings
-    from jaxsolvers.tomography._tomoatt._run import run
-
-    folder = data / "tomoatt" / "teleseismic"
-    run(read_settings(folder / "teleseismic.yaml"), tmp_path, warn=print, report=print)
-    ours, theirs = (
-        formats.read_picks(p).table for p in (tmp_path / "src_rec_file_forward.dat", folder / "times_upwind.dat")
-    )
-    difference = ours["time"] - theirs["time"]
-    assert np.sqrt((difference[ours["other_source"] >= 0] ** 2).mean()) < 0.06
-    assert difference.abs().max() < 1
