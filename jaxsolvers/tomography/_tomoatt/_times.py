@@ -64,7 +64,9 @@ class Paths(eqx.Module):
         slowness, *strengths = medium.astype(jnp.float64 if self.sweeps else jnp.float32)
         anisotropy = eikonal.Anisotropy(*strengths) if self.anisotropic else None
         upwind: dict[str, Any] = {"order": 1, "anisotropy": anisotropy, "devices": self.devices, "throw": False}
-        readings, near, far = [], None, None
+        readings = []
+        near: Any = None
+        far: Any = None
         if self.local is not None:
             starts, ends = (self.stations, hypocentres) if self.local.from_receivers else (hypocentres, self.stations)
             model, pairs = (self.grid, slowness, starts[self.local.starts]), self.local.pairs
