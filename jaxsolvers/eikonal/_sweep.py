@@ -19,7 +19,7 @@ from ._geometry import geometry_of
 from ._inputs import AnyGrid, Points, as_model, as_pairs, paired, scaled_medium
 from ._solve import _sources
 from ._sweep_fixed_point import Scheme, cone_times, fixed_point
-from ._sweep_planes import Planes
+from ._sweep_planes import Limits, Planes
 from ._sweep_stencil import Cone, Equation, LaxFriedrichs
 from ._upwind import Anisotropy
 
@@ -95,14 +95,20 @@ def sweep(
         raise InputError(f"tolerance must be one number, not {tolerance!r}.")
     # The first sweep runs towards greater radius, which is against a spherical grid's first axis.
     planes = Planes(grid.shape, 0b100 if isinstance(grid, SphericalGrid) else 0, choose_engine(backend))
-    scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, int(max_iterations), throw)
-    solution = _sweep(scheme, grid, *model, _sources(grid, sources), tolerance)
+    scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
+    solution = _sweep(scheme, grid, *model, _sources(grid, sources), tolerance, int(max_iterations))
     return enforce(solution.status, solution) if throw else solution
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _sweep(
-    scheme: Scheme, grid: AnyGrid, slowness: Array, anisotropy: Anisotropy | None, sources: Points, tolerance: Any
+    scheme: Scheme,
+    grid: AnyGrid,
+    slowness: Array,
+    anisotropy: Anisotropy | None,
+    sources: Points,
+    tolerance: Any,
+    max_iterations: Array,
 ) -> SweepSolution:
     message = "slowness at index {index} is inf. Sweeps cannot go round air; eikonal.solve can."
     medium, scale, valid = scaled_medium(slowness, anisotropy)
@@ -119,7 +125,7 @@ def _sweep(
         goal = _RELATIVE_TOLERANCE * times.mean(0) if tolerance is None else jnp.full(len(position), tolerance / unit)
         # Refused input is not worth more than one iteration.
         goal = lax.stop_gradient(jnp.where(accepted, goal, jnp.inf).astype(times.dtype))
-        tau, iterations, change = fixed_point(scheme, equation, cone, goal)
+        tau, iterations, change = fixed_point(scheme, equation, cone, Limits(goal, max_iterations))
         return (unit * times * tau).T.reshape(-1, *grid.shape), iterations, change, goal
 
     times, iterations, change, goal = _in_batches(solve, position, max(1, _NODES_AT_ONCE // grid.size))

@@ -12,7 +12,7 @@ from jax import Array, lax
 from .._exceptions import ConvergenceError
 from .._status import check, enforce
 from ._geometry import Geometry, Vector
-from ._sweep_planes import Planes, Settled, settle
+from ._sweep_planes import Limits, Planes, Settled, settle
 from ._sweep_stencil import CENTRE, Cone, Equation, Hop, LaxFriedrichs, Star, hops
 from ._upwind import Guarded, total
 
@@ -26,7 +26,6 @@ class Scheme:
 
     equations: LaxFriedrichs
     planes: Planes
-    max_iterations: int
     throw: bool
 
 
@@ -36,23 +35,22 @@ def cone_times(geometry: Geometry, cone: Cone) -> Array:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def fixed_point(scheme: Scheme, equation: Equation, cone: Cone, tolerance: Array) -> Settled:
-    """Solve for tau, until an iteration changes the times by less than each source's `tolerance` on average."""
+def fixed_point(scheme: Scheme, equation: Equation, cone: Cone, limits: Limits) -> Settled:
+    """Solve for tau, until an iteration changes the times by less than each source's tolerance on average."""
     geometry = scheme.equations.geometry
 
     def mean_change(change: Array, _: Array) -> Array:
         return (cone_times(geometry, cone) * change).sum(0) / math.prod(n - 2 for n in geometry.shape)
 
-    start = jnp.ones((len(equation.slowness), len(tolerance)), equation.slowness.dtype)
-    given = equation, cone
-    return settle(scheme.planes, scheme.equations, start, given, mean_change, tolerance, scheme.max_iterations)
+    start = jnp.ones((len(equation.slowness), len(limits.tolerance)), equation.slowness.dtype)
+    return settle(scheme.planes, scheme.equations, start, (equation, cone), mean_change, limits)
 
 
 @fixed_point.defjvp
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Settled, Any]:
     solved = fixed_point(scheme, *primals)
-    (equation, cone, tolerance), tau, shape = primals, solved.values, scheme.planes.shape
-    relative = lax.stop_gradient(tolerance / cone_times(scheme.equations.geometry, cone).mean(0))
+    (equation, cone, limits), tau, shape = primals, solved.values, scheme.planes.shape
+    relative = lax.stop_gradient(limits.tolerance / cone_times(scheme.equations.geometry, cone).mean(0))
     relative = jnp.clip(relative, _TIGHTEST_LINEAR * jnp.finfo(tau.dtype).eps, _LOOSEST_LINEAR)
 
     def update(star: Star, equation: Equation, cone: Cone) -> Array:
@@ -73,14 +71,14 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
         return x - total(weight * _shifted(shape, x, hop).reshape(x.shape) for hop, weight in weights().items())
 
     def spread(transposed: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, weights(), push, relative, transposed)
+        return _solve_linear(scheme, weights(), push, limits._replace(tolerance=relative), transposed)
 
     _, push = jax.jvp(step, primals[:2], tangents[:2])
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, False), functools.partial(spread, True))
     return solved, Settled(change, *[jax.custom_derivatives.zero_from_primal(x) for x in solved[1:]])
 
 
-def _solve_linear(scheme: Scheme, weights: Star, push: Array, tolerance: Array, transposed: bool) -> Array:
+def _solve_linear(scheme: Scheme, weights: Star, push: Array, limits: Limits, transposed: bool) -> Array:
     """Solve x = push + weights · x, or its transpose, which converges as fast if it takes the steps backwards."""
 
     def rule(nodes: Any, x: Any, given: tuple[Star, Any]) -> Array:
@@ -94,9 +92,8 @@ def _solve_linear(scheme: Scheme, weights: Star, push: Array, tolerance: Array, 
     def relative_change(change: Array, x: Array) -> Array:
         return change.sum(0) / jnp.maximum(jnp.abs(x).sum(0), jnp.finfo(x.dtype).tiny)
 
-    start, given = jnp.zeros_like(push), (weights, push)
-    solved = settle(scheme.planes, rule, start, given, relative_change, tolerance, scheme.max_iterations, transposed)
-    converged = solved.change < tolerance
+    solved = settle(scheme.planes, rule, jnp.zeros_like(push), (weights, push), relative_change, limits, transposed)
+    converged = solved.change < limits.tolerance
     values = jnp.where(converged, solved.values, jnp.nan)
     # A NaN that came in with the push is the caller's, and goes out as it came.
     failed = ~converged & jnp.isfinite(push).all(0)

@@ -125,6 +125,13 @@ class _Gathered:
         return values
 
 
+class Limits(NamedTuple):
+    """When to stop: a tolerance for each source, and the most iterations."""
+
+    tolerance: Array
+    iterations: Array
+
+
 class Settled(NamedTuple):
     """The values, and for each source its number of iterations and the size of its last change."""
 
@@ -139,15 +146,14 @@ def settle(
     start: Array,
     given: Any,
     size: Callable[[Array, Array], Array],
-    tolerance: Array,
-    max_iterations: int,
+    limits: Limits,
     backwards: bool = False,
 ) -> Settled:
     """Iterate until `size(change, values)` is under the tolerance. Each source stops by itself, as if it were alone."""
     schedule = planes.schedule(backwards)
 
     def is_active(state: Settled) -> Array:
-        return (state.change >= tolerance) & (state.iterations < max_iterations)
+        return (state.change >= limits.tolerance) & (state.iterations < limits.iterations)
 
     def iteration(state: Settled) -> Settled:
         active = is_active(state)
