@@ -99,8 +99,12 @@ def test_derivatives_match_central_differences(grid, stencil):
     def times(slowness, anisotropy, sources):
         return swept(slowness, anisotropy, sources, grid, stencil=stencil).times
 
-    _, push = jax.linearize(times, *inputs)
-    tangent, gradient = push(*direction), jax.linear_transpose(push, *inputs)(weights)
+    @jax.jit
+    def derivatives(inputs):
+        _, push = jax.linearize(times, *inputs)
+        return push(*direction), jax.linear_transpose(push, *inputs)(weights)
+
+    tangent, gradient = derivatives(inputs)
     # WENO's weights turn within changes of 1e-6 in tau, so the step must be far smaller than that.
     ahead, back = (times(*jax.tree.map(lambda x, d, h=h: x + h * d, inputs, direction)) for h in (1e-6, -1e-6))
     np.testing.assert_allclose(tangent, (ahead - back) / 2e-6, atol=1e-5 * np.abs(tangent).max())
@@ -176,8 +180,8 @@ def test_times_that_do_not_settle_raise():
 
 def test_a_derivative_that_does_not_settle_raises():
     # In a uniform medium the times are right at once, but their derivative is not.
-    direction = jax.tree.map(jnp.asarray, model(PLANE))
-    uniform = *jax.tree.map(lambda x: jnp.full_like(x, 0.1), direction[:2]), direction[2]
-    _, push = jax.linearize(lambda *inputs: swept(*inputs, max_iterations=2).times, *uniform)
+    def times(slowness):
+        return eikonal.sweep(PLANE, slowness, [[3.0, 4.0]], stencil="first", max_iterations=2).times
+
     with pytest.raises(Exception, match="derivative of the swept times did not settle"):
-        push(*direction).block_until_ready()
+        jax.block_until_ready(jax.jvp(times, (np.ones(PLANE.shape),), (model(PLANE)[0],)))
