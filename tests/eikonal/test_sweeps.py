@@ -8,6 +8,9 @@ import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, SphericalGrid, eikonal, formats
 from jaxsolvers.eikonal import _sweep
+from jaxsolvers.eikonal._sweep_fixed_point import Scheme, _solve_linear
+from jaxsolvers.eikonal._sweep_planes import Limits, Planes
+from jaxsolvers.eikonal._sweep_stencil import CENTRE
 
 ON_GPU = jax.default_backend() == "gpu"
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="too slow to compile for a CPU")
@@ -179,9 +182,8 @@ def test_times_that_do_not_settle_raise():
 
 
 def test_a_derivative_that_does_not_settle_raises():
-    # In a uniform medium the times are right at once, but their derivative is not.
-    def times(slowness):
-        return eikonal.sweep(PLANE, slowness, [[3.0, 4.0]], stencil="first", max_iterations=2).times
-
-    with pytest.raises(Exception, match="derivative of the swept times did not settle"):
-        jax.block_until_ready(jax.jvp(times, (np.ones(PLANE.shape),), (model(PLANE)[0],)))
+    # x = 1 + 2x runs away. A whole solve that does so takes several times as long to compile.
+    scheme, push = Scheme(None, Planes(PLANE.shape, 0, "xla"), throw=True), np.ones((PLANE.size, 1))
+    solve = jax.jit(lambda push: _solve_linear(scheme, {CENTRE: 2 * push}, push, Limits(1e-6, 3), transposed=False))
+    with pytest.raises(Exception, match="derivative of the swept times did not settle: iteration 3"):
+        solve(push).block_until_ready()
