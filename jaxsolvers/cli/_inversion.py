@@ -1,7 +1,6 @@
 """Running an inversion for a command: its progress bar, its checkpoints and its files."""
 
 import json
-import shutil
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +17,7 @@ from ._output import staged_folder
 from ._report import report
 from ._runtime import devices_for_sources
 
-_FILES = ("model.nc", "residuals.csv", "report.html", "summary.json", "catalogue.csv", "stations.csv")
+_FILES = ("model.nc", "residuals.csv", "report.html", "summary.json", "catalogue.csv", "station_delays.csv")
 
 
 def run(
@@ -31,8 +30,8 @@ def run(
     """`survey` gives the picks, and the true model if it is known."""
     matplotlib.use("agg")
     console = Console(markup=False, highlight=False, soft_wrap=True)
-    # Beside the result and not in it, so that the result appears whole or not at all.
-    checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
+    # A new folder must not appear until the result is whole, so its checkpoint goes beside it.
+    checkpoint = out / ".checkpoint" if out.is_dir() else out.with_name(f"{out.name}.checkpoint")
     if checkpoint.exists():
         console.print(f"Carrying on from {checkpoint}.")
     with staged_folder(out, _FILES, overwrite=overwrite) as folder:
@@ -42,6 +41,7 @@ def run(
             warnings.filterwarnings("ignore", module="jaxsolvers")  # The summary repeats them.
             progress, devices = _shown_on(bar), devices_for_sources()
             result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
+            _finish_stage(bar)
         _write(result, folder, title, truth)
         stale = [name for name in _FILES if not (folder / name).exists()]
     for name in stale:
@@ -49,7 +49,7 @@ def run(
     for stage in checkpoint.glob("stage-*"):
         stage.unlink()
     if checkpoint.exists() and not any(checkpoint.iterdir()):
-        shutil.rmtree(checkpoint)
+        checkpoint.rmdir()
 
     summary, unit = result.summary, picks.time_unit
     for name in ("start", "final", "held_back"):
@@ -61,14 +61,19 @@ def run(
     console.print(f"Open {out / 'report.html'}")
 
 
+def _finish_stage(bar: Progress) -> None:
+    """A stage that converges early fills its bar."""
+    for task in bar.tasks[-1:]:
+        bar.update(task.id, total=max(task.completed, 1), completed=max(task.completed, 1))
+
+
 def _shown_on(bar: Progress) -> Callable[[tomography.Progress], None]:
     def show(event: tomography.Progress) -> None:
         if event.message:
             bar.console.print(event.message)
             return
         if not bar.tasks or bar.tasks[-1].description != event.stage:
-            for task in bar.tasks[-1:]:
-                bar.update(task.id, total=max(task.completed, 1), completed=max(task.completed, 1))
+            _finish_stage(bar)
             bar.add_task(event.stage, total=event.steps or 1)
         bar.update(bar.tasks[-1].id, completed=event.step, total=event.steps or 1)
 
@@ -80,7 +85,11 @@ def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataAr
     if truth is not None:
         model["true_velocity"] = truth.interp_like(model)
     formats.write_model(model, folder / "model.nc")
-    tables = {"residuals.csv": result.residuals, "catalogue.csv": result.catalogue, "stations.csv": result.stations}
+    tables = {
+        "residuals.csv": result.residuals,
+        "catalogue.csv": result.catalogue,
+        "station_delays.csv": result.stations,
+    }
     for name, table in tables.items():
         if table is not None:
             _as_text(table).to_csv(folder / name, index=False, float_format="%.9g")

@@ -54,10 +54,8 @@ def invert(
         error = max(robust_deviation((tuned.predicted - survey.observed)[unknown]), error / 20)
         if chosen.smoothing is None:
             smoothing *= float(np.median(setup.errors(setup.error) / setup.errors(error))) ** 2
-    stages.say(
-        f"Chose a smoothing of {smoothing:.3g}"
-        + f", with errors of {error:.3g} {picks.time_unit}." * bool(unknown.any())
-    )
+    errors = f" Pick error: {error:.3g} {picks.time_unit}." if (setup.errors(0.0) == 0).any() else ""
+    stages.say(f"Smoothing: {smoothing:.3g}.{errors}")
 
     target = setup.target(True, smoothing, error, tuner.damping)
     final = stages.fit("all picks", tuned.parameters, target, effort=1.5)
