@@ -181,3 +181,18 @@ def test_sensitivities_of_the_effective_permeability():
 def test_plot_shows_the_pressure():
     flow = steady(ROCK, DRIVEN)
     assert_allclose(plot.show(flow).axes[0].collections[0].get_array(), jnp.transpose(flow.pressure))
+
+
+def test_wells_under_gravity_leave_a_closed_box_at_rest():
+    grid = Grid((4, 3, 5), spacing=(10.0, 10.0, 2.0))
+    wells = [darcy.Well((0.0, 0.0), 0.1, pressure=2e5), darcy.Well((30.0, 20.0), 0.1, rate=0.0)]
+    flow = darcy.steady(grid, 1e-12, [Wall()] * 3, viscosity=1e-3, gravity=(0, 0, -10.0), density=1e3, wells=wells)
+    np.testing.assert_allclose(flow.pressure, np.broadcast_to(2e5 + 1e4 * (4 - grid.axes[2]), grid.shape), rtol=1e-7)
+    np.testing.assert_allclose(flow.well_pressures, 2e5, rtol=1e-7)
+    np.testing.assert_allclose(flow.well_rates, 0, atol=1e-10)
+
+
+def test_gravity_drives_a_uniform_flow_round_a_periodic_axis():
+    flow = darcy.steady(Grid(6), 2.0, [(Periodic(), Periodic())], viscosity=4.0, gravity=(-10.0,), density=3.0)
+    np.testing.assert_allclose(flow.fluxes[0], -15)
+    np.testing.assert_allclose(flow.pressure, 0, atol=1e-9)
