@@ -112,7 +112,8 @@ class _Tuner:
 
     def tune(self, start: Stage) -> tuple[Stage, float]:
         options, can_tune = self.setup.options, bool((self.share == TUNING).any())
-        ladder = _SMOOTHINGS if options.smoothing is None and can_tune else [options.smoothing or 1.0]
+        ladder = _SMOOTHINGS[:: 2 if self.stages.is_large else 1]
+        ladder = ladder if options.smoothing is None and can_tune else [options.smoothing or 1.0]
         best, smoothing = self._descend(start, ladder)
         # Events come last, since in a rough first model they would move to make up for its errors.
         if self.setup.forward.hypocentres is not None and options.relocate is None and can_tune:
@@ -120,7 +121,7 @@ class _Tuner:
             self.stages.say(f"Relocating {'helps' if self.damping else 'does not help'} to predict the tuning picks.")
             if self.damping:
                 best, smoothing = self._descend(
-                    moved, [smoothing, *(weight for weight in ladder if weight < smoothing)][:3]
+                    moved, [smoothing, *(weight for weight in ladder if weight < smoothing)][:2]
                 )
         return best, smoothing
 

@@ -48,7 +48,8 @@ class Stages:
         self.report = progress or (lambda _: None)
         self.history: list[tuple[str, np.ndarray]] = []
         self.work = setup.domain.grid.size * sum(len(wave.starts) for wave in setup.forward.waves)
-        self.steps = (40 if self.work < 1e6 else 20) if setup.options.steps is None else setup.options.steps
+        self.is_large = self.work >= 1e6  # Then each gradient takes a laptop about a second, or more.
+        self.steps = (20 if self.is_large else 40) if setup.options.steps is None else setup.options.steps
 
     def say(self, message: str) -> None:
         self.report(Progress(message))
