@@ -108,7 +108,8 @@ def _volume(result: Result, model: xr.Dataset, field: str, seen: xr.DataArray) -
     mapped = 100 * (values / values.weighted(coverage + 1e-30).mean([north, east]) - 1) if relative else values
     scale, cmap = (centred_scale(mapped.where(seen).to_numpy()), "RdBu") if relative else _colours(values, seen)
     maps = upper.subplots(1, 3)
-    levels = np.linspace(*at_share_of_rays(vertical, [0.1, 0.9]), 3).round().astype(int)
+    first, last = at_share_of_rays(vertical, [0.1, 0.9])
+    levels = np.linspace(first, last, 3).round().astype(int)
     for axes, level in zip(maps, levels if vertical == "depth" else levels[::-1]):
         here = {vertical: level}
         shown = draw_field(axes, mapped.isel(here), scale, cmap, seen.isel(here))
