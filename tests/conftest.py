@@ -12,6 +12,7 @@ from jaxsolvers import _backend
 # Test workers and the commands that they start share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 8)  # For the tests that spread work over devices.
 matplotlib.use("agg")
 
 
