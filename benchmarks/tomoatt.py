@@ -20,8 +20,8 @@ import yaml
 from scipy.ndimage import zoom
 
 from jaxsolvers import SphericalGrid, eikonal, formats
+from jaxsolvers._earth import epicentral_distance, in_space
 from jaxsolvers.formats._tomoatt_yaml import read_settings
-from jaxsolvers.tomography._earth import epicentral_distance, in_space
 from jaxsolvers.tomography._tomoatt._run import run
 
 AXES = ["depth", "latitude", "longitude"]

@@ -10,11 +10,10 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._earth import EARTH_RADIUS
 from ._exceptions import InputError
 
 __all__ = ["Grid", "SphericalGrid"]
-
-_EARTH_RADIUS = 6371.0  # km
 
 
 class _Lattice:
@@ -123,8 +122,8 @@ class SphericalGrid(_Lattice):
         top, bottom = _numbers("depth", depth, 2)
         south, north = _numbers("latitude", latitude, 2)
         west, east = _numbers("longitude", longitude, 2)
-        if not top < bottom < _EARTH_RADIUS:
-            raise InputError(f"depth must be (top, bottom) in km, with top < bottom < {_EARTH_RADIUS:g}, not {depth}.")
+        if not top < bottom < EARTH_RADIUS:
+            raise InputError(f"depth must be (top, bottom) in km, with top < bottom < {EARTH_RADIUS:g}, not {depth}.")
         if not -90 < south < north < 90:
             raise InputError(f"latitude must be (south, north), with -90 < south < north < 90, not {latitude}.")
         east += 360 * (east < west)

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from .._exceptions import ConvergenceError, InputError
+from ._files import check, convert
 from ._hydro import hydro
 from ._invert import demo, invert
 from ._tomoatt import tomoatt
@@ -14,6 +15,8 @@ __all__ = ["main"]
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _app.command()(demo)
 _app.command()(invert)
+_app.command()(check)
+_app.command()(convert)
 _app.command()(tomoatt)
 _app.command()(hydro)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import pandas as pd
 import xarray as xr
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .. import formats, tomography
+from ..formats._spreadsheet import write_csv
 from ._output import staged_folder
 from ._report import report
 from ._runtime import devices_for_sources
@@ -34,7 +34,7 @@ def run(
     checkpoint = out / ".checkpoint" if out.is_dir() else out.with_name(f"{out.name}.checkpoint")
     if checkpoint.exists():
         console.print(f"Carrying on from {checkpoint}.")
-    with staged_folder(out, _FILES, overwrite=overwrite) as folder:
+    with staged_folder(out, _FILES, overwrite=overwrite, replace_all=True) as folder:
         picks, truth = survey()
         columns = TextColumn("{task.description:20}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console) as bar, warnings.catch_warnings():
@@ -43,9 +43,6 @@ def run(
             result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
             _finish_stage(bar)
         _write(result, folder, title, truth)
-        stale = [name for name in _FILES if not (folder / name).exists()]
-    for name in stale:
-        (out / name).unlink(missing_ok=True)
     for stage in checkpoint.glob("stage-*"):
         stage.unlink()
     if checkpoint.exists() and not any(checkpoint.iterdir()):
@@ -59,6 +56,16 @@ def run(
     for warning in summary["warnings"]:
         console.print(f"Warning: {warning}", style="yellow")
     console.print(f"Open {out / 'report.html'}")
+
+
+def print_problems(found: formats.Report) -> None:
+    for problem in found.problems:
+        first = f"line {problem.lines[0]}" if problem.lines else "throughout"
+        more = f" and {len(problem.lines) - 1:,} more" * (len(problem.lines) > 1)
+        advice = f" {problem.message[0].upper()}{problem.message[1:]}" * problem.kind.startswith("likely")
+        print(f"{problem.title}: {Path(problem.file).name}, {first}{more}.{advice}")
+    if found.problems:
+        print("`jaxsolvers check` tells more.")
 
 
 def _finish_stage(bar: Progress) -> None:
@@ -92,14 +99,6 @@ def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataAr
     }
     for name, table in tables.items():
         if table is not None:
-            _as_text(table).to_csv(folder / name, index=False, float_format="%.9g")
+            write_csv(table, folder / name, digits=9)
     (folder / "summary.json").write_text(json.dumps(result.summary, indent=2) + "\n")
     (folder / "report.html").write_text(report(result, title, truth), encoding="utf-8")
-
-
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """A spreadsheet would run a name that starts like a formula, unless an apostrophe comes first."""
-    words = table.select_dtypes(["object", "string"])
-    return table.assign(
-        **{name: words[name].astype(str).str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in words}
-    )

@@ -4,10 +4,10 @@ import itertools
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from .._exceptions import InputError
+from ._files import Columns, DayFirst, Differential, Domain, Events, Format, PicksFile, Stations
 from ._runtime import configure_jax
 
 _GRID, _FIT, _QUAKES, _SELECT, _TESTS = "Grid and start", "Fit", "Earthquakes", "Selection", "Resolution"
@@ -21,10 +21,17 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> A
 
 
 def invert(
-    picks: Annotated[Path, typer.Argument(help="A .sgt, src_rec, hypoDD or tomoDD file.")],
+    picks: PicksFile,
     out: Annotated[Path, Option(help="The folder for model.nc, residuals.csv, report.html and summary.json.")],
     overwrite: Overwrite = False,
-    model: Annotated[Path | None, _option(_GRID, "The start: a table of depth and velocity, or a .nc volume.")] = None,
+    stations: Stations = None,
+    events: Events = None,
+    differential: Differential = None,
+    format: Format = None,
+    columns: Columns = None,
+    day_first: DayFirst = None,
+    model: Annotated[Path | None, _option(_GRID, "The start: a table, .tvel, NetCDF or TomoATT's HDF5.")] = None,
+    domain: Domain = None,
     spacing: Annotated[float | None, _option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
     vertical_spacing: Annotated[float | None, _option(_GRID, "Needs --spacing.")] = None,
     depth: Annotated[float | None, _option(_GRID, "Of the grid's floor.")] = None,
@@ -42,9 +49,6 @@ def invert(
     steps: Annotated[int | None, _option(_FIT, "The most gradients in each stage.")] = None,
     seed: Annotated[int, _option(_FIT, "For the split of the picks.")] = 0,
     backend: Annotated[str, _option(_FIT, "auto (default), xla or pallas.")] = "auto",
-    stations: Annotated[Path | None, _option(_QUAKES, "hypoDD's station file.")] = None,
-    events: Annotated[Path | None, _option(_QUAKES, "event.dat, if no phase file gives the hypocentres.")] = None,
-    differential: Annotated[list[Path] | None, _option(_QUAKES, "dt.cc or dt.ct. Repeat for more.")] = None,
     relocate: Annotated[bool | None, _option(_QUAKES, "By default, only if the tuning picks gain by it.")] = None,
     joint: Annotated[str, _option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
     event_pairs: Annotated[
@@ -71,9 +75,13 @@ def invert(
         raise InputError("--vertical-spacing needs --spacing.")
     configure_jax()
     from .. import formats, tomography
-    from ._inversion import run
+    from ._inversion import print_problems, run
 
-    table = formats.read_picks(picks, stations, events=events, differential=differential or ())
+    layout: dict[str, Any] = {"format": format, "columns": columns or (), "day_first": day_first}
+    table = formats.read_picks(picks, stations, events=events, differential=differential or (), **layout)
+    start = None if model is None else formats.read_model(model, domain=domain)
+    print_problems(formats.check(table))
+    table = tomography.locate(table, model=start, hold_back=True, seed=seed)
     box = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths, "distances": distances}
     table = tomography.select(table, **box, phases=phase, min_picks=min_picks, max_gap=max_gap)
     if event_pairs is not None or station_pairs is not None:
@@ -81,7 +89,7 @@ def invert(
     if decluster is not None or balance:
         table = tomography.weigh(table, cluster_size=decluster, balance=balance)
     options = {
-        "model": None if model is None else formats.read_model(model),
+        "model": start,
         "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
         "depth": depth,
         "bounds": bounds,

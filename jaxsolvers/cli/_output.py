@@ -11,10 +11,11 @@ from .._exceptions import InputError
 
 
 @contextlib.contextmanager
-def staged_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
+def staged_folder(out: Path, names: Sequence[str], *, overwrite: bool, replace_all: bool = False) -> Iterator[Path]:
     """Yield a scratch folder, whose files move into `out` if the block ends without an error.
 
     Enter it before the long work, so that an unusable `out`, or one that holds any of `names`, is refused at once.
+    With `replace_all`, those of `names` that the block does not write are removed, since they describe another run.
     """
 
     def refuse_to_replace(files: Sequence[str]) -> None:
@@ -35,10 +36,26 @@ def staged_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterat
         if out.exists():
             written = sorted(os.listdir(stage))
             refuse_to_replace(written)
-            for name in written:
-                (stage / name).replace(out / name)
+            _swap(stage, out, scratch / "earlier", {*written, *(names if replace_all else ())})
         else:
             out.parent.mkdir(parents=True, exist_ok=True)
             stage.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _swap(stage: Path, out: Path, earlier: Path, names: set[str]) -> None:
+    """Replace those files of `out` by the stage's. If that is interrupted, put back the earlier ones."""
+    earlier.mkdir()
+    moves = [(out / name, earlier / name) for name in sorted(names) if os.path.lexists(out / name)]
+    moves += [(file, out / file.name) for file in sorted(stage.iterdir())]
+    begun = []
+    try:
+        for old, new in moves:
+            begun.append((old, new))
+            old.replace(new)
+    except BaseException:
+        for old, new in reversed(begun):
+            if os.path.lexists(new):
+                new.replace(old)
+        raise

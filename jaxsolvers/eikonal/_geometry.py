@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from ..grid import _EARTH_RADIUS, Grid, SphericalGrid
+from .._earth import EARTH_RADIUS
+from ..grid import Grid, SphericalGrid
 
 Vector = Sequence[Any]  # One array or number per axis. Arrays broadcast against each other.
 
@@ -74,7 +75,7 @@ def geometry_of(grid: Grid | SphericalGrid) -> Geometry:
         unit = min(grid.spacing)
         return Flat(grid.shape, unit, tuple(step / unit for step in grid.spacing))
     down, north, east = grid.spacing[0], math.radians(grid.spacing[1]), math.radians(grid.spacing[2])
-    radius = _EARTH_RADIUS - grid.depth[0]
+    radius = EARTH_RADIUS - grid.depth[0]
     unit = min(down, radius * north, radius * east)
     return Round(grid.shape, unit, radius / unit, math.radians(grid.latitude[0]), (down / unit, north, east))
 

@@ -1,74 +1,114 @@
-"""What the readers of earthquake catalogues share."""
+"""What the readers of picks share: numbering the ends of the paths, and putting the tables together."""
 
-import datetime
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._exceptions import InputError
 from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
-from ._rows import Row
-from ._text import FilePath
+from ._reading import Reading
+from ._rows import Rows, per_distinct
+from ._text import FilePath, some
 
-_COLUMNS = ("source", "receiver", "time", "phase", "weight", "other_source", "other_receiver", "fault", "file", "line")
-
-
-class Catalogue:
-    """Events, stations and picks, collected line by line."""
-
-    def __init__(self) -> None:
-        self.events: list[dict[str, Any]] = []
-        self.event_numbers: dict[str, int] = {}
-        self.stations: dict[tuple[str, float, float, float], int] = {}
-        self.picks: list[tuple[Any, ...]] = []
-        self.notes: list[str] = []
-
-    def add_event(self, name: str, row: Row, latitude: int, **more: Any) -> int:
-        """Add the event whose latitude, longitude and depth start at that field, and return its number."""
-        place = row.number(latitude + 2, "depth in km", -10, 1000), *row.place(latitude)
-        self.events.append({"name": name, **dict(zip(GEOGRAPHIC, place)), **more})
-        self.event_numbers.setdefault(name, len(self.events) - 1)
-        return len(self.events) - 1
-
-    def station(self, name: str, depth: float, latitude: float, longitude: float) -> int:
-        return self.stations.setdefault((name, depth, latitude, longitude), len(self.stations))
-
-    def add_pick(
-        self,
-        row: Row,
-        ends: tuple[int, int],
-        time: float,
-        phase: str,
-        weight: float,
-        other_ends: tuple[int, int] = (-1, -1),
-        fault: str = "",
-    ) -> None:
-        if len(self.picks) == MOST_PICKS:
-            raise row.error(f"this is pick {MOST_PICKS + 1:,}, and the limit is {MOST_PICKS:,}.")
-        self.picks.append((*ends, time, phase, weight, *other_ends, fault, str(row.path), row.line))
-
-    def finish(self, path: FilePath) -> Picks:
-        if not self.picks:
-            raise InputError(f"{path} holds no picks.")
-        stations = pd.DataFrame(list(self.stations), columns=["name", *GEOGRAPHIC])
-        if moved := sorted(set(stations["name"][stations["name"].duplicated()])):
-            self.notes.append(f"Each of these stations has several positions, which are kept apart: {some(moved)}.")
-        table = pd.DataFrame(self.picks, columns=_COLUMNS)
-        return Picks(pd.DataFrame(self.events), stations, table, GEOGRAPHIC, "km", "s", tuple(self.notes))
+UNREADABLE = "line cannot be read"
+DEPTHS = -10, 1000  # km
+ELEVATIONS = -20_000, 10_000  # m
 
 
-def origin_time(row: Row, first: int) -> datetime.datetime:
-    """From six fields: year, month, day, hour, minute and second."""
-    year, month, day = (row.whole(first + i, name, 0, 9998) for i, name in enumerate(("year", "month", "day")))
-    hour, minute = row.whole(first + 3, "hour", 0, 24), row.whole(first + 4, "minute", 0, 60)
-    year += 0 if year >= 100 else 2000 if year < 50 else 1900
-    try:
-        date = datetime.datetime(year, month, day)
-    except ValueError as error:
-        raise row.error(f"{year}-{month}-{day} is no date: {error}.") from None
-    return date + datetime.timedelta(hours=hour, minutes=minute, seconds=row.number(first + 5, "second", -3600, 3600))
+def place(rows: Rows, latitude: Any) -> dict[str, np.ndarray]:
+    """A latitude and the longitude after it."""
+    return {
+        "latitude": rows.numbers(latitude, "latitude", -90, 90),
+        "longitude": rows.numbers(latitude + 1, "longitude", -360, 360),
+    }
 
 
-def some(names: Sequence[Any], most: int = 8) -> str:
-    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def events_in(rows: Rows, name: Any, latitude: Any, **more: Any) -> pd.DataFrame:
+    """Events whose latitude, longitude and depth start at that field."""
+    depth = rows.numbers(latitude + 2, "depth in km", *DEPTHS)
+    return pd.DataFrame({"name": rows.names(name), "depth": depth, **place(rows, latitude), **more, "line": rows.line})
+
+
+def stations_in(rows: Rows, name: Any, *, blank: float | None = None) -> pd.DataFrame:
+    """Stations whose name, latitude, longitude and elevation start at that field."""
+    depth = 0.0 - rows.numbers(name + 3, "elevation in m", *ELEVATIONS, blank=blank) / 1000
+    return pd.DataFrame({"name": rows.names(name), "depth": depth, **place(rows, name + 1), "line": rows.line})
+
+
+def distinct(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The first row of each kind, and each row's number among those."""
+    number = frame.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    return frame.iloc[np.unique(number, return_index=True)[1]].reset_index(drop=True), number
+
+
+def look_up(listed: pd.DataFrame, names: np.ndarray, dates: Any = None) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each name's row of a list, to which those that are missing are added with no position.
+
+    Letter case counts only where it tells two entries apart, and likewise a network's code before a dot. If the list
+    has a column `since`, the `dates` choose between the entries of one name.
+    """
+    known = listed["name"].tolist()
+    ways = [str, str.upper, lambda name: name.upper().rpartition(".")[2]]
+    indices = [_unambiguous(known, way) for way in ways]
+
+    def row_of(name: str) -> int:
+        found = (index[way(name)] for way, index in zip(ways, indices) if way(name) in index)
+        row = next(found, -1)
+        other_network = row >= 0 and "." in name and "." in known[row] and name.upper() != known[row].upper()
+        return -1 if other_network else row
+
+    number = per_distinct(names, row_of).astype(int)
+    if "since" in listed and dates is not None:
+        number = _of_the_time(listed, number, dates)
+    codes, missing = pd.factorize(names[number < 0])
+    number[number < 0] = len(listed) + codes
+    listed = listed.drop(columns="since", errors="ignore").reindex(range(len(listed) + len(missing)))
+    return listed.assign(name=[*known, *missing]), number
+
+
+def _unambiguous(names: Sequence[str], way: Any) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    clashes = {way(name) for row, name in enumerate(names) if names[rows.setdefault(way(name), row)] != name}
+    return {key: row for key, row in rows.items() if key not in clashes}
+
+
+def _of_the_time(listed: pd.DataFrame, number: np.ndarray, dates: np.ndarray) -> np.ndarray:
+    first = pd.Series(listed.index).groupby(listed["name"].to_numpy()).transform("first").to_numpy()
+    moved, chosen = listed[listed["name"].duplicated(keep=False)].sort_values("since"), number.copy()
+    for row, since in moved["since"].items():
+        chosen[(number == first[row]) & (dates >= since)] = row
+    return chosen
+
+
+def since_origins(events: pd.DataFrame, source: np.ndarray, arrivals: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    """Travel times from times of arrival. An event with no origin time gets one a second before its first pick."""
+    origin = events.reindex(columns=["origin_time"])["origin_time"].astype("datetime64[us]")
+    first = pd.Series(arrivals, dtype="datetime64[us]").groupby(source).min().reindex(events.index)
+    origin = origin.fillna(first - np.timedelta64(1, "s"))
+    return events.assign(origin_time=origin), (arrivals - origin.to_numpy()[source]) / np.timedelta64(1, "s")
+
+
+def assemble(
+    reading: Reading,
+    path: FilePath,
+    sources: pd.DataFrame,
+    receivers: pd.DataFrame,
+    table: pd.DataFrame,
+    axes: tuple[str, ...] = GEOGRAPHIC,
+    units: tuple[str, str] = ("km", "s"),
+) -> Picks:
+    if table.empty:
+        raise InputError(f"{path} holds no picks" + f", only {len(sources):,} events" * bool(len(sources)) + ".")
+    if len(table) > MOST_PICKS:
+        raise InputError(f"{path} holds {len(table):,} picks, and the limit is {MOST_PICKS:,}.")
+    if moved := sorted(set(receivers["name"][receivers["name"].duplicated()])):
+        reading.notes.append(f"Each of these stations has several positions, which are kept apart: {some(moved)}.")
+    table = table.assign(
+        **{name: value for name, value in {"file": str(path), "fault": ""}.items() if name not in table}
+    )
+    for finding in reading.findings:
+        if finding.kind == "bad value":
+            table.loc[(table["file"] == finding.file) & table["line"].isin(finding.lines), "fault"] = UNREADABLE
+    return Picks(sources, receivers, table, axes, *units, tuple(reading.notes))

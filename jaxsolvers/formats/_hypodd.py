@@ -1,110 +1,110 @@
-"""hypoDD's and tomoDD's files: phases, stations, events, and the differential times of dt.ct and dt.cc."""
+"""hypoDD's and tomoDD's files: phases, and the differential times of dt.ct and dt.cc."""
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from .._exceptions import InputError
-from ._catalogue import Catalogue, origin_time
+import numpy as np
+import pandas as pd
+
+from ._catalogue import assemble, events_in, look_up
+from ._dates import from_fields, from_parts
 from ._picks import Picks
-from ._rows import Row, is_number, read_rows
-from ._text import FilePath
+from ._rows import Rows
 
 _NO_CORRECTION = -999  # In dt.cc: the origin times behind this pair's lags are not those of the catalogue.
 
 
-def heading(row: Row) -> Row | None:
-    """The fields of a line that starts a block of picks. It begins with `#`, but is no comment."""
-    fields = row.comment or []
-    if row.fields or not fields or not all(map(is_number, fields[:3])):
-        return None
-    return row._replace(fields=fields)
+def are_headings(rows: Rows) -> np.ndarray:
+    """The lines that start blocks of picks. They begin with `#`, but are no comments."""
+    found = (rows.width == 0) & (rows.remark > 0)
+    heads = rows[found].remarks()
+    numbers = [heads.are_numbers(k) | (heads.width <= k) for k in range(3)]
+    # An event's line with one bad value must not pass for a comment, or its picks would go to the event before.
+    mostly_numbers = np.sum([heads.are_numbers(k) for k in range(14)], 0) >= 8
+    found[found] = np.all(numbers, 0) | mostly_numbers
+    return found
 
 
-def read_hypodd(
-    path: FilePath, stations: FilePath | None, events: FilePath | None, differential: Sequence[FilePath]
-) -> Picks:
-    if stations is None:
-        raise InputError(f"{path} is in hypoDD's format, which has no station positions. Give them with --stations.")
-    catalogue = Catalogue()
-    numbers = _read_stations(stations, catalogue)
-    if events is not None:
-        _read_events(events, catalogue)
-    for file in (path, *differential):
-        _read_blocks(file, catalogue, numbers)
-    return catalogue.finish(path)
+def events_of_list(rows: Rows) -> pd.DataFrame:
+    """Of event.dat, or of the relocations that hypoDD writes."""
+    if len(rows) and rows.width[0] >= 18:
+        return events_in(rows, 0, 1, origin_time=from_fields(rows, 10), magnitude=rows.readings(16, "magnitude"))
+    rows.refuse(rows.width < 10, "an event has 10 values, from the date to the id, but this has {}.", rows.width)
+    rows = rows[rows.width >= 10]
+    date, clock = rows.whole(0, "date as yyyymmdd", 0, 99_981_231), rows.whole(1, "time as hhmmsscc", 0, 10**8)
+    when = from_parts(rows, date, clock // 10**4, clock % 10**4 / 100)
+    return events_in(rows, 9, 2, origin_time=when, magnitude=rows.readings(5, "magnitude"))
 
 
-def _data_rows(path: FilePath, numeric: int) -> Iterator[Row]:
-    """The rows after any title or header, whose field `numeric` is not a number."""
-    rows = (row for row in read_rows(path) if row.fields)
-    return itertools.dropwhile(lambda row: not any(map(is_number, row.fields[numeric : numeric + 1])), rows)
+def read_hypodd(files: Sequence[Rows], stations: pd.DataFrame, listed: pd.DataFrame | None) -> Picks:
+    """`files` are the phases, then any differential times. `listed` events replace those of the same name."""
+    headings = [are_headings(rows) for rows in files]
+    heads = [rows[is_heading].remarks() for rows, is_heading in zip(files, headings)]
+    own = [_events(rows) for rows in heads]
+    events, firsts = pd.concat(own, ignore_index=True), np.cumsum([0, *map(len, own)])
+    delays = np.zeros(len(events))
+    if listed is not None:
+        events, delays = _replaced(events, listed)
+    tables, known = [], len(events)
+    for rows, is_heading, head, first in zip(files, headings, heads, firsts):
+        ends = np.full((len(head), 2), -1)
+        ends[head.width >= 14, 0] = first + np.arange(np.count_nonzero(head.width >= 14))
+        for k, named in enumerate([head.width < 14, (head.width == 2) | (head.width == 3)]):
+            events, ends[named, k] = look_up(events, head[named].words(k))
+            problem = "event {} is in no phase file, and in no list given with --events."
+            head.refuse((ends[:, k] >= known) & (head.width <= 3), problem, head.words(k))
+        tables.append(_picks(rows, is_heading, ends))
+    table, delays = pd.concat(tables, ignore_index=True), np.pad(delays, (0, len(events) + 1 - len(delays)))
+    table["time"] -= delays[table["source"]] - delays[table["other_source"]]
+    dates = events["origin_time"].to_numpy()[table["source"]]
+    stations, receiver = look_up(stations, table.pop("station").to_numpy(object), dates)
+    table = table.assign(receiver=receiver, other_receiver=np.where(table["other_source"] >= 0, receiver, -1))
+    return assemble(files[0].reading, files[0].path, events, stations, table)
 
 
-def _read_stations(path: FilePath, catalogue: Catalogue) -> dict[str, int]:
-    numbers: dict[str, int] = {}
-    for row in _data_rows(path, 1):
-        if len(row.fields) < 3:
-            raise row.error("a station needs a name, a latitude and a longitude, and may have an elevation in m.")
-        depth = 0.0 - row.number(3, "elevation in m", -20_000, 10_000) / 1000 if len(row.fields) > 3 else 0.0
-        number = catalogue.station(row.fields[0], depth, *row.place(1))
-        if numbers.setdefault(row.fields[0].upper(), number) != number:
-            raise row.error(f"station {row.fields[0]} is listed above with another position. Keep one.")
-    if not numbers:
-        raise InputError(f"{path} lists no stations.")
-    return numbers
+def _events(heads: Rows) -> pd.DataFrame:
+    problem = "an event line has 14 values after '#', from the year to the id, but this has {}."
+    heads.refuse((heads.width > 3) & (heads.width < 14), problem, heads.width)
+    heads = heads[heads.width >= 14]
+    details = {"origin_time": from_fields(heads, 0), "magnitude": heads.readings(9, "magnitude")}
+    return events_in(heads, 13, 6, **details, file=str(heads.path))
 
 
-def _read_events(path: FilePath, catalogue: Catalogue) -> None:
-    for row in _data_rows(path, 0):
-        if len(row.fields) < 10:
-            raise row.error(f"an event has 10 values, from the date to the id, but this has {len(row.fields)}.")
-        date, clock = row.whole(0, "date as yyyymmdd"), row.whole(1, "time as hhmmsscc")
-        parts = date // 10**4, date // 100 % 100, date % 100, clock // 10**6, clock // 10**4 % 100, clock % 10**4 / 100
-        when = origin_time(row._replace(fields=list(map(str, parts))), 0)
-        catalogue.add_event(row.fields[9], row, 2, origin_time=when, magnitude=row.reading(5, "magnitude"))
+def _replaced(events: pd.DataFrame, listed: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The events as the list has them, then the list's others; and how much later each origin has become."""
+    new = listed.set_index("name").reindex(events["name"]).reset_index().combine_first(events)[events.columns]
+    delays = ((new["origin_time"] - events["origin_time"]) / np.timedelta64(1, "s")).to_numpy(float)
+    return pd.concat([new, listed[~listed["name"].isin(events["name"])]], ignore_index=True), delays
 
 
-def _read_blocks(path: FilePath, catalogue: Catalogue, stations: dict[str, int]) -> None:
-    events: list[int] = []
-    correction = 0.0
-    for row in read_rows(path):
-        if head := heading(row):
-            events = _events_of(head, catalogue)
-            correction = head.number(2, "origin time correction") if len(head.fields) == 3 else 0.0
-        elif row.fields and events:
-            _add_pick(row, catalogue, stations, events, correction)
-        elif len(row.fields) >= 4 and is_number(row.fields[1]) and is_number(row.fields[2]):
-            raise row.error("this pick comes before any line that starts with '#' and gives its event.")
+def _picks(rows: Rows, is_heading: np.ndarray, ends: np.ndarray) -> pd.DataFrame:
+    block, heads = np.cumsum(is_heading) - 1, rows[is_heading].remarks()
+    early = rows[(block < 0) & (rows.width >= 4)]
+    problem = "this pick comes before any line that starts with '#' and gives its event."
+    early.refuse(early.are_numbers(1) & early.are_numbers(2), problem)
+    body, block = rows[(block >= 0) & (rows.width > 0)], block[(block >= 0) & (rows.width > 0)]
+    correction = np.zeros(len(heads))
+    correction[heads.width == 3] = heads[heads.width == 3].numbers(2, "origin time correction")
+    correction = correction[block]
 
-
-def _events_of(head: Row, catalogue: Catalogue) -> list[int]:
-    fields = head.fields
-    if len(fields) >= 14:
-        details = {"origin_time": origin_time(head, 0), "magnitude": head.reading(9, "magnitude")}
-        return [catalogue.add_event(fields[13], head, 6, **details)]
-    if len(fields) > 3:
-        raise head.error(f"an event line has 14 values after '#', from the year to the id, but this has {len(fields)}.")
-    for name in fields[:2]:
-        if name not in catalogue.event_numbers:
-            raise head.error(f"event {name} is in no phase file, and in no list given with --events.")
-    return [catalogue.event_numbers[name] for name in fields[:2]]
-
-
-def _add_pick(row: Row, catalogue: Catalogue, stations: dict[str, int], events: list[int], correction: float) -> None:
     # dt.ct gives both travel times of a pair, and dt.cc only their difference.
-    both = len(events) == 2 and len(row.fields) >= 5 and is_number(row.fields[3])
-    if len(row.fields) < 4 + both or is_number(row.fields[3 + both]):
-        raise row.error("expected a station, a time, a weight and a phase.")
-    name = row.fields[0]
-    if name.upper() not in stations:
-        stations[name.upper()] = catalogue.station(name, math.nan, math.nan, math.nan)
-    station = stations[name.upper()]
-    time = row.reading(1, "time") - (row.reading(2, "second time") if both else 0)
-    # A negative weight only tells hypoDD's pairing step to keep the pick.
-    weight = abs(row.number(2 + both, "weight"))
-    other = (events[1], station) if len(events) == 2 else (-1, -1)
-    fault = "no origin time correction" if correction == _NO_CORRECTION else ""
-    catalogue.add_pick(
-        row, (events[0], station), time - (0 if fault else correction), row.fields[3 + both], weight, other, fault
+    both = (ends[block, 1] >= 0) & (body.width >= 5) & body.are_numbers(3)
+    body.refuse(
+        (body.width < 4 + both) | body.are_numbers(3 + both), "expected a station, a time, a weight and a phase."
+    )
+    time = body.readings(1, "time")
+    time[both] -= body[both].readings(2, "second time")
+    uncorrected = correction == _NO_CORRECTION
+    return pd.DataFrame(
+        {
+            "source": ends[block, 0],
+            "station": body.names(0),
+            "time": time - np.where(uncorrected, 0, correction),
+            "phase": body.words(3 + both),
+            # A negative weight only tells hypoDD's pairing step to keep the pick.
+            "weight": np.abs(body.numbers(2 + both, "weight")),
+            "other_source": ends[block, 1],
+            "fault": np.where(uncorrected, "no origin time correction", "").astype(object),
+            "file": str(rows.path),
+            "line": body.line,
+        }
     )

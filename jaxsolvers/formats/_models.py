@@ -1,69 +1,141 @@
-"""Velocity models: 1-D tables, and volumes in NetCDF."""
+"""Velocity models: which reader or writer a file needs, and the volumes of NetCDF and of TomoATT."""
 
-import re
+import math
 from pathlib import Path
+from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 
+from .._earth import in_space
 from .._exceptions import InputError
-from ._rows import Row, is_number, read_rows
+from ._model_table import MODEL_COLUMNS, read_model_table
+from ._names import meaning
+from ._picks import GEOGRAPHIC
+from ._spreadsheet import write_csv
 from ._text import FilePath
+from ._tomoatt_volumes import read_volumes
+from ._tomoatt_yaml import read_settings
+from ._vtk import write_curved_vtk, write_vtk
+from ._whole_file import whole_file
 
 MODEL_FORMAT_VERSION = 1
+MOST_VALUES = 2**30
 
 
-def read_model(path: FilePath) -> xr.Dataset:
-    """Read a velocity model from NetCDF (`.nc`), or from a table of depth and velocity.
+def read_model(path: FilePath, *, domain: FilePath | None = None, spacing: float | None = None) -> xr.Dataset:
+    """Read a velocity model: NetCDF, TomoATT's HDF5, `.tvel`, a table, or a section in `.npy`.
 
-    The result has `velocity` and perhaps `velocity_s`. A table's only coordinate is `depth`; it is linear between
+    The result has `velocity` and perhaps `velocity_s`. A 1-D model's only coordinate is `depth`; it is linear between
     rows, and a repeated depth is a jump.
+
+    Args:
+        path: The model.
+        domain: For TomoATT's HDF5, which holds no coordinates: the YAML that gives them. By default it is the one in
+            the model's folder, or in the folder above.
+        spacing: For `.npy`, which holds none either. Its rows go down from z = 0, and its columns along from x = 0.
     """
-    return _read_netcdf(path) if Path(path).suffix.lower() in (".nc", ".nc4") else _read_table(path)
+    if Path(path).suffix.lower() == ".npy":
+        return _read_section(path, spacing)
+    try:
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                bare = isinstance(vel := file.get("vel"), h5py.Dataset) and "DIMENSION_LIST" not in vel.attrs
+            return _read_tomoatt(path, domain) if bare else _read_netcdf(path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path} as HDF5: {str(error).splitlines()[0]}") from None
+    return _read_netcdf(path) if Path(path).suffix.lower() in (".nc", ".nc4", ".cdf") else read_model_table(path)
 
 
-def write_model(model: xr.Dataset, path: FilePath) -> None:
-    """Write a model as NetCDF, with the format's version. An existing file is replaced."""
-    model.assign_attrs(format_version=MODEL_FORMAT_VERSION).to_netcdf(path, engine="h5netcdf")
+def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
+    """Write a dataset, or a result that has `to_xarray`, as `.nc`, `.vtk` or `.csv`. It appears whole or not at all.
+
+    In VTK, a model on the sphere has Earth-centred coordinates in km.
+    """
+    model = model.to_xarray() if hasattr(model, "to_xarray") else model
+    writers = {".nc": _write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
+    if (suffix := Path(path).suffix.lower()) not in writers:
+        raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk or .csv.")
+    with whole_file(path, overwrite=overwrite) as draft:
+        writers[suffix](model, draft)
 
 
 def _read_netcdf(path: FilePath) -> xr.Dataset:
     try:
-        model = xr.load_dataset(path)
-    except (OSError, ValueError) as error:
+        with xr.open_dataset(path, decode_times=False, create_default_indexes=False) as stored:
+            if (count := sum(math.prod(field.shape) for field in stored.variables.values())) > MOST_VALUES:
+                raise InputError(
+                    f"{path} holds {count:,} values and would need {count * 8e-9:,.0f} GB of memory. "
+                    f"Models are limited to {MOST_VALUES:,}."
+                )
+            model = stored.load()
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError) as error:
         raise InputError(f"Cannot read {path} as NetCDF: {str(error).splitlines()[0]}") from None
-    if model.attrs.get("format_version", 0) > MODEL_FORMAT_VERSION:
-        raise InputError(f"{path} has format version {model.attrs['format_version']}. Upgrade jaxsolvers to read it.")
+    if not isinstance(version := model.attrs.get("format_version", 0), str) and version > MODEL_FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}. Upgrade jaxsolvers to read it.")
+    model = xr.Dataset(model.data_vars, {name: model[name].variable for name in model.coords}, model.attrs)
+    for name in list(model.variables):
+        if (ours := meaning(str(name), MODEL_COLUMNS)[0]) and ours not in model.variables:
+            model = model.rename({name: ours})
     if "velocity" not in model:
-        raise InputError(f"{path} has no variable named 'velocity', only {', '.join(map(str, model.data_vars))}.")
+        raise InputError(f"{path} has no variable 'velocity' or 'vp', only {', '.join(map(str, model.data_vars))}.")
     return model
 
 
-def _read_table(path: FilePath) -> xr.Dataset:
-    """Columns: depth, Vp, and perhaps Vs or Vp/Vs. If the header calls the depth "top", each layer has one speed."""
-    words: list[str] = []
-    rows: list[Row] = []
-    for row in read_rows(path):
-        if row.fields and (rows or all(map(is_number, row.fields[:2]))):
-            rows.append(row)
-        elif not rows:
-            words += row.fields + (row.comment or [])
-    if not rows:
-        raise InputError(f"{path} has no rows of depth and velocity.")
-    for row in rows:
-        if len(row.fields) != len(rows[0].fields) or len(row.fields) < 2:
-            raise row.error(f"expected {max(len(rows[0].fields), 2)} values, starting with a depth and a velocity.")
-    depth = np.array([row.number(0, "depth") for row in rows])
-    speeds = {"velocity": np.array([row.number(1, "velocity", 1e-30) for row in rows])}
-    for row, rise in zip(rows[1:], np.diff(depth)):
-        if rise < 0:
-            raise row.error("depths must not decrease.")
-    header = " ".join(words).lower()
-    if len(rows[0].fields) > 2:
-        third = np.array([row.number(2, "Vs or Vp/Vs", 0) for row in rows])
-        is_ratio = any(name in header for name in ("vp/vs", "vpvs", "vp_vs", "vp_over_vs", "ratio"))
-        speeds["velocity_s"] = speeds["velocity"] / np.where(third > 0, third, np.inf) if is_ratio else third
-    if re.search("(?<![a-z])tops?(?![a-z])", header):
-        depth = np.repeat(depth, 2)[1:]
-        speeds = {name: np.repeat(values, 2)[:-1] for name, values in speeds.items()}
-    return xr.Dataset({name: ("depth", values) for name, values in speeds.items()}, {"depth": depth})
+def _read_tomoatt(path: FilePath, domain: FilePath | None) -> xr.Dataset:
+    if domain is None:
+        folders = Path(path).absolute().parents[:2]
+        found = next(filter(None, (sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]) for folder in folders)), [])
+        if len(found) != 1:
+            raise InputError(
+                f"{path} is a TomoATT model, which holds no coordinates, and there are {len(found) or 'no'} YAML files "
+                "beside it. Name the one that gives its domain with --domain."
+            )
+        domain = found[0]
+    settings = read_settings(domain)
+    shape = tuple(settings["domain.n_rtp"])
+    if math.prod(shape) > MOST_VALUES / 3:
+        raise settings.error("domain.n_rtp", f"would need {math.prod(shape) * 24e-9:,.0f} GB of memory.")
+    spans = (settings[f"domain.min_max_{axis}"] for axis in ("dep", "lat", "lon"))
+    coordinates = {axis: np.linspace(*span, n) for axis, span, n in zip(GEOGRAPHIC, spans, shape)}
+    velocity, xi, eta = read_volumes(path, shape)
+    fields = {"velocity": (GEOGRAPHIC, velocity, {"units": "km/s"}), "xi": (GEOGRAPHIC, xi), "eta": (GEOGRAPHIC, eta)}
+    return xr.Dataset(fields, coordinates)
+
+
+def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:
+    if spacing is None or not 0 < spacing < math.inf:
+        raise InputError(f"{path} holds no coordinates. Give its spacing: jaxsolvers convert {path} a.nc --spacing 10")
+    try:
+        velocity = np.array(np.load(path, mmap_mode="r"), float)
+    except (OSError, ValueError, TypeError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as a NumPy array: {error}") from None
+    if velocity.ndim != 2:
+        raise InputError(f"{path} has the shape {velocity.shape}, but a section has rows of depth and columns of x.")
+    z, x = (spacing * np.arange(count) for count in velocity.shape)
+    return xr.Dataset({"velocity": (("x", "z"), velocity[::-1].T)}, {"x": x, "z": 0.0 - z[::-1]})
+
+
+def _write_netcdf(model: xr.Dataset, path: Path) -> None:
+    # HDF5 does not recover from a full disk, so it writes to memory.
+    path.write_bytes(model.assign_attrs(format_version=MODEL_FORMAT_VERSION).to_netcdf(engine="h5netcdf"))
+
+
+def _write_csv(model: xr.Dataset, path: Path) -> None:
+    table = model.to_dataframe().reset_index()
+    units = {name: model[name].attrs.get("units", "1") for name in table}
+    labels = {name: f"{name} ({unit})" for name, unit in units.items() if unit != "1" and "degree" not in unit}
+    write_csv(table.rename(columns=labels), path)
+
+
+def _write_vtk(model: xr.Dataset, path: Path) -> None:
+    axes = list(model.sizes)
+    fields = {str(name): field.broadcast_like(model).transpose(*axes) for name, field in model.data_vars.items()}
+    if set(axes) == set(GEOGRAPHIC):
+        nodes = np.stack([model[axis].broadcast_like(model).transpose(*axes) for axis in GEOGRAPHIC], -1)
+        write_curved_vtk(path, in_space(nodes), fields)
+    else:
+        write_vtk(path, [model[axis] for axis in axes], points=fields)

@@ -1,15 +1,35 @@
 """Telling the formats of picks apart by what they hold, since their file names follow no rule."""
 
-import itertools
+import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._exceptions import InputError
-from ._hypodd import heading, read_hypodd
+from . import _nonlinloc, _obspy
+from ._hypodd import are_headings, read_hypodd
+from ._names import PICK_COLUMNS
+from ._pick_table import geo_eas, is_complete, read_pick_table
 from ._picks import Picks
-from ._rows import is_number, read_rows
-from ._sgt import read_sgt
+from ._places import read_events, read_stations
+from ._reading import Reading
+from ._rows import read_rows
+from ._sgt import is_count, read_sgt
 from ._src_rec import read_src_rec
-from ._text import FilePath
+from ._table import find_header, read_table
+from ._text import FilePath, read_text, split_lines
+
+# What each format takes beside its own file.
+_TAKES = {
+    "sgt": {"columns"},
+    "src_rec": {"columns"},
+    "hypodd": {"stations", "events", "differential"},
+    "table": {"stations", "events", "columns"},
+    "geo-eas": {"stations", "events", "columns"},
+    "nonlinloc": {"stations", "events"},
+    "quakeml": {"stations"},
+}
+_LINES_SEARCHED = 1000
 
 
 def read_picks(
@@ -17,30 +37,94 @@ def read_picks(
     stations: FilePath | None = None,
     *,
     events: FilePath | None = None,
-    differential: Sequence[FilePath] = (),
+    differential: FilePath | Sequence[FilePath] = (),
+    format: str | None = None,
+    columns: str | Sequence[str] = (),
+    day_first: bool | None = None,
 ) -> Picks:
-    """Read a file of picks: .sgt, TomoATT's src_rec, or hypoDD's and tomoDD's.
+    """Read a file of picks. A bad value, or a layout that could mean two things, raises an `InputError`.
 
-    The last two need a file of `stations`. They may add files of `differential` times (dt.ct, dt.cc), and a list of
-    `events` (event.dat) if no phase file gives the hypocentres.
+    Args:
+        path: The picks.
+        stations: Positions for picks that only name their stations: hypoDD's list, a table, NonLinLoc's `GTSRCE`
+            lines, or StationXML.
+        events: Likewise for sources: hypoDD's event.dat or .reloc, NonLinLoc's .hyp, or a table.
+        differential: hypoDD's dt.ct and dt.cc files.
+        format: "sgt", "src_rec", "hypodd", "table", "geo-eas", "nonlinloc" or "quakeml". By default, the content tells.
+        columns: What the columns hold: all their names in order, as in `"source_x,source_z,-,time/ms"`, or for some
+            of them `"time/ms=Pick"`. `-` skips a column.
+        day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
     """
-    kind = _kind(path)
-    if kind == "hypoDD":
-        return read_hypodd(path, stations, events, differential)
-    if stations or events or differential:
-        raise InputError(f"{path} is in the {kind} format, which takes no stations, events or differential file.")
-    return read_sgt(path) if kind == ".sgt" else read_src_rec(path)
+    reading = Reading(columns, day_first)
+    return read_with(reading, path, stations, events=events, differential=differential, format=format)
 
 
-def _kind(path: FilePath) -> str:
-    after_heading = False
-    for row in itertools.islice(read_rows(path), 1000):
-        if not row.fields:
-            after_heading |= heading(row) is not None
-        elif after_heading and len(row.fields) in range(4, 13) and not all(map(is_number, row.fields)):
-            return "hypoDD"
-        elif len(row.fields) == 1 and row.fields[0].isdecimal():
-            return ".sgt"
-        elif len(row.fields) >= 8 and sum(map(is_number, row.fields)) >= 7:
-            return "src_rec"
-    raise InputError(f"{path} holds no picks in a format that can be read: .sgt, src_rec, hypoDD or tomoDD.")
+def read_with(
+    reading: Reading,
+    path: FilePath,
+    stations: FilePath | None = None,
+    *,
+    events: FilePath | None = None,
+    differential: FilePath | Sequence[FilePath] = (),
+    format: str | None = None,
+) -> Picks:
+    if isinstance(reading.columns, str):
+        reading.columns = [name.strip() for name in reading.columns.split(",")] if reading.columns else []
+    lags = list(differential) if isinstance(differential, list | tuple) else [differential]
+    text = read_text(path)
+    lines = [] if _obspy.is_xml(text) else split_lines(path, text)
+    kind = (format or (_kind(path, lines) if lines else "quakeml")).lower()
+    if kind not in _TAKES:
+        raise InputError(f"format must be one of {', '.join(_TAKES)}, not {format!r}.")
+    given = {"stations": stations, "events": events, "differential": lags, "columns": reading.columns}
+    if extra := [name for name, value in given.items() if value and name not in _TAKES[kind]]:
+        raise InputError(f"{path} is in the {kind} format, which takes no --{extra[0]}.")
+
+    if kind == "quakeml" or (kind == "nonlinloc" and _nonlinloc.are_locations(lines)):
+        if events:
+            raise InputError(f"{path} gives its own hypocentres, so it takes no --events.")
+        return _obspy.read_events(reading, path, text, read_stations(reading, stations))
+    del text
+    if kind in ("table", "geo-eas"):
+        if kind == "table" and (header := find_header(lines, PICK_COLUMNS)):
+            labels, rows = header.labels, read_table(reading, path, lines, header)
+        elif kind == "geo-eas" and (found := geo_eas(read_rows(path, reading, lines))):
+            labels, rows = found
+            rows.refuse(rows.width != len(labels), f"expected {len(labels)} values, but found {{}}.", rows.width)
+        else:
+            raise InputError(f"{path} holds no {kind} with rows of numbers.")
+        listed = None if stations is None else read_stations(reading, stations)
+        return read_pick_table(rows, labels, listed, read_events(reading, events))
+    rows = read_rows(path, reading, lines)
+    if kind == "hypodd":
+        files = [rows, *(read_rows(file, reading) for file in lags)]
+        return read_hypodd(files, read_stations(reading, stations), read_events(reading, events))
+    if kind == "nonlinloc":
+        return _nonlinloc.read_observations(rows, lines, read_stations(reading, stations), read_events(reading, events))
+    return read_sgt(rows) if kind == "sgt" else read_src_rec(rows)
+
+
+def _kind(path: FilePath, lines: Sequence[str]) -> str:
+    start = next((k for k, line in enumerate(lines) if line.strip() and not re.match(r"#\D*$", line)), 0)
+    rows = read_rows(path, lines=lines[start : start + _LINES_SEARCHED])
+    data, header = rows.data(), find_header(lines, PICK_COLUMNS)
+    numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
+    if _nonlinloc.are_locations(lines) or _nonlinloc.are_observations(data).any():
+        return "nonlinloc"
+    if geo_eas(rows):
+        return "geo-eas"
+    has_header = header is not None and is_complete(header.names(PICK_COLUMNS))
+    first = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))[:2]
+    if len(first) == 2 and is_count(data, first[0]) and data.width[first[1]] <= 4:
+        return "sgt"
+    if header is not None and has_header and not header.commented:
+        return "table"
+    heads = rows[are_headings(rows)]
+    picks = (data.width >= 4) & (data.width <= 12) & (numbers >= 2) & (numbers < data.width)
+    if len(heads) and picks[data.line > heads.line[0]][:1].any() and (heads.remark[0] > 3 or not has_header):
+        return "hypodd"
+    if len(first) and data.width[first[0]] >= 11 and numbers[first[0]] >= 10 and (numbers[first[0] :] < 10).any():
+        return "src_rec"
+    if header is not None:
+        return "table"
+    raise InputError(f"{path} holds no picks in a format that can be read: {', '.join(_TAKES)}.")

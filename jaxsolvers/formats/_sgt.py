@@ -1,141 +1,174 @@
 """pyGIMLi's .sgt: a counted list of positions, then a counted list of picks that index it from 1."""
 
-import itertools
-import re
-from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .._exceptions import InputError
-from ._picks import MOST_PICKS, Picks
-from ._rows import Row, is_number, read_rows
+from ._catalogue import assemble, distinct
+from ._names import Column, labels_between_spaces, meaning, vocabulary
+from ._pick_values import errors_in
+from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
+from ._rows import Rows, is_number
+from ._table import Table
+from ._tags import tag_lines, with_tags
 from ._text import FilePath
 
-_SPELLINGS = {
-    "z": ("h", "height", "elevation"),
-    "depth": ("d",),
-    "s": ("shot", "source"),
-    "g": ("geophone", "receiver"),
-    "t": ("time", "traveltime"),
-    "err": ("error",),
-}
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
-
-Columns = dict[str, tuple[int, str]]  # By name: the column's number and unit.
-
-
-def read_sgt(path: FilePath) -> Picks:
-    rows = itertools.dropwhile(lambda row: not _is_count(row), read_rows(path))  # Any title comes first.
-    columns, listed = _section(path, rows, "positions", {"x"})
-    positions, notes = _positions(columns, listed)
-    length_unit = columns["x"][1] or "m" if columns else "m"
-
-    columns, listed = _section(path, rows, "picks", {"t"})
-    if not columns and len(listed[0].fields) == 3:
-        columns = {"s": (0, ""), "g": (1, ""), "t": (2, "")}
-        notes.append("The picks have no header, so their columns are read as shot, geophone and time.")
-    if missing := [name for name in "sgt" if name not in columns]:
-        raise listed[0].error(f"no column is named {missing[0]!r}. Name the columns above, as in '# s g t'.")
-    time_unit = columns["t"][1] or "s"
-    table = _table(columns, listed, len(positions), time_unit)
-
-    extra = next((row for row in rows if row.fields), None)
-    if extra is not None and not _is_count(extra) and is_number(extra.fields[0]):
-        raise extra.error(f"the file declares {len(listed)} picks, but more follow.")
-    if extra is not None and extra.fields != ["0"]:
-        notes.append(f"What follows the picks, from line {extra.line}, is not read. The sensors give the topography.")
-    axes = tuple(positions.columns[1:])
-    return Picks(positions, positions, table.assign(file=str(path)), axes, length_unit, time_unit, tuple(notes))
+_POSITIONS = vocabulary({"x": "x", "y": "y", "z": "z h height elevation", "depth": "depth d"})
+_PICKS = vocabulary(
+    {
+        "source": "s shot source",
+        "receiver": "g geophone receiver",
+        "time": "t time traveltime",
+        "error": "err error",
+        "valid": "valid",
+        "weight": "weight",
+    }
+)
 
 
-def _is_count(row: Row) -> bool:
-    return len(row.fields) == 1 and row.fields[0].isdecimal()
+def read_sgt(everything: Rows) -> Picks:
+    reading, path = everything.reading, everything.path
+    if any(not meaning(label, _POSITIONS | _PICKS)[0] and label != "-" for label in reading.columns):
+        raise InputError("For .sgt, --columns names either the positions (x, y, z, depth) or the picks (s, g, t, err).")
+    first = next((row for row in range(len(everything)) if is_count(everything, row)), len(everything))
+    listed, rest = _section(everything[first:], "positions", _POSITIONS, "x")
+    positions = with_tags(_positions(listed), listed.rows.line, everything, ["name"])
+    length_unit = listed.unit("x", "m") if "x" in listed else "m"
+
+    listed, rest = _section(rest, "picks", _PICKS, "time")
+    if not listed.columns and listed.rows.width[0] == 3:
+        listed = Table(listed.rows, {name: Column(i, "") for i, name in enumerate(("source", "receiver", "time"))})
+        reading.notes.append("The picks have no header, so their columns are read as shot, geophone and time.")
+    if missing := [name for name in ("source", "receiver", "time") if name not in listed]:
+        raise listed.rows.error(0, f"no column is named as the {missing[0]}. Name them above, as in '# s g t'.")
+    table = with_tags(_table(listed, len(positions)), listed.rows.line, everything, ["phase", "fault"])
+
+    if len(rest := rest.data()):
+        if not is_count(rest, 0) and is_number(rest.fields(0)[0]):
+            raise rest.error(0, f"the file declares {len(table)} picks, but more follow.")
+        if rest.fields(0) != ["0"]:
+            reading.notes.append(
+                f"What follows the picks, from line {rest.line[0]}, is not read. The sensors give the topography."
+            )
+    axes = tuple(positions.columns[1:-1])
+    return assemble(reading, path, positions, positions, table, axes, (length_unit, listed.unit("time", "s")))
 
 
-def _section(path: FilePath, rows: Iterator[Row], what: str, marks: set[str]) -> tuple[Columns, list[Row]]:
-    """A count, a header if a line names one of the columns `marks`, and that many rows."""
-    counted = next((row for row in rows if row.fields), None)
-    if counted is None:
-        raise InputError(f"{path} ends before the line that counts its {what}.")
-    if not _is_count(counted):
-        raise counted.error(f"expected the number of {what}. Is the count of positions above too small?")
-    count = counted.whole(0, f"number of {what}", 1, MOST_PICKS)
-    columns: Columns = {}
-    listed: list[Row] = []
-    for row in rows:
-        if not listed and not any(map(is_number, row.fields)):
-            named = _columns(row.fields or row.comment or [])
-            # Of a header and a remark that both mention a column, the header is the shorter.
-            columns = named if marks & set(named) and not 0 < len(columns) < len(named) else columns
-        elif row.fields:
-            width = len(columns) or len((listed or [row])[0].fields)
-            if len(row.fields) != width:
-                raise row.error(
-                    f"expected {width} values for number {len(listed) + 1} of the {count} {what} "
-                    f"that line {counted.line} declares, but found {len(row.fields)}."
-                )
-            listed.append(row)
-            if len(listed) == count:
-                return columns, listed
-    raise counted.error(f"it declares {count} {what}, but the file ends after {len(listed)}.")
+def is_count(rows: Rows, row: int) -> bool:
+    return bool(rows.width[row] == 1) and rows.fields(row)[0].isdecimal() and is_number(rows.fields(row)[0])
 
 
-def _columns(words: list[str]) -> Columns:
-    labels = re.findall(r"([^\s/(\[]+)(?:\s*[/(\[]([^\s)\]]*)[)\]]?)?", " ".join(words).lower())
-    names = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
-    return {names.get(name, name): (number, unit) for number, (name, unit) in enumerate(labels)}
+def _section(rows: Rows, what: str, words: dict[str, str], mark: str) -> tuple[Table, Rows]:
+    """A count, a header if a line names the column `mark`, and that many rows. Also returns the rest."""
+    if not rows.width.any():
+        raise InputError(f"{rows.path} ends before the line that counts its {what}.")
+    counted, rows = rows[(rows.width > 0).argmax()], rows[(rows.width > 0).argmax() + 1 :]
+    if not is_count(counted, 0):
+        raise counted.error(0, f"expected the number of {what}. Is the count of positions above too small?")
+    count = float(counted.fields(0)[0])
+    if not 1 <= count <= MOST_PICKS:
+        raise counted.error(0, f"the number of {what} is {count:,.0f}, but must be 1 to {MOST_PICKS:,}.")
+    first = next((row for row in range(len(rows)) if any(map(is_number, rows.fields(row)))), len(rows))
+    above, above_remarks = rows[:first], rows[:first].remarks()
+    lines = (" ".join(above.fields(row) or above_remarks.fields(row)) for row in range(first))
+    headers = [labels for labels in map(labels_between_spaces, lines) if mark in _columns(labels, words)]
+    # Of a header and a remark that both mention a column, the header is the shorter.
+    labels = min(headers, key=len, default=[])
+    labels = list(rows.reading.columns) if mark in _columns(list(rows.reading.columns), words) else labels
+
+    listed = rows[first:].data()[: int(count)]
+    width = len(labels) or listed.width[:1].sum()
+    for row in np.flatnonzero(listed.width != width)[:1]:
+        problem = f"expected {width} values, but found {{}}. Line {counted.line[0]} declares {count:.0f} {what}."
+        if listed.width[row] == 1 or what == "positions":
+            raise listed.error(row, problem.format(listed.width[row]))
+        listed.refuse(listed.width != width, problem, listed.width)
+    if len(listed) < count:
+        raise counted.error(0, f"it declares {count:.0f} {what}, but the file ends after {len(listed)}.")
+    return Table(listed, _columns(labels, words)), rows[rows.line > listed.line[-1]]
 
 
-def _positions(columns: Columns, listed: list[Row]) -> tuple[pd.DataFrame, list[str]]:
-    names = {name: number for name, (number, _) in columns.items() if name in ("x", "y", "z", "depth")}
-    if not columns and len(listed[0].fields) in (2, 3):
-        names = {name: number for number, name in enumerate("xyz"[: len(listed[0].fields)])}
-    if not names or len(names) < min(len(columns), 2) or {"z", "depth"} <= set(names):
-        raise listed[0].error("name the positions' columns above, as '# x z', '# x y z' or '# x depth'.")
-    values = {name: np.array([row.number(number, name) for row in listed]) for name, number in names.items()}
-    x, y, notes = values["x"], values.get("y"), []
+def _columns(labels: list[str], words: dict[str, str]) -> dict[str, Column]:
+    meanings = (meaning(label, words) for label in labels)
+    return {name: Column(index, unit) for index, (name, unit) in enumerate(meanings) if name}
+
+
+def _positions(listed: Table) -> pd.DataFrame:
+    rows, width = listed.rows, listed.rows.width[0]
+    if not listed.columns and width in (2, 3):
+        listed = Table(rows, {name: Column(index, "") for index, name in enumerate("xyz"[:width])})
+    if len(listed.columns) < min(width, 2) or ("z" in listed and "depth" in listed):
+        raise rows.error(0, "name the positions' columns above, as '# x z', '# x y z' or '# x depth'.")
+    if len({listed.unit(name, listed.unit("x", "m")) for name in listed.columns}) > 1:
+        raise rows.error(0, "the columns of the positions must share one unit.")
+    values = {name: listed.numbers(name) for name in listed.columns}
+    x, y = values["x"], values.get("y")
     z = 0.0 - values["depth"] if "depth" in values else values.get("z")
     if z is None:
         y, z = None, np.zeros_like(x) if y is None else y
     elif y is not None and np.ptp(y) == 0:
         y = None
-    elif y is not None and not z.any():
+    elif y is not None and not z.any() and "depth" not in values:
         # pyGIMLi saves a line with its heights under y and zeros under z, which a flat 3-D survey also has.
         order = np.argsort(x)
         if np.all(np.abs(np.diff(y[order])) <= 1.5 * np.diff(x[order])):
             y, z = None, y
-            notes.append(
-                "z is 0 throughout and y follows one profile, so y is read as height. For 3-D, make z nonzero."
-            )
+            decision = "y follows one profile, so y is read as height. For 3-D, pass --columns x,y,depth."
         else:
-            notes.append("z is 0 throughout, so this is read as a flat 3-D survey. For 2-D, remove the z column.")
+            decision = "y follows no profile, so this is read as a flat 3-D survey. For 2-D, pass --columns x,z,-."
+        rows.reading.notes.append(f"z is 0 throughout and {decision}")
     coordinates = {"x": x, "z": z} if y is None else {"x": x, "y": y, "z": z}
-    return pd.DataFrame({"name": np.arange(1, len(x) + 1).astype(str), **coordinates}), notes
+    return pd.DataFrame({"name": np.arange(1, len(x) + 1).astype(str), **coordinates, "line": rows.line})
 
 
-def _table(columns: Columns, listed: list[Row], positions: int, time_unit: str) -> pd.DataFrame:
-    shot, geophone, time = (columns[name][0] for name in "sgt")
-    table = pd.DataFrame(
+def _table(listed: Table, positions: int) -> pd.DataFrame:
+    rows, columns = listed.rows, listed.columns
+    time = rows.readings(columns["time"].index, "time")
+    valid = listed.numbers("valid") != 0 if "valid" in listed else np.ones(len(rows), bool)
+    return pd.DataFrame(
         {
-            "source": [row.whole(shot, "shot", 1, positions) - 1 for row in listed],
-            "receiver": [row.whole(geophone, "geophone", 1, positions) - 1 for row in listed],
-            "time": [row.reading(time, "time") for row in listed],
-            "line": [row.line for row in listed],
+            "source": rows.whole(columns["source"].index, "shot", 1, positions) - 1,
+            "receiver": rows.whole(columns["receiver"].index, "geophone", 1, positions) - 1,
+            "time": time,
+            "line": rows.line,
+            "error": errors_in(listed, time, listed.unit("time", "s")),
+            "weight": listed.numbers("weight", 0) if "weight" in listed else 1.0,
+            "phase": "P",
+            "fault": np.where(valid, "", "marked invalid").astype(object),
         }
     )
-    if "err" in columns:
-        number, unit = columns["err"]
-        errors = np.array([row.number(number, "error", 0) for row in listed])
-        if unit == "%":
-            errors *= table["time"].abs().to_numpy() / 100
-        elif unit and unit != time_unit:
-            if not {unit, time_unit} <= set(_SECONDS):
-                raise listed[0].error(
-                    f"the errors are in {unit} and the times in {time_unit}, which cannot be compared."
-                )
-            errors *= _SECONDS[unit] / _SECONDS[time_unit]
-        table["error"] = np.where(errors > 0, errors, np.nan)
-    if "valid" in columns:
-        table["fault"] = ["" if row.number(columns["valid"][0], "valid flag") else "marked invalid" for row in listed]
-    return table
+
+
+def write_sgt(picks: Picks, path: FilePath) -> None:
+    if picks.axes == GEOGRAPHIC or (picks.table["other_source"] >= 0).any():
+        raise InputError(".sgt holds neither earthquakes nor differential times. Write src_rec or CSV.")
+    keys, table = ["name", *picks.axes], picks.table
+    both = pd.concat([picks.sources[keys], picks.receivers[keys]])
+    positions, number = distinct(both, keys)
+    # Under the name z, zeros would be read as pyGIMLi's way to save a line.
+    flat = len(picks.axes) == 3 and not positions["z"].any()
+    labels = ["x", "y", "depth"] if flat else list(picks.axes)
+    labels = [label if picks.length_unit == "m" else f"{label}/{picks.length_unit}" for label in labels]
+    numbered = pd.DataFrame({"name": np.arange(1, len(positions) + 1).astype(str)})
+
+    valid = (table["fault"] == "").to_numpy()
+    columns = {
+        "s": number[table["source"]] + 1,
+        "g": number[len(picks.sources) + table["receiver"]] + 1,
+        "t" if picks.time_unit == "s" else f"t/{picks.time_unit}": table["time"],
+    }
+    optional = {"err": (table["error"].fillna(0), 0), "weight": (table["weight"], 1), "valid": (valid.astype(int), 1)}
+    columns |= {name: values for name, (values, usual) in optional.items() if (values != usual).any()}
+    plain = pd.DataFrame({"phase": "P", "fault": np.where(valid, "", "marked invalid")})
+
+    lines = [f"{len(positions)} # positions\n# {' '.join(labels)}\n"]
+    lines += list(tag_lines(positions, numbered) + _rows(positions[list(picks.axes)]))
+    lines += [f"{len(table)} # picks\n# {' '.join(columns)}\n"]
+    lines += list(tag_lines(table, plain) + _rows(pd.DataFrame(columns)))
+    Path(path).write_text("".join(lines), encoding="utf-8")
+
+
+def _rows(frame: pd.DataFrame) -> np.ndarray:
+    return np.array(frame.to_csv(sep=" ", header=False, index=False, na_rep="nan").splitlines(), object) + "\n"

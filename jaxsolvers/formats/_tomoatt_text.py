@@ -8,7 +8,7 @@ import pandas as pd
 
 from ._picks import GEOGRAPHIC, Picks
 from ._rows import read_rows
-from ._src_rec import is_event
+from ._src_rec import are_events
 from ._text import FilePath
 
 _KINDS = ("", "_abs", "_cs_dif", "_cr_dif", "_tele")
@@ -18,14 +18,10 @@ class SrcRecWriter:
     """Writes the picks of a src_rec file again with other times and hypocentres, echoing that file's ids."""
 
     def __init__(self, picks: Picks, original: FilePath) -> None:
-        self._picks, self._event_ids = picks, []
-        self._station_ids: list[tuple[str, str]] = []
-        lines = set(picks.table["line"])
-        for row in read_rows(original):
-            if row.line in lines:
-                self._station_ids.append((row.fields[1], row.fields[6]))
-            elif is_event(row):
-                self._event_ids.append(row.fields[0])
+        rows = read_rows(original).data()
+        listed = rows[np.isin(rows.line, picks.table["line"])]
+        self._picks, self._event_ids = picks, rows[are_events(rows)].words(0)
+        self._station_ids = list(zip(listed.words(1), listed.words(6)))
 
     def write(self, path: FilePath, times: np.ndarray, hypocentres: np.ndarray, origin_shifts: np.ndarray) -> None:
         events, table = self._picks.sources, self._picks.table
@@ -74,13 +70,9 @@ def objective_line(
 
 
 def read_station_corrections(path: FilePath) -> dict[str, float]:
-    corrections = {}
-    for row in read_rows(path):
-        if len(row.fields) == 5:
-            corrections[row.fields[0]] = row.number(4, "correction")
-        elif row.fields:
-            raise row.error("expected a station's name, latitude, longitude, elevation and correction.")
-    return corrections
+    rows = read_rows(path).after_title(1)
+    rows.refuse(rows.width != 5, "expected a station's name, latitude, longitude, elevation and correction.")
+    return dict(zip(rows.names(0), rows.numbers(4, "correction")))
 
 
 def write_station_corrections(path: FilePath, stations: pd.DataFrame, corrections: np.ndarray) -> None:

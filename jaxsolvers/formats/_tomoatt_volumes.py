@@ -3,15 +3,19 @@
 import itertools
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._earth import EARTH_RADIUS
 from .._exceptions import InputError
-from ..grid import _EARTH_RADIUS, SphericalGrid
 from ._rows import read_rows
 from ._text import FilePath
+
+if TYPE_CHECKING:
+    from ..grid import SphericalGrid
 
 MODEL_FIELDS = ("vel", "xi", "eta")
 
@@ -49,15 +53,11 @@ def _read_hdf5(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _read_text(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:
-    nodes = []
-    for row in read_rows(path):
-        if len(row.fields) == 4:
-            nodes.append((row.number(3, "vel"), row.number(1, "xi"), row.number(0, "eta")))
-        elif row.fields:
-            raise row.error("with output_file_format 1, each line of the model holds eta, xi, zeta and vel.")
+    nodes = read_rows(path).data()
+    nodes.refuse(nodes.width != 4, "with output_file_format 1, each line of the model holds eta, xi, zeta and vel.")
     if len(nodes) != math.prod(shape):
         raise InputError(f"{path} has {len(nodes):,} nodes, but domain.n_rtp makes {math.prod(shape):,}.")
-    return np.array(nodes).T.reshape(3, *shape)
+    return np.reshape([nodes.numbers(index, name) for index, name in zip((3, 1, 0), MODEL_FIELDS)], (3, *shape))
 
 
 def write_volumes(path: FilePath, model: np.ndarray, dtype: DTypeLike) -> None:
@@ -74,9 +74,9 @@ def add_fields(path: FilePath, fields: Mapping[str, np.ndarray], dtype: DTypeLik
             file.require_dataset(name, (field.size,), dtype)[...] = field[::-1].ravel()
 
 
-def write_mesh(path: FilePath, grid: SphericalGrid, dtype: DTypeLike) -> None:
+def write_mesh(path: FilePath, grid: "SphericalGrid", dtype: DTypeLike) -> None:
     depth, latitude, longitude = np.meshgrid(*grid.axes, indexing="ij")
-    radius, north, east = _EARTH_RADIUS - depth, np.radians(latitude), np.radians(longitude)
+    radius, north, east = EARTH_RADIUS - depth, np.radians(latitude), np.radians(longitude)
     ring = radius * np.cos(north)
     places = radius, latitude, longitude, ring * np.cos(east), ring * np.sin(east), radius * np.sin(north)
     add_fields(path, {f"Mesh/node_coords_{axis}": x for axis, x in zip("rtpxyz", places)}, dtype)

@@ -1,4 +1,4 @@
-"""Legacy VTK files of fields on a rectilinear grid, which ParaView and VisIt open."""
+"""Legacy VTK files of fields on a grid, which ParaView and VisIt open."""
 
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
@@ -40,15 +40,31 @@ def write_vtk(
     coordinates += [np.zeros(1)] * (3 - len(coordinates))
 
     with open(path, "xb") as file:
-        file.write(f"# vtk DataFile Version 3.0\njaxsolvers\n{'BINARY' if binary else 'ASCII'}\n".encode())
-        file.write(f"DATASET RECTILINEAR_GRID\nDIMENSIONS {' '.join(str(x.size) for x in coordinates)}\n".encode())
+        _write_heading(file, "RECTILINEAR_GRID", [x.size for x in coordinates], binary)
         for letter, x in zip("XYZ", coordinates):
             _write_array(file, f"{letter}_COORDINATES {x.size} double", x, binary)
         for section, fields, shape in sections:
-            if fields:
-                file.write(f"{section} {np.prod(shape)}\nFIELD FieldData {len(fields)}\n".encode())
-            for name, values in fields.items():
-                _write_array(file, f"{quote(name)} 1 {np.prod(shape)} double", values, binary)
+            _write_fields(file, section, fields, int(np.prod(shape)), binary)
+
+
+def write_curved_vtk(path: FilePath, nodes: np.ndarray, fields: Mapping[str, ArrayLike]) -> None:
+    """Likewise for a 3-D grid whose `nodes` have the shape (*fields' shape, 3)."""
+    with open(path, "xb") as file:
+        _write_heading(file, "STRUCTURED_GRID", nodes.shape[:3], binary=True)
+        _write_array(file, f"POINTS {nodes.size // 3} double", np.moveaxis(nodes, -1, 0), binary=True)
+        _write_fields(file, "POINT_DATA", fields, nodes.size // 3, binary=True)
+
+
+def _write_heading(file: BinaryIO, kind: str, counts: Sequence[int], binary: bool) -> None:
+    file.write(f"# vtk DataFile Version 3.0\njaxsolvers\n{'BINARY' if binary else 'ASCII'}\n".encode())
+    file.write(f"DATASET {kind}\nDIMENSIONS {' '.join(map(str, counts))}\n".encode())
+
+
+def _write_fields(file: BinaryIO, section: str, fields: Mapping[str, ArrayLike], count: int, binary: bool) -> None:
+    if fields:
+        file.write(f"{section} {count}\nFIELD FieldData {len(fields)}\n".encode())
+    for name, values in fields.items():
+        _write_array(file, f"{quote(name)} 1 {count} double", values, binary)
 
 
 def _write_array(file: BinaryIO, heading: str, values: ArrayLike, binary: bool) -> None:

@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import binary_closing, binary_dilation
 
+from .._earth import near_longitude
 from .._exceptions import InputError
 from ..tomography import Result
-from ..tomography._earth import near_longitude
 from ._fields import add_colour_bar, centred_scale, draw_field, labelled, new_figure, plain, velocity_scale
 
 _NAMES = {

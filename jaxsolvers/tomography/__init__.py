@@ -2,6 +2,7 @@
 
 from ._earth_models import earth_model
 from ._invert import invert, relocate
+from ._locate import locate
 from ._options import Options
 from ._prepare import add_differences, select, weigh
 from ._problem import Problem, problem
@@ -19,6 +20,7 @@ __all__ = [
     "earth_model",
     "invert",
     "layered_model",
+    "locate",
     "problem",
     "relocate",
     "select",

@@ -7,9 +7,9 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._earth import KM_PER_DEGREE, km_per_unit, near_longitude
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
-from ._earth import KM_PER_DEGREE, km_per_unit, near_longitude
 from ._options import Options
 from ._start import Gradient, fit_gradient
 from ._survey import Survey

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from .._earth import azimuth, epicentral_distance, km_per_unit, near_longitude
 from ._domain import Domain
-from ._earth import azimuth, epicentral_distance, km_per_unit, near_longitude
 from ._survey import Survey
 
 # The loss's curvature along each parameter. L-BFGS has one scale for all, so this is set near the model's stiff modes.

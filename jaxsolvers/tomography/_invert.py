@@ -1,5 +1,6 @@
 """The whole inversion: tune on one share of the picks, judge on another, and finish with all."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numpy as np
 from ..formats import Picks
 from ._checkpoint import Checkpoint
 from ._forward import Forward, Target
+from ._locate import locate
 from ._options import Options
 from ._problem import Setup
 from ._resolution import checkerboard_test, posterior_spread
@@ -37,7 +39,10 @@ def invert(
         progress: Called with each message and after each step.
         checkpoint: A folder in which to keep finished stages. The same call resumes from them.
     """
-    begin, chosen, survey = time.perf_counter(), Options(**options), Survey.of(picks)
+    begin, chosen = time.perf_counter(), Options(**options)
+    survey = Survey.of(locate(picks, model=chosen.model, hold_back=True, seed=chosen.seed))
+    if "share" in survey.table and chosen.relocate is None:
+        chosen = dataclasses.replace(chosen, relocate=True)  # First locations are rough, and from some picks only.
     share = survey.split(chosen.seed)
     setup = Setup.of(survey, chosen, share == FITTED)
     stages = Stages(setup, None if checkpoint is None else Checkpoint(checkpoint, setup), progress)
@@ -79,7 +84,8 @@ def invert(
 
 def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None, **options: Any) -> Result:
     """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`."""
-    begin, chosen, survey = time.perf_counter(), Options(**{**options, "relocate": True}), Survey.of(picks)
+    begin, chosen = time.perf_counter(), Options(**{**options, "relocate": True})
+    survey = Survey.of(locate(picks, model=chosen.model))
     everything = np.ones(len(survey.first), bool)
     setup = Setup.of(survey, chosen, everything, from_receivers=True)
     stages = Stages(setup, None, progress)

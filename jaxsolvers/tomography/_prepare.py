@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from .._earth import azimuth, epicentral_distance, in_space
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC, MOST_PICKS
-from ._earth import azimuth, epicentral_distance, in_space
-from ._survey import faults, waves
+from ..formats._usable import NOT_LOCATED, faults, waves
 
 Range = tuple[float, float]
 Ramp = tuple[float, float, float, float]
@@ -45,7 +45,9 @@ def select(
         if span is not None and not span[0] <= span[1]:
             raise InputError(f"{name} must be a range with its lower end first, not {span}.")
     table, (start, end) = picks.table, _ends(picks)
-    fault = faults(picks)
+    if any(test is not None for test in (latitudes, longitudes, depths, distances, max_gap)):
+        _need_hypocentres(picks)
+    fault = faults(picks, unlocated="")
 
     def reject(failed: np.ndarray, reason: str) -> None:
         fault[failed & (fault == "")] = reason
@@ -89,6 +91,7 @@ def add_differences(
     that they share. Stations are paired likewise within `stations_within` km, for every event.
     """
     _need_earthquakes(picks, "Pairing")
+    _need_hypocentres(picks)
     _need_positive(events_within=events_within, stations_within=stations_within, neighbours=neighbours)
     usable = picks.table.assign(wave=waves(picks.table))[(faults(picks) == "") & (picks.table["other_source"] < 0)]
     usable = usable.drop_duplicates(["source", "receiver", "wave"])
@@ -138,6 +141,7 @@ def weigh(
         type_weights: Then multiply those three types by these.
     """
     _need_positive(cluster_size=cluster_size)
+    _need_hypocentres(picks)
     table, (start, end), live = picks.table, _ends(picks), faults(picks) == ""
     kind = np.select([table["other_source"] < 0, table["other_source"] == table["source"]], [0, 1], 2)
     weight = table["weight"].to_numpy(float).copy()
@@ -198,6 +202,11 @@ def _ramp(x: np.ndarray, ramp: Ramp) -> np.ndarray:
 def _need_earthquakes(picks: Picks, what: str) -> None:
     if picks.axes != GEOGRAPHIC:
         raise InputError(f"{what} needs picks in latitude and longitude.")
+
+
+def _need_hypocentres(picks: Picks) -> None:
+    if (faults(picks) == NOT_LOCATED).any():
+        raise InputError("Some events have no hypocentre yet. Call tomography.locate first.")
 
 
 def _need_positive(**values: float | None) -> None:

@@ -18,11 +18,13 @@ from . import _forward
 from ._domain import Domain, choose_domain
 from ._forward import Forward, Parameters, Target, plan_waves
 from ._hypocentres import build_hypocentres
+from ._locate import locate
 from ._model import ModelChoices, build_model
 from ._options import Options
-from ._start import given_velocities
+from ._start import given_velocities, in_units
 from ._survey import Survey, robust_deviation
 
+_MOST_MISMATCH = 50  # A factor, between a given model and the picks. Beyond it, the units must differ.
 _LEAST_RELATIVE_ERROR = 5e-4  # Of the median time. The solver's own error on a default grid is no smaller.
 
 
@@ -106,7 +108,16 @@ def _velocities(survey: Survey, domain: Domain, options: Options) -> list[np.nda
     if options.model is None:
         given = {survey.waves[0]: domain.gradient.velocity(domain.depth)}
     else:
-        given = given_velocities(options.model, survey.picks.axes, domain.grid.axes, domain.depth)
+        model = in_units(options.model, survey.picks.length_unit, survey.picks.time_unit)
+        given = given_velocities(model, survey.picks.axes, domain.grid.axes, domain.depth)
+        typical, fitted = (
+            float(np.median(v[domain.ground])) for v in (given["P"], domain.gradient.velocity(domain.depth))
+        )
+        if not 1 / _MOST_MISMATCH < typical / fitted < _MOST_MISMATCH:
+            raise InputError(
+                f"model has velocities near {typical:.4g}, but the picks suggest {fitted:.4g} "
+                f"{survey.picks.length_unit}/{survey.picks.time_unit}. Give the model's unit, as in 'vp (km/s)'."
+            )
     return [given[wave] if wave in given else given["P"] / domain.gradient.vp_vs for wave in survey.waves]
 
 
@@ -161,5 +172,6 @@ def problem(picks: Picks, **options: Any) -> Problem:
 
     All usable picks are fitted. Nothing is tuned: `smoothing` is 1 and `relocate` False unless you set them.
     """
-    chosen, survey = Options(**{"relocate": False, **options}), Survey.of(picks)
+    chosen = Options(**{"relocate": False, **options})
+    survey = Survey.of(locate(picks, model=chosen.model))
     return Problem(Setup.of(survey, chosen, np.ones(len(survey.first), bool)))

@@ -14,6 +14,7 @@ import xarray as xr
 from jax import Array
 
 from ..formats import Picks
+from ..formats._usable import count_faults, in_words
 from ..grid import Grid, SphericalGrid
 from . import _forward
 from ._coverage import trace_rays
@@ -21,7 +22,7 @@ from ._forward import CORNER, Forward, Parameters
 from ._hypocentres import catalogue, covariances
 from ._problem import Setup
 from ._stages import Progress, Stage, Stages
-from ._survey import HELD_BACK, count_faults, in_words, robust_deviation
+from ._survey import HELD_BACK, robust_deviation
 
 _OUTLIER = 6  # Robust standard deviations of the final residuals, and as many standard errors.
 _MOST_OUTLIERS_LISTED = 20

@@ -9,12 +9,13 @@ import xarray as xr
 from scipy.ndimage import distance_transform_edt, map_coordinates
 from scipy.optimize import least_squares
 
+from .._earth import near_longitude
 from .._exceptions import InputError
-from ._earth import near_longitude
+from ..formats._names import KILOMETRES, SECONDS
 from ._survey import Survey, robust_deviation
 
 USUAL_VP_VS = 1.73
-_USUAL_CRUST = 5.5, 0.03  # km/s at sea level, and per km.
+USUAL_CRUST = 5.5, 0.03  # km/s at sea level, and per km.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Gradient:
     knee: float = math.inf  # Below this depth, no faster a rise than the crust's usual one.
 
     def velocity(self, depth: np.ndarray) -> np.ndarray:
-        beyond = min(self.slope, _USUAL_CRUST[1]) * np.maximum(depth - self.knee, 0)
+        beyond = min(self.slope, USUAL_CRUST[1]) * np.maximum(depth - self.knee, 0)
         return np.maximum(self.top + self.slope * np.clip(depth, 0, self.knee) + beyond, self.top / 4)
 
     def times(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -54,7 +55,7 @@ def fit_gradient(survey: Survey, depths: tuple[np.ndarray, np.ndarray], fitted: 
     if not absolute.any():
         slower = USUAL_VP_VS if survey.waves == ("S",) else 1
         # Differential times alone say too little about the whole path.
-        return Gradient(_USUAL_CRUST[0] / slower, _USUAL_CRUST[1] / slower, USUAL_VP_VS)
+        return Gradient(USUAL_CRUST[0] / slower, USUAL_CRUST[1] / slower, USUAL_VP_VS)
     arrival, observed = survey.first[absolute], survey.observed[absolute]
     speed = float(np.median(survey.distance[arrival] / observed))
     reach = max(np.median(survey.distance) / 2, np.max(depths))
@@ -72,6 +73,19 @@ def fit_gradient(survey: Survey, depths: tuple[np.ndarray, np.ndarray], fitted: 
         unit = max(robust_deviation(misfits(x, 1)[:-2]), 1e-4 * float(np.median(observed)))
         x = least_squares(misfits, x, args=(unit,), loss="soft_l1", bounds=([-4, -4, -0.3], [4, 4, 0.8]), xtol=1e-4).x
     return gradient(x)
+
+
+def in_units(model: Any, length: str, time: str) -> Any:
+    """A dataset's lengths and speeds in these units, wherever it states its own."""
+    if not isinstance(model, xr.Dataset) or length not in KILOMETRES or time not in SECONDS:
+        return model
+    sizes = KILOMETRES | {f"{x}/{t}": KILOMETRES[x] / SECONDS[t] for x in KILOMETRES for t in SECONDS}
+    converted = {}
+    for name, field in model.variables.items():
+        if (unit := field.attrs.get("units")) in sizes:
+            factor = sizes[unit] / sizes[f"{length}/{time}" if "/" in unit else length]
+            converted[name] = field.dims, factor * field.to_numpy()
+    return model.assign(converted)
 
 
 def given_velocities(model: Any, names: tuple[str, ...], axes: tuple[np.ndarray, ...], depth: np.ndarray) -> dict:

@@ -2,45 +2,19 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._earth import central_longitude, in_space, near_longitude
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC
-from ._earth import central_longitude, in_space, near_longitude
+from ..formats._usable import faults, in_words, waves
 
 FITTED, TUNING, HELD_BACK = 0, 1, 2
 _SHARES = {HELD_BACK: 0.10, TUNING: 0.12}
 _FEWEST_TO_SPLIT = 20
-_FIRST_ARRIVALS = {wave + branch: wave for wave in "PS" for branch in ("", "G", "N", "B", "1", "*")}
-
-
-def waves(table: pd.DataFrame) -> pd.Series:
-    """ "P" or "S" for each first arrival, and NaN for any other phase."""
-    return table["phase"].astype(str).str.upper().map(_FIRST_ARRIVALS)
-
-
-def faults(picks: Picks) -> np.ndarray:
-    """Per pick, why it cannot be used, or ""."""
-    table, axes = picks.table, list(picks.axes)
-    sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
-    start, end, time = sources[table["source"]], receivers[table["receiver"]], table["time"].to_numpy(float)
-    absolute = (table["other_source"] < 0).to_numpy()
-    others = np.hstack([sources[table["other_source"]], receivers[table["other_receiver"]]])
-    reasons = {
-        "position not known": ~np.isfinite(np.hstack([start, end, np.where(absolute[:, None], 0, others)])).all(1),
-        "time is not a number": ~np.isfinite(time),
-        "not a first P or S": waves(table).isna().to_numpy(),
-        "zero offset": absolute & (start == end).all(1),
-        "time is zero": absolute & (time == 0),
-        # An earthquake's origin time may be wrong, but a shot's is known.
-        "time is negative": absolute & (time < 0) & (picks.axes != GEOGRAPHIC),
-    }
-    found = np.select(list(reasons.values()), list(reasons), "").astype(object)
-    return np.where(table["fault"] != "", table["fault"].to_numpy(object), found)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,14 +32,12 @@ class Survey:
 
     @staticmethod
     def of(picks: Picks) -> "Survey":
-        if not isinstance(picks, Picks):
-            raise InputError(
-                f"picks must come from formats.read_picks or formats.Picks, not be a {type(picks).__name__}."
-            )
         fault = faults(picks)
         table = picks.table[fault == ""]
         if table.empty:
-            raise InputError(f"None of the {len(picks)} picks can be used: {in_words(fault)}.")
+            unplaced = picks.receivers[list(picks.axes)].isna().all(axis=None)
+            advice = " Give the stations' positions with --stations." * bool(unplaced)
+            raise InputError(f"None of the {len(picks):,} picks can be used: {in_words(fault)}.{advice}")
         wave, names = pd.factorize(waves(table), sort=True)
         differential = (table["other_source"] >= 0).to_numpy()
         first = np.column_stack([wave, table["source"], table["receiver"]])
@@ -126,13 +98,22 @@ class Survey:
         paths, path = unique_rows(
             np.column_stack([self.arrivals[:, 0], np.minimum(start, end), np.maximum(start, end)])
         )
-        share = np.full(len(paths), FITTED)
-        if len(paths) >= _FEWEST_TO_SPLIT:
-            rank = (np.random.default_rng(seed).permutation(len(paths)) + 0.5) / len(paths)
-            share[rank < _SHARES[HELD_BACK] + _SHARES[TUNING]] = TUNING
-            share[rank < _SHARES[HELD_BACK]] = HELD_BACK
+        share = shares(len(paths), seed)
+        if "share" in self.table:  # Locating the events has seen some picks, and left the others for this.
+            settled = (self.table["share"] >= 0).to_numpy() & (self.second < 0)
+            share[path[self.first[settled]]] = self.table["share"][settled]
         # A difference holds the errors of both its arrivals, so it is kept out of the fit if either is.
         return np.maximum(share[path][self.first], np.where(self.second >= 0, share[path][self.second], FITTED))
+
+
+def shares(paths: int, seed: int) -> np.ndarray:
+    """Per path, whether it is fitted, used for tuning or held back."""
+    share = np.full(paths, FITTED)
+    if paths >= _FEWEST_TO_SPLIT:
+        rank = (np.random.default_rng(seed).permutation(paths) + 0.5) / paths
+        share[rank < _SHARES[HELD_BACK] + _SHARES[TUNING]] = TUNING
+        share[rank < _SHARES[HELD_BACK]] = HELD_BACK
+    return share
 
 
 def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,14 +124,6 @@ def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index = np.empty(len(rows), int)
     index[order] = np.cumsum(starts) - 1
     return ordered[starts], index
-
-
-def count_faults(fault: np.ndarray) -> dict[str, Any]:
-    return {str(reason): int(count) for reason, count in pd.Series(fault[fault != ""]).value_counts().items()}
-
-
-def in_words(fault: np.ndarray) -> str:
-    return ", ".join(f"{count:,} ({reason})" for reason, count in count_faults(fault).items())
 
 
 def robust_deviation(values: np.ndarray) -> float:

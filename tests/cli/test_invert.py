@@ -9,8 +9,6 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from jaxsolvers.cli._inversion import _as_text
-
 
 def command(*words):
     return subprocess.run([sys.executable, "-m", "jaxsolvers", *map(str, words)], capture_output=True, text=True)
@@ -55,8 +53,3 @@ def test_a_refusal_is_one_message_and_leaves_nothing(tmp_path):
         f"jaxsolvers: {picks}, line 7: the time is 'soon', which is not a number.\n",
     )
     assert list(tmp_path.iterdir()) == [picks]
-
-
-def test_names_stay_text_in_a_spreadsheet():
-    table = _as_text(pd.DataFrame({"name": ["=1+1", "@A", "-B", "C=D"], "time": -1.5}))
-    assert table.to_numpy().tolist() == [["'=1+1", -1.5], ["'@A", -1.5], ["'-B", -1.5], ["C=D", -1.5]]

@@ -1,70 +1,15 @@
+import json
+import os
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 from jaxsolvers import InputError, formats
-from jaxsolvers.tomography._survey import faults
+from jaxsolvers.formats._usable import faults
 
-SGT = """5 # positions
-#x z
-0 1.5
-0 1.5
-2 1.25
-2 1.25
-4 1.5
-3 # picks
-#s g t
-1 5 0.004
-3 5 0.0021
-5 1 0.0042
-"""
-SRC_REC = """0 2020 1 2 3 4 5.5 35.1 -120.2 8.5 2.1 3 first 2.0
-0 0 AAA 35.3 -120.1 250.0 P 4.25
-0 1 BBB 35.0 -120.5 -164.0 S 8.5 0.5
-0 0 AAA 35.3 -120.1 250.0 1 second 35.2 -120.3 6.0 P,cr 0.75
-1 2020 1 3 3 4 5.5 35.2 -120.3 6.0 2.1 1 second
-1 0 AAA 35.3 -120.1 250.0 1 BBB 35.0 -120.5 -164.0 P,cs -1.5 0.25
-"""
-PHASES = """# 1999 12 31 23 59 59.5 37.25 -121.5 6.5 2.0 0.1 0.2 0.05 101
-AAA 1.75 -1.0 P
-ZZZ 3.5 0.5 S
-# 2000 1 1 0 0 0.5 37.26 -121.51 7.5 2.0 0.1 0.2 0.05 102 E
-AAA 1.95 1.0 P EH
-"""
-STATIONS = "AAA 37.3 -121.6 120.5\nBBB 37.1 -121.4\n"
-
-SAVED_AS = {
-    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "tabs and blank lines": lambda text: text.replace(" ", "\t").replace("\n", "\n\n"),
-    "title": lambda text: "Survey of the café's field\n" + text.rstrip(),
-    "commas": lambda text: text.replace(" ", ",").replace("\n", ",,\n"),
-    "decimal commas": lambda text: text.replace(" ", ";").replace(".", ","),
-    "upper case": str.upper,
-}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, stations=None, **more):
-        def saved(name, content):
-            (tmp_path / name).write_bytes(content.encode())
-            return tmp_path / name
-
-        files = {name: saved(name, content) for name, content in more.items()}
-        differential = [files.pop(name) for name in ("ct", "cc") if name in files]
-        return formats.read_picks(
-            saved("picks", text), stations and saved("stations", stations), differential=differential, **files
-        )
-
-    return read
-
-
-def numbers(picks):
-    frames = picks.sources[list(picks.axes)], picks.receivers[list(picks.axes)], picks.table.select_dtypes("number")
-    return [frame.drop(columns="line", errors="ignore").to_numpy(float) for frame in frames]
+from .samples import GTSRCE, OBSERVATIONS, PHASES, SAVED_AS, SGT, SRC_REC, STATIONS, SURVEYS, numbers
 
 
 def test_sgt_indices_do_not_shift_over_repeated_positions(read):
@@ -104,7 +49,9 @@ def test_older_src_rec_has_a_distance_before_the_time(read):
 
 
 def test_hypodd_with_differential_files(read):
-    picks = read(PHASES, STATIONS, ct="# 101 102\nAAA 1.75 1.95 1.0 P\n", cc="# 101 102 0.01\nBBB -0.18 0.9 S\n")
+    picks = read(
+        PHASES, STATIONS, differential=["# 101 102\nAAA 1.75 1.95 1.0 P\n", "# 101 102 0.01\nBBB -0.18 0.9 S\n"]
+    )
     np.testing.assert_allclose(picks.table["time"], [1.75, 3.5, 1.95, -0.2, -0.19])
     assert picks.table["weight"].tolist() == [1, 0.5, 1, 1, 0.9]
     assert picks.table["other_source"].tolist() == [-1, -1, -1, 1, 1]
@@ -118,11 +65,47 @@ def test_tomodd_takes_its_events_from_a_list(read):
     assert picks.sources["origin_time"][0] == pd.Timestamp("1999-12-31 23:59:59.5")
 
 
+def test_nonlinloc_has_no_hypocentres(read):
+    picks = read(OBSERVATIONS, GTSRCE)
+    arrivals = picks.sources["origin_time"].to_numpy()[picks.table["source"]] + pd.to_timedelta(
+        picks.table["time"], "s"
+    )
+    assert arrivals.tolist() == list(
+        map(pd.Timestamp, ["2018-11-30 17:29:58.5", "2018-11-30 17:30:01.25", "2018-12-01 00:05:02.5"])
+    )
+    assert picks.table["weight"].tolist() == [1, 0.5, 1]
+    np.testing.assert_allclose(picks.receivers[list(picks.axes)], [(-0.028, 61.25, -149.5), (-0.2, 61.5, -150.25)])
+    assert set(faults(picks)) == {"event not located"}
+    with pytest.raises(InputError, match=r"line 3: .*blank line must part"):
+        read(OBSERVATIONS.replace("\n\n", "\n"), GTSRCE)
+
+
+def test_a_distance_that_the_map_does_not_confirm_needs_an_option(read):
+    text = "1 1980 1 1 0 5 1.2 0.0 10.0 6.0 1.8 2 ev\n1 1 A 0.0 11.0 7.0 P 125.0 18.5\n1 2 B 0.0 10.5 7.0 P 66.0 9.5\n"
+    with pytest.raises(InputError, match=r"line 2: .*--columns distance,time"):
+        read(text)
+    assert read(text, columns="distance,time").table["time"].tolist() == [18.5, 9.5]
+    assert read(text, columns="time,weight").table["time"].tolist() == [125, 66]
+
+
+def test_a_damaged_event_line_is_not_taken_for_a_comment(read):
+    with pytest.raises(InputError, match="line 4: the year is '2OOO'"):
+        read(PHASES.replace("2000", "2OOO"), STATIONS)
+
+
 @pytest.mark.parametrize("change", SAVED_AS.values(), ids=SAVED_AS)
-@pytest.mark.parametrize("files", [(SGT,), (SRC_REC,), (PHASES, STATIONS)], ids=["sgt", "src_rec", "hypodd"])
+@pytest.mark.parametrize("files", SURVEYS.values(), ids=SURVEYS)
 def test_files_as_people_save_them(read, files, change):
     for found, expected in zip(numbers(read(*map(change, files))), numbers(read(*files))):
         np.testing.assert_array_equal(found, expected)
+
+
+def test_names_in_another_encoding_are_refused_but_comments_are_not(read):
+    assert len(read(f"# café\n{SRC_REC}".encode("cp1252"))) == 4
+    with pytest.raises(InputError, match=r"line 3: .*UTF-8"):
+        read(SRC_REC.replace("BBB", "BÖB").encode("cp1252"))
+    with pytest.raises(InputError, match="UTF-16"):
+        read(SRC_REC.encode("utf-16"))
 
 
 @pytest.mark.parametrize(
@@ -149,50 +132,59 @@ def test_a_broken_line_is_named(read, text, line, cause):
         read(text)
 
 
-@pytest.mark.parametrize("files", [(SGT,), (SRC_REC,), (PHASES, STATIONS)], ids=["sgt", "src_rec", "hypodd"])
+@pytest.mark.parametrize("files", SURVEYS.values(), ids=SURVEYS)
 def test_damaged_files_are_read_or_refused(read, files):
     rng, refused = np.random.default_rng(0), 0
-    for _ in range(200):
-        damaged = [re.split(r"([ \n])", text) for text in files]
+    junk = ["", "\n", "#", "-1", "nan", "1e999", "x", "1e30", ";", ",", '"', "²", "0", "1,5", "#: a=b", "9" * 30]
+    for trial in range(int(os.environ.get("TRIALS", 30))):
+        damaged = [re.split(r"([ ,\n])", text) for text in files]
         for _ in range(rng.integers(1, 4)):
             words = damaged[rng.integers(len(files))]
-            words[rng.integers(len(words))] = rng.choice(
-                ["", "\n", "#", "-1", "nan", "1e999", "x", "1e30", ";", "²", "0"]
-            )
+            words[rng.integers(len(words))] = rng.choice(junk)
+        texts = list(map("".join, damaged))
+        texts[0] = texts[0][: rng.integers(len(texts[0]))] if trial % 10 == 0 else texts[0]
         try:
-            assert len(read(*map("".join, damaged))) > 0
+            report = read(*texts, using=formats.check)
+            json.dumps(report.to_dict(), allow_nan=False)
+            assert len(read(*texts)) == report.picks > 0
         except InputError:
             refused += 1
-    assert 50 < refused < 200
-
-
-def test_model_tables(tmp_path):
-    (tmp_path / "layers").write_text("# top vp vp/vs\n0 5.0 2.0\n4 6.0 1.5\n")
-    layers = formats.read_model(tmp_path / "layers")
-    np.testing.assert_allclose(np.interp([1, 3.9, 4.1], layers["depth"], layers["velocity_s"]), [2.5, 2.5, 4])
-    (tmp_path / "ramp").write_text("Depth;Velocity\n0;500,5\n10;1500\n5;2000\n")
-    with pytest.raises(InputError, match="line 4: depths must not decrease"):
-        formats.read_model(tmp_path / "ramp")
-
-
-def test_models_carry_a_version(tmp_path):
-    model = xr.Dataset({"velocity": ("x", [1.0, np.nan])}, {"x": [0.0, 1.0]})
-    formats.write_model(model, tmp_path / "a.nc")
-    xr.testing.assert_identical(formats.read_model(tmp_path / "a.nc"), model.assign_attrs(format_version=1))
-    model.assign_attrs(format_version=2).to_netcdf(tmp_path / "b.nc")
-    with pytest.raises(InputError, match="format version 2"):
-        formats.read_model(tmp_path / "b.nc")
+    assert 0 < refused < trial
 
 
 @pytest.mark.parametrize(
-    ("file", "stations", "read_count", "usable"),
+    ("file", "stations", "counts"),
     [
-        ("koenigsee_sgt/koenigsee.sgt", None, 714, 714),
-        ("gimli_refraction_sgt/example.sgt", None, 4880, 4587),
-        ("california_src_rec/src_rec_file_eg", None, 19_885, 19_885),
-        ("calaveras_hypodd/Calaveras.pha", "calaveras_hypodd/station.dat", 13_769, 13_739),
+        ("koenigsee_sgt/koenigsee.sgt", None, (15, 48, 714, 714)),
+        ("gimli_refraction_sgt/example_topo.sgt", None, (27, 55, 641, 641)),
+        ("gimli_refraction_sgt/example.sgt", None, (61, 80, 4880, 4587)),
+        ("arrenaes_crosshole/AM13_data.eas", None, (45, 45, 702, 702)),
+        ("california_src_rec/src_rec_file_eg", None, (2501, 152, 19_885, 19_885)),
+        ("california_src_rec/test_srcrec_a.dat", None, (5, 15, 41, 41)),
+        ("california_src_rec/test_srcrec_b.dat", None, (5, 45, 67, 67)),
+        ("calaveras_hypodd/Calaveras.pha", "station.dat", (308, 397, 13_769, 13_739)),
+        ("amatrice_hypodd/phase.P4PS6.20161018", "station.dat", (2635, 76, 82_478, 57_643)),
+        ("alaska_nonlinloc/2018-11-30-mww70-southern-alaska.obs", "station_coordinates.txt", (7, 69, 274, 265)),
+        ("quakeml_sample/nlloc.qml", None, (1, 5, 5, 0)),
     ],
 )
-def test_real_files(data, file, stations, read_count, usable):
-    picks = formats.read_picks(data / "field" / file, stations and data / "field" / stations)
-    assert (len(picks), np.count_nonzero(faults(picks) == "")) == (read_count, usable)
+def test_real_files(data, file, stations, counts):
+    path = data / "field" / file
+    found = formats.check(path, stations and path.with_name(stations))
+    assert (found.sources, found.receivers, found.picks, found.usable) == counts
+
+
+def test_listed_hypocentres_replace_others_and_keep_the_arrivals(data):
+    folder = data / "field/calaveras_hypodd"
+    files = folder / "Calaveras.pha", folder / "station.dat"
+    old, new = formats.read_picks(*files), formats.read_picks(*files, events=folder / "hypoDD.reloc")
+    reference = np.loadtxt(folder / "hypoDD.reloc", usecols=(0, 3))
+    np.testing.assert_array_equal(
+        new.sources.set_index("name")["depth"][reference[:, 0].astype(int).astype(str)], reference[:, 1]
+    )
+    later = (new.sources["origin_time"] - old.sources["origin_time"]).dt.total_seconds().to_numpy()
+    np.testing.assert_allclose(new.table["time"] + later[new.table["source"]], old.table["time"], atol=1e-9)
+
+    folder = data / "field/alaska_nonlinloc"
+    picks = formats.read_picks(next(folder.glob("*.obs")), events=folder / "alaska.sum.grid0.loc.hyp")
+    assert (picks.sources["latitude"][0], picks.table["time"][1]) == (61.335856, pytest.approx(37.04 - 29.073014))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import formats
-from jaxsolvers.tomography._earth import in_space
+from jaxsolvers._earth import in_space
 
 AXES = ["depth", "latitude", "longitude"]
 RELOCATING = {"relocation.abs_time.use_abs_time": True, "relocation.step_length": 0.05}

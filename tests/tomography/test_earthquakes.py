@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from jaxsolvers import InputError, SphericalGrid, formats, plot, tomography
-from jaxsolvers.tomography._earth import in_space, km_per_unit
+from jaxsolvers._earth import in_space, km_per_unit
 
 AXES = ("depth", "latitude", "longitude")
 GRID = SphericalGrid((9, 13, 13), (-2, 22), (-0.3, 0.3), (179.7, -179.7))

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from ..._earth import EARTH_RADIUS
 from ..._exceptions import InputError
-from ...grid import _EARTH_RADIUS
 from ._misfit import COMMON_SOURCE, Misfit
 from ._project import LAYERED, Project, State
 from ._results import Results
@@ -78,7 +78,7 @@ class Descent:
         direction = smooth / (np.abs(inside).max() or 1)
         if recording:
             grid = self.project.grid
-            cell = (_EARTH_RADIUS - grid.axes[0][:, None, None]) ** 2 * np.cos(np.radians(grid.axes[1]))[:, None]
+            cell = (EARTH_RADIUS - grid.axes[0][:, None, None]) ** 2 * np.cos(np.radians(grid.axes[1]))[:, None]
             cell = cell * grid.spacing[0] * np.radians(grid.spacing[1:]).prod()
             spread = np.asarray(self.smoother(density, density, 0.0))
             kernels = {"": gradient / cell, "_density": density / cell, "_update": direction, "_density_update": spread}

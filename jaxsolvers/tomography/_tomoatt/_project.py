@@ -6,18 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._earth import near_longitude
 from ..._exceptions import InputError
-from ...formats import Picks
-from ...formats._catalogue import some
+from ...formats import Picks, read_picks
 from ...formats._picks import GEOGRAPHIC
-from ...formats._src_rec import read_src_rec
-from ...formats._text import line_error
+from ...formats._text import line_error, some
 from ...formats._tomoatt_text import read_station_corrections
 from ...formats._tomoatt_volumes import read_volumes
 from ...formats._tomoatt_yaml import Settings
+from ...formats._usable import waves
 from ...grid import SphericalGrid
-from .._earth import near_longitude
-from .._survey import Survey, waves
+from .._survey import Survey
 
 FORWARD, TOMOGRAPHY, RELOCATION, JOINT, LAYERED = range(5)
 
@@ -98,7 +97,7 @@ def _read_model(settings: Settings, grid: SphericalGrid) -> np.ndarray:
 
 def _read_picks(settings: Settings, warn: Say) -> Picks:
     path = settings.file("source.src_rec_file")
-    picks = read_src_rec(path)
+    picks = read_picks(path, format="src_rec")
     table, names = picks.table, picks.receivers["name"]
     unknown = table["line"][~np.isfinite(table["time"])]
     if settings["run_mode"] != FORWARD and len(unknown):

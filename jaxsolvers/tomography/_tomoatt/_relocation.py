@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from .._earth import km_per_unit
+from ..._earth import km_per_unit
 from ._misfit import COMMON_RECEIVER, Misfit
 from ._project import State, box_of
 from ._results import Results

@@ -13,10 +13,10 @@ from jax import Array
 from scipy.ndimage import map_coordinates
 
 from ... import eikonal
+from ..._earth import EARTH_RADIUS, KM_PER_DEGREE, epicentral_distance
 from ..._exceptions import InputError
 from ..._status import Status
-from ...grid import _EARTH_RADIUS, Grid
-from .._earth import KM_PER_DEGREE, epicentral_distance
+from ...grid import Grid
 from .._earth_models import EARTH_MODELS, earth_model
 from ._project import Project, box_of
 
@@ -26,7 +26,7 @@ _FARTHEST = 120.0  # Degrees. Beyond it the first arrival is not the one that is
 
 
 def _flattened(depth: Any) -> np.ndarray:
-    return -_EARTH_RADIUS * np.log1p(-np.asarray(depth) / _EARTH_RADIUS)
+    return -EARTH_RADIUS * np.log1p(-np.asarray(depth) / EARTH_RADIUS)
 
 
 def _section(depths: tuple[float, ...], reach: float, spacing: tuple[float, float]) -> tuple[Grid, np.ndarray]:
@@ -35,7 +35,7 @@ def _section(depths: tuple[float, ...], reach: float, spacing: tuple[float, floa
     rows, margin = math.ceil((bottom - top) / spacing[0]) + 1, 4
     shape = rows, math.ceil(reach / spacing[1]) + 2 * margin
     grid = Grid(shape, ((bottom - top) / (rows - 1), spacing[1]), (top, -margin * spacing[1]))
-    return grid, -_EARTH_RADIUS * np.expm1(-grid.axes[0] / _EARTH_RADIUS)
+    return grid, -EARTH_RADIUS * np.expm1(-grid.axes[0] / EARTH_RADIUS)
 
 
 def incoming_times(project: Project, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +57,7 @@ def incoming_times(project: Project, events: np.ndarray) -> tuple[np.ndarray, np
 
     section, depth = _section(_GLOBAL_DEPTHS, distance.max(), _GLOBAL_SPACING)
     earth = earth_model(name)
-    slowness = (1 - depth / _EARTH_RADIUS) / np.interp(depth, earth["depth"], earth["velocity"])
+    slowness = (1 - depth / EARTH_RADIUS) / np.interp(depth, earth["depth"], earth["velocity"])
     slowness = np.broadcast_to(slowness[:, None], section.shape)
     row = (_flattened(nodes[:, 0]) - section.origin[0]) / section.spacing[0]
     times = np.empty_like(distance)
@@ -93,7 +93,7 @@ class LayeredPaths(eqx.Module):
         shares = np.column_stack([np.interp(depth, grid.axes[0], node) for node in np.eye(grid.shape[0])])
         depths, solve = np.unique(start[:, 0], return_inverse=True)
         arrays = (
-            (shares * (1 - depth / _EARTH_RADIUS)[:, None]).astype(np.float32),
+            (shares * (1 - depth / EARTH_RADIUS)[:, None]).astype(np.float32),
             np.column_stack([_flattened(depths), np.zeros_like(depths)]),
             np.column_stack([_flattened(end[:, 0]), distance]),
             np.column_stack([solve, np.arange(len(solve))]),

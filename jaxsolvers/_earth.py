@@ -2,22 +2,21 @@
 
 import numpy as np
 
-from ..grid import _EARTH_RADIUS
-
-KM_PER_DEGREE = np.radians(_EARTH_RADIUS)
+EARTH_RADIUS = 6371.0  # km
+KM_PER_DEGREE = np.radians(EARTH_RADIUS)
 
 
 def in_space(points: np.ndarray) -> np.ndarray:
     """Earth-centred coordinates in km."""
     latitude, longitude = np.radians(points[..., 1]), np.radians(points[..., 2])
     up = [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
-    return (_EARTH_RADIUS - points[..., :1]) * np.stack(up, -1)
+    return (EARTH_RADIUS - points[..., :1]) * np.stack(up, -1)
 
 
 def epicentral_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """In km along sea level."""
     chord = np.linalg.norm(in_space(a * (0, 1, 1)) - in_space(b * (0, 1, 1)), axis=-1)
-    return 2 * _EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * _EARTH_RADIUS), 1))
+    return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
 
 
 def azimuth(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -29,7 +28,7 @@ def azimuth(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 def km_per_unit(points: np.ndarray) -> np.ndarray:
     """The length of a unit step in each coordinate."""
-    north = np.radians(_EARTH_RADIUS - points[..., 0])
+    north = np.radians(EARTH_RADIUS - points[..., 0])
     return np.stack([np.ones_like(north), north, north * np.cos(np.radians(points[..., 1]))], -1)
 
 

@@ -1,0 +1,180 @@
+"""What a file of picks holds, and what is wrong with it."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._earth import central_longitude, near_longitude
+from ._catalogue import UNREADABLE
+from ._picks import GEOGRAPHIC, Picks
+from ._plausible import implausible
+from ._read_picks import read_with
+from ._reading import Finding, Reading, findings_at
+from ._text import FilePath, some
+from ._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, waves
+
+_RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
+_FAULTS = {
+    "time is not a number": ("missing time", "the time is missing."),
+    "not a first P or S": ("other phase", "the phase is not a first P or S, so the pick is left out."),
+    "zero offset": ("zero offset", "source and receiver are in one place, so the pick is left out."),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What `check` found. Print it, or take `to_dict()` for JSON.
+
+    Attributes:
+        sources: How many the picks name.
+        receivers: Likewise.
+        picks: Every time in the file, differential and unusable ones too.
+        differential: How many of them are differences.
+        usable: How many an inversion can use.
+        left_out: Why it cannot use the others, and how many each reason holds for.
+        phases: How many picks each has.
+        extent: The least and greatest of each coordinate, and of the absolute times.
+        length_unit: Of `extent`, except for degrees.
+        time_unit: Of `extent`.
+        notes: What the reader had to decide.
+        problems: Each with a `kind`, a `message`, a `file` and its `lines`.
+    """
+
+    sources: int
+    receivers: int
+    picks: int
+    differential: int
+    usable: int
+    left_out: dict[str, int]
+    phases: dict[str, int]
+    extent: dict[str, tuple[float, float]]
+    length_unit: str
+    time_unit: str
+    notes: tuple[str, ...]
+    problems: tuple[Finding, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "problems": [{**vars(p), "count": len(p.lines)} for p in self.problems]}
+
+    def __str__(self) -> str:
+        units = {"latitude": "degrees", "longitude": "degrees", "time": self.time_unit}
+        phases = some([f"{count:,} {name}" for name, count in self.phases.items()])
+        differential = f"; {self.differential:,} differential" * bool(self.differential)
+        lines = [f"{self.picks:,} picks ({phases}{differential})"]
+        lines[0] += f" from {self.sources:,} sources at {self.receivers:,} receivers."
+        lines += [
+            f"  {name:10}{low:.8g} to {high:.8g} {units.get(name, self.length_unit)}"
+            for name, (low, high) in self.extent.items()
+        ]
+        left_out = ", ".join(f"{count:,} ({reason})" for reason, count in self.left_out.items())
+        lines += [f"{self.usable:,} can be used." + f" Left out: {left_out}." * bool(left_out), *self.notes, ""]
+        lines.append(f"{len(self.problems) or 'No'} problem{'s' * (len(self.problems) != 1)} found.")
+        return "\n".join([*lines, *(f"- {problem.title}. {problem}" for problem in self.problems)])
+
+    __repr__ = __str__
+
+
+def check(picks: Picks | FilePath, stations: FilePath | None = None, **options: Any) -> Report:
+    """Count a file's picks and list its problems, each with its lines. The arguments are those of `read_picks`.
+
+    Unlike `read_picks`, it reads on past bad values and doubts. It raises only if it cannot count the picks.
+    """
+    reading = Reading(options.pop("columns", ()), options.pop("day_first", None), tolerant=True)
+    if not isinstance(picks, Picks):
+        picks = read_with(reading, picks, stations, **options)
+    table, fault = picks.table, faults(picks)
+    usable = (fault == "") | (fault == NOT_LOCATED)
+    used = {end: np.setdiff1d(table[[end, f"other_{end}"]], -1) for end in ("source", "receiver")}
+    problems = [*reading.findings, *_unusable(picks, fault), *_repeats(picks), *_reciprocals(picks, fault == "")]
+    return Report(
+        sources=len(used["source"]),
+        receivers=len(used["receiver"]),
+        picks=len(table),
+        differential=int((table["other_source"] >= 0).sum()),
+        usable=int(usable.sum()),
+        left_out=count_faults(fault[~usable]),
+        phases={str(name) or "unnamed": int(count) for name, count in table["phase"].value_counts().items()},
+        extent=_extent(picks, [picks.sources.iloc[used["source"]], picks.receivers.iloc[used["receiver"]]]),
+        length_unit=picks.length_unit,
+        time_unit=picks.time_unit,
+        notes=picks.notes,
+        problems=(*problems, *implausible(picks, fault == "")),
+    )
+
+
+def _extent(picks: Picks, ends: Sequence[pd.DataFrame]) -> dict[str, tuple[float, float]]:
+    columns = {axis: np.concatenate([frame[axis].to_numpy(float) for frame in ends]) for axis in picks.axes}
+    columns["time"] = picks.table["time"][picks.table["other_source"] < 0].to_numpy(float)
+    columns = {name: values[np.isfinite(values)] for name, values in columns.items()}
+    if len(columns.get("longitude", ())):
+        columns["longitude"] = near_longitude(columns["longitude"], central_longitude(columns["longitude"]))
+    return {name: (float(values.min()), float(values.max())) for name, values in columns.items() if len(values)}
+
+
+def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
+    table = picks.table
+    for end, frame, kind in (("receiver", picks.receivers, "station"), ("source", picks.sources, "source")):
+        unknown = np.append(frame[list(picks.axes)].isna().any(axis=1), False)
+        reason = NOT_LOCATED if end == "source" and picks.axes == GEOGRAPHIC else NO_POSITION
+        chosen = (fault == reason) & (unknown[table[end]] | unknown[table[f"other_{end}"]])
+        numbers = np.unique(table[[end, f"other_{end}"]][chosen])
+        names = frame["name"].iloc[numbers[unknown[numbers]]].tolist()
+        if reason == NOT_LOCATED:
+            message = f"{len(names):,} events have no hypocentre, and will be located first: {some(names)}."
+            yield from findings_at(table[chosen], "no hypocentre", message)
+        else:
+            option = "--stations" if end == "receiver" else "--events"
+            message = f"{chosen.sum():,} picks name {len(names):,} {kind}s with no position: {some(names)}. "
+            yield from findings_at(table[chosen], f"missing {kind}", f"{message}List them in the file of {option}.")
+    for reason, (kind, message) in _FAULTS.items():
+        yield from findings_at(table[fault == reason], kind, message)
+    absolute = (table["other_source"] < 0) & (fault != UNREADABLE)
+    yield from findings_at(table[absolute & (table["time"] == 0)], "zero time", "the time is 0, so it is left out.")
+    outcome = "Is the origin time late?" if picks.axes == GEOGRAPHIC else "It is left out."
+    yield from findings_at(table[absolute & (table["time"] < 0)], "negative time", f"the time is negative. {outcome}")
+
+
+def _repeats(picks: Picks) -> Iterator[Finding]:
+    table = picks.table.assign(wave=waves(picks.table).fillna(picks.table["phase"]))
+    keys = ["source", "receiver", "other_source", "other_receiver", "wave", "file"]
+    repeats = table[table.duplicated(keys, keep=False) & table["time"].notna() & (table["fault"] != UNREADABLE)]
+    if len(repeats):
+        times = repeats.groupby(keys)["time"]
+        spread = times.max() - times.min()
+        source, receiver, *_, wave, _ = spread.idxmax()
+        message = (
+            f"{len(repeats):,} picks share their path and phase with another, and all are used. The times differ "
+            f"by up to {spread.max():.4g} {picks.time_unit}, for {wave} from {picks.sources['name'][source]} "
+            f"at {picks.receivers['name'][receiver]}."
+        )
+        yield from findings_at(repeats, "repeated picks", message)
+    events = picks.sources
+    if picks.axes == GEOGRAPHIC and len(twice := events[events["name"].duplicated(keep=False)]):
+        message = f"these events share a name, and are kept apart: {some(twice['name'].unique().tolist())}."
+        yield from findings_at(twice, "repeated event", message, table)
+
+
+def _reciprocals(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
+    """A wave takes the same time in both directions, so no model can fit a pair better than they agree."""
+    if picks.axes == GEOGRAPHIC:
+        return
+    both = pd.concat([picks.sources, picks.receivers])
+    place = both.groupby(list(picks.axes), dropna=False).ngroup().to_numpy()
+    table = picks.table[usable & (picks.table["other_source"] < 0)]
+    table = table.assign(a=place[table["source"]], b=place[len(picks.sources) + table["receiver"]], wave=waves(table))
+    paths = table.groupby(["a", "b", "wave"], as_index=False)[["time", "error"]].median()
+    pairs = paths[paths["a"] < paths["b"]].merge(paths, left_on=["a", "b", "wave"], right_on=["b", "a", "wave"])
+    gap = (pairs["time_x"] - pairs["time_y"]).abs()
+    allowed = _RECIPROCAL_SHARE * np.maximum((pairs["time_x"] + pairs["time_y"]) / 2, table["time"].median())
+    bad = pairs[gap > (3 * np.hypot(pairs["error_x"], pairs["error_y"])).fillna(allowed)]
+    if len(bad):
+        keys = pd.MultiIndex.from_arrays([table[["a", "b"]].min(axis=1), table[["a", "b"]].max(axis=1), table["wave"]])
+        message = (
+            f"{len(bad):,} of {len(pairs):,} reciprocal pairs disagree, by up to {gap.max():.3g} {picks.time_unit}. "
+            f"Over all pairs the RMS difference is {np.sqrt(np.mean(gap**2)):.3g} {picks.time_unit}."
+        )
+        chosen = keys.isin(pd.MultiIndex.from_frame(bad[["a_x", "b_x", "wave"]]))
+        yield from findings_at(table[chosen], "reciprocal times", message)

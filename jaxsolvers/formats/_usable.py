@@ -1,0 +1,52 @@
+"""Which picks a first arrival can be predicted for."""
+
+import numpy as np
+import pandas as pd
+
+from ._picks import GEOGRAPHIC, Picks
+from ._rows import per_distinct
+
+NO_POSITION, NOT_LOCATED = "position not known", "event not located"
+
+_FIRST_ARRIVALS = {wave + branch: wave for wave in "PS" for branch in ("", "G", "N", "B", "1", "*")}
+
+
+def waves(table: pd.DataFrame) -> pd.Series:
+    """ "P" or "S" for each first arrival, and NaN for any other phase."""
+
+    def wave(phase: str) -> str | None:
+        return _FIRST_ARRIVALS.get(phase.strip().upper())
+
+    return pd.Series(per_distinct(table["phase"].astype(str).fillna("").to_numpy(object), wave), table.index)
+
+
+def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
+    """Per pick, why it cannot be used, or "". `unlocated` is the answer if it only lacks a hypocentre."""
+    table, axes, earthquakes = picks.table, list(picks.axes), picks.axes == GEOGRAPHIC
+    sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
+    time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
+
+    def unplaced(end: str, points: np.ndarray) -> np.ndarray:
+        unknown = np.append(~np.isfinite(points).all(1), False)
+        return unknown[table[end]] | unknown[table[f"other_{end}"]]
+
+    reasons = {
+        NO_POSITION: unplaced("receiver", receivers) | (unplaced("source", sources) & (not earthquakes)),
+        "time is not a number": ~np.isfinite(time),
+        "not a first P or S": waves(table).isna().to_numpy(),
+        "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
+        "time is zero": absolute & (time == 0),
+        # An earthquake's origin time may be wrong, but a shot's is known.
+        "time is negative": absolute & (time < 0) & (not earthquakes),
+        unlocated: unplaced("source", sources),
+    }
+    found = np.array([*reasons, ""], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]
+    return np.where(table["fault"] != "", table["fault"].to_numpy(object), found)
+
+
+def count_faults(fault: np.ndarray) -> dict[str, int]:
+    return {str(reason): int(count) for reason, count in pd.Series(fault[fault != ""]).value_counts().items()}
+
+
+def in_words(fault: np.ndarray) -> str:
+    return ", ".join(f"{count:,} ({reason})" for reason, count in count_faults(fault).items())

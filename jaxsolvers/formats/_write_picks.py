@@ -1,0 +1,51 @@
+"""Writing picks, in a format that holds all of them."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from .._exceptions import InputError
+from ._pick_table import write_pick_table
+from ._picks import Picks
+from ._sgt import write_sgt
+from ._src_rec import write_src_rec
+from ._text import FilePath
+from ._whole_file import whole_file
+
+_WRITERS = {"sgt": write_sgt, "src_rec": write_src_rec, "csv": write_pick_table}
+_SUFFIXES = {".sgt": "sgt", ".csv": "csv", ".dat": "src_rec", ".src_rec": "src_rec"}
+
+
+def write_picks(
+    picks: Picks, path: FilePath, *, format: str | None = None, drop_unplaced: bool = False, overwrite: bool = False
+) -> None:
+    """Write picks so that `read_picks` gives them back. The file appears whole or not at all.
+
+    Args:
+        picks: What to write.
+        path: The new file.
+        format: "sgt", "src_rec" or "csv". By default it follows the suffix, with `.dat` for src_rec.
+        drop_unplaced: Only CSV holds picks with an end of unknown position. Leave them out, with a warning.
+        overwrite: Whether to replace a file that exists.
+    """
+    kind = (format or _SUFFIXES.get(Path(path).suffix.lower(), "")).lower()
+    if kind not in _WRITERS:
+        raise InputError(f"Cannot tell how to write {path}. End it in .sgt, .dat (src_rec) or .csv, or give a format.")
+    if kind != "csv" and (unplaced := _unplaced(picks)).any():
+        count = f"{unplaced.sum():,} of the {len(picks):,} picks have an end of unknown position"
+        if not drop_unplaced:
+            raise InputError(f"{count}, which {kind} cannot hold. Write CSV, or pass --drop-unplaced.")
+        warnings.warn(f"{count}, and are not written.", stacklevel=2)
+        picks = dataclasses.replace(picks, table=picks.table[~unplaced])
+    with whole_file(path, overwrite=overwrite) as draft:
+        _WRITERS[kind](picks, draft)
+
+
+def _unplaced(picks: Picks) -> np.ndarray:
+    found = np.zeros(len(picks), bool)
+    for end, frame in (("source", picks.sources), ("receiver", picks.receivers)):
+        unknown = np.append(frame[list(picks.axes)].isna().any(axis=1), False)
+        found |= unknown[picks.table[end]] | unknown[picks.table[f"other_{end}"]]
+    return found

@@ -1,0 +1,86 @@
+"""One small survey in each format, and the ways in which people save text."""
+
+SGT = """5 # positions
+#x z
+0 1.5
+0 1.5
+2 1.25
+2 1.25
+4 1.5
+3 # picks
+#s g t
+1 5 0.004
+3 5 0.0021
+5 1 0.0042
+"""
+SRC_REC = """0 2020 1 2 3 4 5.5 35.1 -120.2 8.5 2.1 3 first 2.0
+0 0 AAA 35.3 -120.1 250.0 P 4.25
+0 1 BBB 35.0 -120.5 -164.0 S 8.5 0.5
+0 0 AAA 35.3 -120.1 250.0 1 second 35.2 -120.3 6.0 P,cr 0.75
+1 2020 1 3 3 4 5.5 35.2 -120.3 6.0 2.1 1 second
+1 0 AAA 35.3 -120.1 250.0 1 BBB 35.0 -120.5 -164.0 P,cs -1.5 0.25
+"""
+PHASES = """# 1999 12 31 23 59 59.5 37.25 -121.5 6.5 2.0 0.1 0.2 0.05 101
+AAA 1.75 -1.0 P
+ZZZ 3.5 0.5 S
+# 2000 1 1 0 0 0.5 37.26 -121.51 7.5 2.0 0.1 0.2 0.05 102 E
+AAA 1.95 1.0 P EH
+"""
+STATIONS = "AAA 37.3 -121.6 120.5\nBBB 37.1 -121.4\n"
+
+SAVED_AS = {
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "tabs": lambda text: _separated(text, "\t"),
+    "blank lines": lambda text: text.replace("\n", "\n\n") if "GAU" not in text else f"\n{text}\n\n",
+    "comments": lambda text: "# second pass, 3 May\n" + text + "# the end\n",
+    "title": lambda text: "Survey of the café's field\n" + text.rstrip(),
+    "commas": lambda text: _separated(text, ",").replace("\n", ",,\n"),
+    "decimal commas": lambda text: _separated(text, ";").replace(".", ","),
+    "upper case": str.upper,
+}
+
+TABLE = """Shot,Shot X (m),Shot Z (m),Geophone,Geophone X (m),Geophone Z (m),Time (ms),Error (ms)
+Süd,0.5,1.5,G1,4.25,1.75,4.5,0.25
+Süd,0.5,1.5,G2,1234.5,1.25,812.25,0.5
+Nord,2000.5,0.5,G1,4.25,1.75,1100.5,0.75
+"""
+QUAKES = """event,origin_time,ev_lat,ev_lon,ev_depth,station,st_lat,st_lon,st_elev,phase,arrival_time
+a,2020-01-13T03:04:05.5,35.1,-120.2,8.5,AAA,35.3,-120.1,250.5,P,2020-01-13T03:04:09.75
+a,2020-01-13T03:04:05.5,35.1,-120.2,8.5,BBB,35.0,-120.5,-164.5,S,2020-01-13T03:04:14
+b,2020-02-03T23:59:58,35.2,-120.3,6.5,AAA,35.3,-120.1,250.5,P,2020-02-04T00:00:02.25
+"""
+GEO_EAS = """Crosshole radar
+5
+sx
+sdepth
+rx
+rdepth
+time (ns)
+0 2.5 5 1.25 39.5
+0 2.5 5 1.75 38.25
+"""
+OBSERVATIONS = """AAA ? HNZ ? P ? 20181130 1729 58.5 GAU 1.0e-02 0 0 0 1 > 6.7
+BBB ? BHZ ? S -0 20181130 1730 1.25 GAU 2.0e-02 0 0 0 0.5 > 7.9
+
+AAA ? BHZ ? P U 20181201 0005 2.5 GAU 0.1 -1 -1 -1
+"""
+GTSRCE = "#GTSRCE label\nGTSRCE AAA LATLON 61.25 -149.5 0 0.028\nGTSRCE BBB LATLONDM 61 30.0 N 150 15.0 W 0.1 0.3\n"
+
+SURVEYS = {
+    "sgt": (SGT,),
+    "src_rec": (SRC_REC,),
+    "hypodd": (PHASES, STATIONS),
+    "table": (TABLE,),
+    "quakes": (QUAKES,),
+    "geo-eas": (GEO_EAS,),
+    "nonlinloc": (OBSERVATIONS, GTSRCE),
+}
+
+
+def _separated(text, separator):
+    return text.replace("," if text in (TABLE, QUAKES) else " ", separator)
+
+
+def numbers(picks):
+    frames = picks.sources[list(picks.axes)], picks.receivers[list(picks.axes)], picks.table.select_dtypes("number")
+    return [frame.drop(columns="line", errors="ignore").to_numpy(float) for frame in frames]
