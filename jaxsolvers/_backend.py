@@ -7,6 +7,7 @@ import warnings
 from typing import Literal
 
 import jax
+import psutil
 
 from ._exceptions import InputError
 
@@ -28,6 +29,17 @@ def choose_engine(backend: Backend) -> Engine:
 def has_recent_gpu() -> bool:
     device = jax.devices()[0]
     return "cuda" in str(device).lower() and float(device.compute_capability) >= _AMPERE
+
+
+def check_memory(needed: float, what: str, advice: str) -> None:
+    """Refuse a job of this many bytes that one device cannot hold, before the system kills the program for it."""
+    if needed < 1e9:
+        return
+    available = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+    if needed > available:
+        raise InputError(
+            f"{what} would need about {needed / 1e9:,.0f} GB, and there are {available / 1e9:.0f}. {advice}"
+        )
 
 
 def cpu_cores() -> int:

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from .. import formats, tomography
 from ..formats._spreadsheet import write_csv
+from ..tomography._processes import leads
 from ._output import staged_folder
 from ._report import report
 from ._runtime import devices_for_sources
@@ -32,6 +33,11 @@ def run(
     console = Console(markup=False, highlight=False, soft_wrap=True)
     # A new folder must not appear until the result is whole, so its checkpoint goes beside it.
     checkpoint = out / ".checkpoint" if out.is_dir() else out.with_name(f"{out.name}.checkpoint")
+    devices = devices_for_sources()
+    if not leads(devices):
+        with warnings.catch_warnings(action="ignore"):
+            tomography.invert(survey()[0], checkpoint=checkpoint, devices=devices, **options)
+        return
     if checkpoint.exists():
         console.print(f"Carrying on from {checkpoint}.")
     with staged_folder(out, _FILES, overwrite=overwrite, replace_all=True) as folder:
@@ -39,7 +45,7 @@ def run(
         columns = TextColumn("{task.description:20}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console) as bar, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="jaxsolvers")  # The summary repeats them.
-            progress, devices = _shown_on(bar), devices_for_sources()
+            progress = _shown_on(bar)
             result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
             _finish_stage(bar)
         _write(result, folder, title, truth)

@@ -7,10 +7,12 @@ from typing import Annotated, Any
 from typer import Option
 
 from .._exceptions import InputError
+from ._cluster import joined
 from ._files import Columns, DayFirst, Differential, Domain, Events, Format, PicksFile, Stations
 from ._runtime import configure_jax
 
 _GRID, _FIT, _QUAKES, _SELECT, _TESTS = "Grid and start", "Fit", "Earthquakes", "Selection", "Resolution"
+_MANY = "Several processes"
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in --out.")]
 Pair = tuple[float, float] | None
@@ -66,6 +68,10 @@ def invert(
     max_gap: Annotated[float | None, _option(_SELECT, "In azimuth round an event, in degrees.")] = None,
     checkerboard: Annotated[bool, _option(_TESTS, "Test the recovery of a checkerboard.", "--checkerboard")] = False,
     spread: Annotated[int, _option(_TESTS, "Map the posterior's spread from this many samples.")] = 0,
+    distributed: Annotated[bool, _option(_MANY, "Join the others that Slurm or MPI started.", "--distributed")] = False,
+    coordinator: Annotated[str | None, _option(_MANY, "Where process 0 listens.", metavar="HOST:PORT")] = None,
+    processes: Annotated[int | None, _option(_MANY, "How many there are.")] = None,
+    process: Annotated[int | None, _option(_MANY, "This one's number, from 0.")] = None,
 ) -> None:
     """Turn a file of picks into a velocity model. Whatever is not set is chosen from the picks.
 
@@ -74,44 +80,45 @@ def invert(
     if vertical_spacing is not None and spacing is None:
         raise InputError("--vertical-spacing needs --spacing.")
     configure_jax()
-    from .. import formats, tomography
-    from ._inversion import print_problems, run
+    with joined(distributed, coordinator, processes, process):
+        from .. import formats, tomography
+        from ._inversion import print_problems, run
 
-    layout: dict[str, Any] = {"format": format, "columns": columns or (), "day_first": day_first}
-    table = formats.read_picks(picks, stations, events=events, differential=differential or (), **layout)
-    start = None if model is None else formats.read_model(model, domain=domain)
-    print_problems(formats.check(table))
-    table = tomography.locate(table, model=start, hold_back=True, seed=seed)
-    box = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths, "distances": distances}
-    table = tomography.select(table, **box, phases=phase, min_picks=min_picks, max_gap=max_gap)
-    if event_pairs is not None or station_pairs is not None:
-        table = tomography.add_differences(table, events_within=event_pairs, stations_within=station_pairs)
-    if decluster is not None or balance:
-        table = tomography.weigh(table, cluster_size=decluster, balance=balance)
-    options = {
-        "model": start,
-        "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
-        "depth": depth,
-        "bounds": bounds,
-        "order": order,
-        "smoothing": smoothing,
-        "error": error,
-        "widths": width,
-        "inversion_grid": inversion_grid,
-        "layered": layered,
-        "depth_taper": depth_taper,
-        "anisotropy": anisotropy,
-        "station_terms": station_terms,
-        "optimizer": optimizer,
-        "steps": steps,
-        "seed": seed,
-        "backend": backend,
-        "relocate": relocate,
-        "joint": joint,
-        "checkerboard": checkerboard,
-        "spread": spread,
-    }
-    run(lambda: (table, None), picks.name, out, overwrite, options)
+        layout: dict[str, Any] = {"format": format, "columns": columns or (), "day_first": day_first}
+        table = formats.read_picks(picks, stations, events=events, differential=differential or (), **layout)
+        start = None if model is None else formats.read_model(model, domain=domain)
+        print_problems(formats.check(table))
+        table = tomography.locate(table, model=start, hold_back=True, seed=seed)
+        box = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths, "distances": distances}
+        table = tomography.select(table, **box, phases=phase, min_picks=min_picks, max_gap=max_gap)
+        if event_pairs is not None or station_pairs is not None:
+            table = tomography.add_differences(table, events_within=event_pairs, stations_within=station_pairs)
+        if decluster is not None or balance:
+            table = tomography.weigh(table, cluster_size=decluster, balance=balance)
+        options = {
+            "model": start,
+            "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
+            "depth": depth,
+            "bounds": bounds,
+            "order": order,
+            "smoothing": smoothing,
+            "error": error,
+            "widths": width,
+            "inversion_grid": inversion_grid,
+            "layered": layered,
+            "depth_taper": depth_taper,
+            "anisotropy": anisotropy,
+            "station_terms": station_terms,
+            "optimizer": optimizer,
+            "steps": steps,
+            "seed": seed,
+            "backend": backend,
+            "relocate": relocate,
+            "joint": joint,
+            "checkerboard": checkerboard,
+            "spread": spread,
+        }
+        run(lambda: (table, None), picks.name, out, overwrite, options)
 
 
 def demo(

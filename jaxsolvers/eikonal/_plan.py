@@ -71,12 +71,13 @@ class Plan:
         return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cpu_cores(), 4) if large else 1)
 
     def over_sources(
-        self, job: Callable[..., tuple[Any, Any]], shared: Any, sources: Any, most_nodes: int
+        self, job: Callable[..., tuple[Any, Any]], shared: Any, sources: Any, most_nodes: int, *, small: bool = False
     ) -> tuple[Any, Any]:
         """Run `job(shared, numbers, batch of sources)` on all sources, with about `most_nodes` in memory at a time.
 
         The job returns a pytree with a row per source, and a pytree to be summed over the batches. Sources that
-        only fill up the last batch repeat the last real one, and have numbers past the end.
+        only fill up the last batch repeat the last real one, and have numbers past the end. Every device gets
+        the sums, and the rows too if they are `small`.
         """
         count, teams = len(jax.tree.leaves(sources)[0]), len(self.devices or [None])
         batches = -(-count // (teams * max(most_nodes // self.grid.size, 1)))
@@ -99,8 +100,14 @@ class Plan:
 
         run: Callable[..., Any] = on_one_device
         if self.devices is not None:
-            mesh, split = Mesh(np.array(self.devices), ("sources",)), PartitionSpec("sources")
-            run = jax.shard_map(run, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False)
+            mesh, split, whole = Mesh(np.array(self.devices), ("sources",)), PartitionSpec("sources"), PartitionSpec()
+
+            def on_each_device(shared: Any, work: Any) -> tuple[Any, Any]:
+                rows, sums = on_one_device(shared, work)
+                return lax.all_gather(rows, "sources", tiled=True) if small else rows, lax.psum(sums, "sources")
+
+            specs = {"in_specs": (whole, split), "out_specs": (whole if small else split, whole)}
+            run = jax.shard_map(on_each_device, mesh=mesh, check_vma=False, **specs)
         rows, sums = run(shared, work)
 
         def unstack(x: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .._backend import Backend
+from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check_each, enforce
 from ._arrival import Medium, Source
@@ -63,7 +63,11 @@ def solve(
         throw: Whether a bad value raises. If not, check the solution's `status`.
     """
     model = as_model(grid, slowness, anisotropy)
-    solution = _solve(Plan.of(grid, order, backend, devices), *model, _sources(grid, sources))
+    plan, points = Plan.of(grid, order, backend, devices), _sources(grid, sources)
+    each = -(-len(points.values) // len(plan.devices or [None]))
+    advice = "Solve for fewer sources at a time, or call travel_times, which keeps no volumes."
+    check_memory(2 * each * grid.size * model[0].dtype.itemsize, f"The times of {each:,} sources", advice)
+    solution = _solve(plan, *model, points)
     return enforce(solution.status, solution) if throw else solution
 
 
@@ -198,7 +202,7 @@ def _travel_times(
 
     most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"]) // plan.order
     shared = medium, scale * geometry.unit, shot, position[receiver]
-    (converged, table), column = plan.over_sources(job, shared, source, most_nodes)
+    (converged, table), column = plan.over_sources(job, shared, source, most_nodes, small=True)
     times = table if pairs is None else column
     reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
     return times, status & _check_converged(converged) & reached

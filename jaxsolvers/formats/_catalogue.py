@@ -1,6 +1,6 @@
 """What the readers of picks share: numbering the ends of the paths, and putting the tables together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def look_up(listed: pd.DataFrame, names: np.ndarray, dates: Any = None) -> tuple
     has a column `since`, the `dates` choose between the entries of one name.
     """
     known = listed["name"].tolist()
-    ways = [str, str.upper, lambda name: name.upper().rpartition(".")[2]]
+    ways: list[Callable[[str], str]] = [str, str.upper, lambda name: name.upper().rpartition(".")[2]]
     indices = [_unambiguous(known, way) for way in ways]
 
     def row_of(name: str) -> int:

@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ._rows import BLANKS, Rows, per_distinct
+from ._rows import BLANKS, Rows
 
+_SECONDS = re.compile(r":\d\d:|T\d{6}")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?![\d/.-])")
 
 
@@ -47,8 +48,8 @@ def from_words(rows: Rows, words: np.ndarray, name: str) -> np.ndarray:
         spelt = text[dates[left].isna() & text.str.contains(r"\d{4}[ ,/-]|[A-Za-z]{3}[ -]\d\d ")][:100_000]
         dates[spelt.index] = _parsed(spelt, "mixed")
         rows.refuse((dates.isna() & left).to_numpy()[codes], f"the {name} is '{{}}', which is no date.", words)
-    untimed = per_distinct(words, lambda word: word.lower() not in BLANKS and not re.search(r":\d\d:|T\d{6}", word))
-    rows.refuse(untimed.astype(bool) & dates.notna().to_numpy()[codes], f"the {name} '{{}}' has no seconds.", words)
+    untimed = dates.notna().to_numpy() & [not _SECONDS.search(word) for word in distinct]
+    rows.refuse(untimed[codes], f"the {name} '{{}}' has no seconds.", words)
     return dates.to_numpy()[codes]
 
 

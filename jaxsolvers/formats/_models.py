@@ -100,7 +100,7 @@ def _read_tomoatt(path: FilePath, domain: FilePath | None) -> xr.Dataset:
     if math.prod(shape) > MOST_VALUES / 3:
         raise settings.error("domain.n_rtp", f"would need {math.prod(shape) * 24e-9:,.0f} GB of memory.")
     spans = (settings[f"domain.min_max_{axis}"] for axis in ("dep", "lat", "lon"))
-    coordinates = {axis: np.linspace(*span, n) for axis, span, n in zip(GEOGRAPHIC, spans, shape)}
+    coordinates = {axis: np.linspace(span[0], span[1], n) for axis, span, n in zip(GEOGRAPHIC, spans, shape)}
     velocity, xi, eta = read_volumes(path, shape)
     fields = {"velocity": (GEOGRAPHIC, velocity, {"units": "km/s"}), "xi": (GEOGRAPHIC, xi), "eta": (GEOGRAPHIC, eta)}
     return xr.Dataset(fields, coordinates)

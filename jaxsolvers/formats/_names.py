@@ -91,6 +91,10 @@ def meaning(label: str, words: Mapping[str, str]) -> tuple[str, str]:
     return "", ""
 
 
+def is_unit(word: str) -> bool:
+    return all(part in _UNITS for part in unicodedata.normalize("NFKC", word).lower().split("/"))
+
+
 def labels_between_spaces(line: str) -> list[str]:
     """A unit in brackets stays with the name before it."""
     return re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)

@@ -9,20 +9,20 @@ import pandas as pd
 from ._catalogue import DEPTHS, assemble, look_up, since_origins
 from ._dates import from_fields, from_parts, seconds
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import Rows, per_distinct
+from ._rows import Rows
 
 _LONGEST_RECORD = 3600  # s
 
 
 def are_observations(rows: Rows) -> np.ndarray:
-    return (rows.width >= 11) & per_distinct(rows.words(9), lambda word: word.upper() in ("GAU", "BOX")).astype(bool)
+    return (rows.width >= 11) & rows.each(9, lambda word: word.upper() in ("GAU", "BOX"))
 
 
 def read_observations(
     everything: Rows, lines: Sequence[str], stations: pd.DataFrame, listed: pd.DataFrame | None
 ) -> Picks:
     rows = everything.data()
-    labels = per_distinct(rows.words(0), str.upper) == "PUBLIC_ID"
+    labels = rows.each(0, lambda word: word.upper() == "PUBLIC_ID")
     body = rows[~labels & np.maximum.accumulate(are_observations(rows) | (rows.width >= 9) & rows.are_numbers(6))]
     body.refuse(~are_observations(body), "expected a station, four labels, a first motion, a time, GAU and an error.")
     blank = np.array([not line.strip(" \t,;") for line in lines])
@@ -57,16 +57,18 @@ def read_observations(
 
 def read_sources(rows: Rows) -> pd.DataFrame:
     """The stations of `GTSRCE` or `LOCSRCE` statements, which may stand among those of a control file."""
-    kind = per_distinct(rows.words(2), str.upper)
+    kind = rows.each(2, str.upper, object)
     parts = np.select([kind == "LATLON", kind == "LATLONDM", kind == "LATLONDS"], [0, 2, 3], -1)
     if (parts < 0).any():
-        raise rows.error((parts < 0).argmax(), "a station's position must be given as LATLON, LATLONDM or LATLONDS.")
+        raise rows.error(
+            int((parts < 0).argmax()), "a station's position must be given as LATLON, LATLONDM or LATLONDS."
+        )
 
     def angle(first: np.ndarray, name: str, most: float) -> np.ndarray:
         degrees = rows.numbers(first, name, -most, most)
         for k, part in ((1, "minutes"), (2, "seconds")):
             degrees[parts > k] += rows[parts > k].numbers(first[parts > k] + k, part, 0, 60) / 60**k
-        negative = np.isin(per_distinct(rows.words(first + parts), str.upper), ("S", "W")) & (parts > 0)
+        negative = rows.each(first + parts, lambda word: word.upper() in ("S", "W")) & (parts > 0)
         return np.where(negative, -degrees, degrees)
 
     below = rows.numbers(5 + 2 * parts, "depth in km", -10, 20) - rows.numbers(
@@ -89,4 +91,4 @@ def read_locations(rows: Rows) -> pd.DataFrame:
 
 
 def are_sources(rows: Rows) -> np.ndarray:
-    return np.isin(per_distinct(rows.words(0), str.upper), ("GTSRCE", "LOCSRCE"))
+    return rows.each(0, lambda word: word.upper() in ("GTSRCE", "LOCSRCE"))

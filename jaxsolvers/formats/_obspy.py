@@ -65,7 +65,8 @@ def read_events(reading: Reading, path: FilePath, text: str, stations: pd.DataFr
     """Each event's picks, with the phases and weights of its preferred origin, if it has one."""
     xml = is_xml(text)
     catalogue = _parse(path, text, "QUAKEML" if xml else "NLLOC_HYP")
-    events, picks = [], []
+    events: list[tuple[Any, ...]] = []
+    picks = []
     for event in catalogue:
         origin = event.preferred_origin() or next(iter(event.origins), None)
         magnitude = event.preferred_magnitude() or next(iter(event.magnitudes), None)

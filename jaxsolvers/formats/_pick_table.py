@@ -9,9 +9,9 @@ import pandas as pd
 from .._exceptions import InputError
 from ._catalogue import assemble, distinct, look_up, since_origins
 from ._names import KILOMETRES, PICK_COLUMNS, SECONDS, meaning
-from ._pick_values import PARTS, TEXTS, dates_in, errors_in, event_details, has_dates, length_unit, places_in
+from ._pick_values import ENDS, PARTS, TEXTS, dates_in, errors_in, event_details, has_dates, length_unit, places_in
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import Rows, is_number
+from ._rows import Rows, is_number, per_distinct
 from ._spreadsheet import write_csv
 from ._table import Table, named
 from ._text import FilePath, some
@@ -53,7 +53,7 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
         raise rows.error(
             0, "the origin time must be a date and a time. Leave it out with --columns, if it is not needed."
         )
-    frames = {end: places_in(table, end) for end in (*_ENDS, "other_source", "other_receiver")}
+    frames = {end: places_in(table, end) for end in ENDS}
     frames["source"] = frames["source"].assign(**event_details(table))
     given = {end: _is_given(frame) for end, frame in frames.items()}
     # A row with one end and no time only lists that end.
@@ -159,6 +159,14 @@ def _numbered(
             raise InputError(f"With {option}, {table.rows.path} must name each {end} and not give its position.")
         names = [frame["name"].to_numpy(object) for frame in (own, other) if "name" in frame]
         return look_up(listed, np.concatenate(names))
+    if "name" in own:
+        # People vary a name's letter case, and give its position only in its first row.
+        key = per_distinct(own["name"].to_numpy(object), str.upper)
+        details = own.columns.difference(["name", "line"])
+        if own[details].isna().any(axis=None):
+            own = own.fillna(own[details].groupby(key).transform("first").where(own["name"] != "", axis=0))
+        if len(pd.unique(key)) < own["name"].nunique():
+            own = own.assign(name=own.groupby([key, *keys[1:]], dropna=False)["name"].transform("first"))
     if "name" not in own and "origin_time" in own and not len(other):
         keys.append("origin_time")
     if len(other) and not set(keys) <= set(other):

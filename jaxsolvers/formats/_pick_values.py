@@ -10,7 +10,8 @@ from ._picks import GEOGRAPHIC
 from ._table import Table
 
 PARTS = ("x", "y", "z", "depth", "latitude", "longitude")
-TEXTS = ("name", "source", "receiver", "other_source", "other_receiver", "network", "phase", "fault", "date")
+ENDS = ("source", "receiver", "other_source", "other_receiver")
+TEXTS = (*ENDS, "name", "network", "phase", "fault", "date", "origin_time")
 
 
 def errors_in(table: Table, time: np.ndarray, time_unit: str) -> np.ndarray:

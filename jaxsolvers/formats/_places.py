@@ -55,7 +55,7 @@ def _from_table(reading: Reading, path: FilePath, lines: list[str], end: str) ->
         return None
     if "date" in names and not any(":" in line for line in lines[header.line : header.line + 100]):
         return None  # hypoDD's own list, under a header.
-    table = named(read_table(reading, path, lines, header), header.labels, words, [*TEXTS, "origin_time"])
+    table = named(read_table(reading, path, lines, header), header.labels, words, TEXTS)
     frame = places_in(table, end).assign(**(event_details(table) if end == "source" else {}))
     frame.attrs["length_unit"] = length_unit(table)
     return frame

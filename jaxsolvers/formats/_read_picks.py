@@ -70,7 +70,7 @@ def read_with(
 ) -> Picks:
     if isinstance(reading.columns, str):
         reading.columns = [name.strip() for name in reading.columns.split(",")] if reading.columns else []
-    lags = list(differential) if isinstance(differential, list | tuple) else [differential]
+    lags: list[Any] = list(differential) if isinstance(differential, list | tuple) else [differential]
     text = read_text(path)
     lines = [] if _obspy.is_xml(text) else split_lines(path, text)
     kind = (format or (_kind(path, lines) if lines else "quakeml")).lower()

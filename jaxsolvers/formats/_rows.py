@@ -1,9 +1,11 @@
 """Lines of a text file split into fields, which are read and checked a whole column at a time."""
 
 import dataclasses
+import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,9 @@ from ._reading import Reading
 from ._text import FilePath, line_error, read_lines
 
 BLANKS = ("", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a")
+BATCH = 20_000  # lines
 
+_END = "\x01"  # Stands for the end of a line among the words.
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r",(?<=\d,)(?=\d)")
 _LAST_FIELDS_EMPTY = re.compile(r"[,;][,; \t]*$", re.MULTILINE)
@@ -28,32 +32,19 @@ class Rows:
 
     reading: Reading
     path: FilePath
+    spellings: np.ndarray  # Names and positions repeat, so fields are numbers in this list.
     cells: np.ndarray  # All the file's fields, end to end, and then an empty one.
     line: np.ndarray
     start: np.ndarray
     width: np.ndarray
     remark: np.ndarray  # How many more fields follow a `#`, or -1 if there is none.
 
-    @staticmethod
-    def of(reading: Reading, path: FilePath, records: Iterable[tuple[int, list[str], list[str] | None]]) -> "Rows":
-        """From each line's number, fields, and fields after any `#`."""
-        cells: list[str] = []
-        counts: list[int] = []
-        shared: dict[str, str] = {}  # Names and positions repeat, and one copy of each takes a fifth of the memory.
-        for line, fields, remark in records:
-            counts += line, len(cells), len(fields), -1 if remark is None else len(remark)
-            cells += map(shared.setdefault, fields, fields)
-            cells += remark or ()
-            if len(shared) > 50_000:
-                shared.clear()
-        return Rows(reading, path, np.array([*cells, ""], object), *np.array(counts, int).reshape(-1, 4).T)
-
     def __len__(self) -> int:
         return len(self.line)
 
     def __getitem__(self, chosen: Any) -> "Rows":
         parts = (np.atleast_1d(x[chosen]) for x in (self.line, self.start, self.width, self.remark))
-        return Rows(self.reading, self.path, self.cells, *parts)
+        return Rows(self.reading, self.path, self.spellings, self.cells, *parts)
 
     def data(self) -> "Rows":
         """Without the lines that are only comments."""
@@ -61,38 +52,45 @@ class Rows:
 
     def remarks(self) -> "Rows":
         """With what follows `#` as their fields."""
-        return dataclasses.replace(self, start=self.start + self.width, width=np.maximum(self.remark, 0))
+        return dataclasses.replace(self, start=self.start + self.width + 1, width=np.maximum(self.remark, 0))
 
     def after_title(self, numeric: int) -> "Rows":
         """From the first line that has a number in this field."""
         rows = self.data()
-        first = next((i for i, word in enumerate(rows.words(numeric)) if is_number(word)), len(rows))
-        return rows[first:]
+        return rows[np.maximum.accumulate(rows.are_numbers(numeric))]
 
     def fields(self, row: int) -> list[str]:
-        return list(self.cells[self.start[row] : self.start[row] + self.width[row]])
+        return list(self.spellings[self.cells[self.start[row] : self.start[row] + self.width[row]]])
 
     def words(self, index: Any) -> np.ndarray:
         """A column, which is empty where a row is too short."""
+        return self.spellings[self.codes(index)]
+
+    def codes(self, index: Any) -> np.ndarray:
         return self.cells[np.where(index < self.width, self.start + index, -1)]
+
+    def each(self, index: Any, function: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
+        """The function of each word of a column."""
+        codes, distinct = pd.factorize(self.codes(index))
+        return np.array([function(word) for word in self.spellings[distinct]], dtype)[codes]
 
     def error(self, row: int, problem: str) -> InputError:
         return line_error(self.path, self.line[row], problem)
 
-    def refuse(self, bad: np.ndarray, problem: str, values: Any = None) -> None:
-        """Complain of the `bad` rows. `{}` in the problem stands for the first of their `values`."""
+    def refuse(self, bad: np.ndarray, problem: str, values: Any = None, *, index: Any = None) -> None:
+        """Complain of the `bad` rows. `{}` in the problem stands for the first's value, or its field `index`."""
         if bad.any():
+            values = values if index is None else self.words(index)
             value = "" if values is None else str(values[bad.argmax()])[:40]
             self.reading.complain(self.path, self.line[bad], problem.replace("{}", value))
 
     def are_numbers(self, index: Any) -> np.ndarray:
-        return per_distinct(self.words(index), is_number).astype(bool)
+        return self.each(index, is_number)
 
-    def names(self, index: Any) -> np.ndarray:
-        words = self.words(index)
-        garbled = per_distinct(words, lambda word: "\ufffd" in word).astype(bool)
-        self.refuse(garbled, "the name '{}' is not in UTF-8. Save the file again as UTF-8.", words)
-        return words
+    def names(self, index: Any, cleaned: Callable[[str], str] = str) -> np.ndarray:
+        garbled = self.each(index, lambda word: "\ufffd" in word)
+        self.refuse(garbled, "the name '{}' is not in UTF-8. Save the file again as UTF-8.", index=index)
+        return self.each(index, lambda word: cleaned(unicodedata.normalize("NFC", word)), object)
 
     def readings(self, index: Any, name: str) -> np.ndarray:
         """A column of numbers, with NaN where one is left blank."""
@@ -106,26 +104,36 @@ class Rows:
         allowed = "finite" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
         good, missing = np.isfinite(values) & (values >= low) & (values <= high), np.isnan(values)
         self.refuse(missing & ~unreadable & (blank is None), f"the {name} is empty.")
-        self.refuse(~good & ~missing, f"the {name} is {{}}, but must be {allowed}.", self.words(index))
+        self.refuse(~good & ~missing, f"the {name} is {{}}, but must be {allowed}.", index=index)
         return np.where(good, values, np.nan if blank is None else blank)
 
     def whole(self, index: Any, name: str, low: int = 0, high: int = 2**53) -> np.ndarray:
         """In a tolerant reading, a bad one becomes `low`."""
         values = np.nan_to_num(self.numbers(index, name, low, high), nan=low)
-        self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", self.words(index))
+        self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", index=index)
         return values.astype(int)
 
     def _parsed(self, index: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        words = self.words(index)
+        codes, distinct = pd.factorize(self.codes(index))
+        words = self.spellings[distinct]
         try:
-            return words.astype(float), np.zeros(len(words), bool)
+            return words.astype(float)[codes], np.zeros(len(self), bool)
         except ValueError:
-            values = per_distinct(words, lambda word: word.lower().replace("d", "e") if is_number(word) else "nan")
-        values = values.astype(float)
-        unreadable = np.isnan(values)
-        unreadable[unreadable] = ~per_distinct(words[unreadable], lambda word: word.lower() in BLANKS).astype(bool)
-        self.refuse(unreadable, f"the {name} is '{{}}', which is not a number.", words)
-        return values, unreadable
+            values = np.array([word.lower().replace("d", "e") if is_number(word) else "nan" for word in words], float)
+        unreadable = (np.isnan(values) & [word.lower() not in BLANKS for word in words])[codes]
+        self.refuse(unreadable, f"the {name} is '{{}}', which is not a number.", index=index)
+        return values[codes], unreadable
+
+
+def numbered(batches: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """The `spellings` and `cells` of words that come in batches, so that they are never all in memory."""
+    spellings, cells, count = [], [], 0
+    for batch in itertools.chain(batches, [[""]]):
+        codes, distinct = pd.factorize(np.array(batch, object))
+        cells.append((codes + count).astype(np.int32))
+        spellings.append(distinct)
+        count += len(distinct)
+    return np.concatenate(spellings), np.concatenate(cells)
 
 
 def per_distinct(words: np.ndarray, function: Any) -> np.ndarray:
@@ -141,19 +149,24 @@ def is_number(word: str) -> bool:
 def read_rows(path: FilePath, reading: Reading | None = None, lines: Sequence[str] | None = None) -> Rows:
     """The lines that are not blank, whichever separator and decimal mark they were saved with."""
     lines = read_lines(path) if lines is None else lines
-    text = "\n".join(lines).replace("−", "-")
-    if _SEPARATOR.search(text) or '"' in text:
-        text = _DECIMAL_COMMA.sub(".", text) if _has_decimal_commas(lines[:2000]) else text
-        text = _EMPTY_FIELD.sub(";(empty)", _LAST_FIELDS_EMPTY.sub("", text.replace('"', "")))
-        text = _SEPARATOR.sub(" ", text)
+    decimal_commas = _has_decimal_commas(lines[:2000])
 
-    def records() -> Iterable[tuple[int, list[str], list[str] | None]]:
-        for number, line in enumerate(text.split("\n"), 1):
-            data, mark, remark = line.partition("#")
-            if (fields := data.split()) or mark:
-                yield number, fields, remark.split() if mark else None
+    def words_of(text: str) -> list[str]:
+        if "," in text or ";" in text or '"' in text:
+            text = _DECIMAL_COMMA.sub(".", text) if decimal_commas else text
+            text = _EMPTY_FIELD.sub(";(empty)", _LAST_FIELDS_EMPTY.sub("", text.replace('"', "")))
+            text = _SEPARATOR.sub(" ", text)
+        text = text.replace("−", "-").replace(_END, "\ufffd").replace("#", " # ")
+        return f"{text}\n".replace("\n", f" {_END} ").split()
 
-    return Rows.of(reading or Reading(), path, records())
+    spellings, cells = numbered(words_of("\n".join(lines[k : k + BATCH])) for k in range(0, len(lines), BATCH))
+    end, marks = (np.flatnonzero((spellings == word)[cells]) for word in (_END, "#"))
+    start = np.append(0, end + 1)[:-1]
+    mark = np.minimum(np.append(marks, len(cells))[np.searchsorted(marks, start)], end)
+    rows = Rows(
+        reading or Reading(), path, spellings, cells, np.arange(1, len(end) + 1), start, mark - start, end - mark - 1
+    )
+    return rows[end > start]
 
 
 def _has_decimal_commas(lines: Sequence[str]) -> bool:

@@ -38,7 +38,8 @@ def read_src_rec(everything: Rows) -> Picks:
 
     # Older files give the network in a column of its own.
     network = (body.width >= 9) & (body.width <= 11)
-    network[network] = body[network].are_numbers(6) & ~body[network].are_numbers(7)
+    network &= body.are_numbers(6)
+    network[network] = ~body[network].are_numbers(7)
     stations, paired = stations_in(body, 2 + network), body.width >= 13
     stations.loc[network, "name"] = body[network].names(2) + "_" + body[network].names(3)
 
@@ -52,7 +53,7 @@ def read_src_rec(everything: Rows) -> Picks:
         {
             "source": source,
             "time": body.readings(time_at, "time"),
-            "phase": per_distinct(phase, lambda word: word.split(",")[0]),
+            "phase": body.each(phase_at, lambda word: word.split(",")[0], object),
             "weight": events["weight"].to_numpy()[source] * body.numbers(time_at + 1, "weight", 0, blank=1.0),
             "other_source": np.where(paired, source, -1),
             "other_receiver": -1,
@@ -61,7 +62,7 @@ def read_src_rec(everything: Rows) -> Picks:
             "line": body.line,
         }
     )
-    two_events = paired & per_distinct(phase, lambda word: "cr" in word.lower()).astype(bool)
+    two_events = paired & body.each(phase_at, lambda word: "cr" in word.lower())
     two_stations = paired & ~two_events
     named = with_tags(stations.rename(columns={"name": "station"}), body.line, everything, ["station"])
     second = stations_in(body[two_stations], 7).rename(columns={"name": "other_station"})

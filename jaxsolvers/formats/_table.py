@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ._names import Column, labels_between_spaces, meaning
+from ._names import Column, is_unit, labels_between_spaces, meaning
 from ._reading import Reading
-from ._rows import Rows, is_number, per_distinct
+from ._rows import BATCH, Rows, is_number, numbered
 from ._text import FilePath, line_error, some
 
 _SEPARATORS = "\t;,| "
@@ -52,7 +51,7 @@ class Table:
 
     def names(self, name: str) -> np.ndarray:
         """Without the apostrophe that keeps a name text in a spreadsheet."""
-        return per_distinct(self.rows.names(self.columns[name].index), lambda word: word.removeprefix("'"))
+        return self.rows.names(self.columns[name].index, lambda word: word.removeprefix("'"))
 
     def numbers(self, name: str, low: float = -np.inf, high: float = np.inf, blank: float | None = None) -> np.ndarray:
         return self.rows.numbers(self.columns[name].index, name.replace("_", " "), low, high, blank=blank)
@@ -68,7 +67,9 @@ def find_header(lines: Sequence[str], words: Mapping[str, str]) -> Header | None
     """The line above the first numbers that has most known names, or else the layout of those numbers."""
     best, most = None, (0, False, 0)
     for number, line in enumerate(lines[:_LINES_SEARCHED], 1):
-        commented = line.lstrip(' \t"').startswith(("#", "%", "//"))
+        if best is not None and most[0] > 1 and (both := _with_units(best, number, line)):
+            return both
+        commented = _is_comment(line) or line.lstrip().startswith(("%", "//"))
         text = line.lstrip("#%/ ") if commented else line
         ways = [Header(number, separator, _split(text, separator), commented) for separator in _SEPARATORS]
         row = max(ways, key=lambda way: _figures(way) * (1 + (way.separator in "\t;")))
@@ -85,6 +86,23 @@ def find_header(lines: Sequence[str], words: Mapping[str, str]) -> Header | None
             if is_better and filled > 1 and (known > 1 or not commented):
                 best, most = way._replace(labels=_trimmed(way.labels)), (known, not commented, filled)
     return best if most[0] > 1 else None
+
+
+def _is_comment(line: str) -> bool:
+    """A spreadsheet's errors, such as #DIV/0!, are values."""
+    return re.match(r"\s*#(?![A-Z/0]+[!?]|N/A)", line) is not None
+
+
+def _with_units(header: Header, number: int, line: str) -> Header | None:
+    """The header with a row of units under it, if the line is one."""
+    units = [unit.strip("()[] ") for unit in _trimmed(_split(line, header.separator))]
+    if number != header.line + 1 or not any(map(is_unit, units)) or any(map(is_number, units)):
+        return None
+    if len(units) > len(header.labels) or (header.separator == " " and len(units) < len(header.labels)):
+        return None
+    pairs = itertools.zip_longest(header.labels, units, fillvalue="")
+    labels = [f"{label} ({unit})" if is_unit(unit) else label for label, unit in pairs]
+    return header._replace(line=number, labels=labels)
 
 
 def _trimmed(fields: list[str]) -> list[str]:
@@ -113,31 +131,47 @@ def _split(line: str, separator: str) -> list[str]:
 
 def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: Header) -> Rows:
     """The rows under a header, all as wide as it is."""
-    labels = header.labels
-    rows = Rows.of(reading, path, _records(path, lines, header, len(labels)))
+    counts: list[int] = []
+    spellings, cells = numbered(_batches(path, lines, header, counts))
+    spellings = np.array(list(map(str.strip, spellings)), object)
+    last_line, width = np.array(counts, int).reshape(-1, 2).T
+    line, start = np.append(header.line, last_line)[:-1] + 1, np.cumsum(width) - width
+    filled = np.cumsum(np.append(0, (spellings != "")[cells]), dtype=np.int32)
+    wanted = len(header.labels)
+    within, beyond = filled[start + np.minimum(width, wanted)], filled[start + width]
+    width = np.asarray(np.where(beyond > within, width, np.minimum(width, wanted)))
+    rows = Rows(reading, path, spellings, cells, line, start, width, np.full(len(line), -1))[beyond > filled[start]]
+    # Files that were joined repeat their header.
+    rows = rows[~(rows.each(0, header.labels[0].__eq__) & rows.each(wanted - 1, header.labels[-1].__eq__))]
+    if len(rows) and next(filter(None, rows.fields(-1))).lower().rstrip(":") in ("total", "sum", "mean", "average"):
+        reading.notes.append(f"Line {rows.line[-1]} of {path} sums up the others, and is not read.")
+        rows = rows[:-1]
+    if skipped := [k for k in line[width == 0] if lines[k - 1].count(header.separator) == wanted - 1 > 1]:
+        reading.notes.append(f"These lines of {path} start with '#', and are not read: {some(skipped)}.")
     if not len(rows):
         raise line_error(path, header.line, "no rows follow this header.")
-    hint = " Do its numbers have decimal commas?" * bool(header.separator == "," and rows.width.min() > len(labels))
-    rows.refuse(rows.width != len(labels), f"expected {len(labels)} values, but found {{}}.{hint}", rows.width)
+    hint = " Do its numbers have decimal commas?" * bool(header.separator == "," and rows.width.min() > wanted)
+    rows.refuse(rows.width != wanted, f"expected {wanted} values, but found {{}}.{hint}", rows.width)
     return rows
 
 
-def _records(path: FilePath, lines: Sequence[str], header: Header, width: int) -> Iterator[tuple[int, list[str], None]]:
-    body = (line + "\n" for line in itertools.islice(lines, header.line, None))
+def _batches(path: FilePath, lines: Sequence[str], header: Header, counts: list[int]) -> Iterator[list[str]]:
+    """The fields. Each row adds the number of its last line and its width to `counts`."""
     # A quote mark in a comment must not open a field.
-    body = ("" if line.lstrip().startswith("#") else line for line in body)
+    body = ("" if "#" in line and _is_comment(line) else line + "\n" for line in lines[header.line :])
     if header.separator == " ":
         body = (" ".join(line.split()) for line in body)
     reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
-    number = header.line + 1
     try:
-        for record in reader:
-            fields = list(map(str.strip, record))
-            if any(fields) and fields[:width] != header.labels:  # Files that were joined repeat their header.
-                yield number, fields if any(fields[width:]) else fields[:width], None
-            number = header.line + reader.line_num + 1
+        for _ in range(0, len(lines), BATCH):
+            fields: list[str] = []
+            for record in itertools.islice(reader, BATCH):
+                fields += record
+                counts += header.line + reader.line_num, len(record)
+            yield fields
     except csv.Error as error:
-        raise line_error(path, number, f"its quote marks do not pair up: {error}.") from None
+        line = (counts[-2] if counts else header.line) + 1
+        raise line_error(path, line, f"its quote marks do not pair up: {error}.") from None
 
 
 def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], texts: Sequence[str] = ()) -> Table:
@@ -157,22 +191,27 @@ def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], texts: Se
 
 def _with_decimal_points(rows: Rows, indices: Sequence[int]) -> Rows:
     """Rewrite numbers as Python reads them. One decimal mark holds for the whole table."""
-    places = np.array([np.where(i < rows.width, rows.start + i, -1) for i in indices], int).reshape(-1, len(rows))
-    if not re.search(r"[,'’−\u00a0\u202f]|\d \d{3}\b", "\n".join(rows.cells[places].ravel())):
+    used = np.zeros(len(rows.spellings), bool)
+    for index in indices:
+        used[rows.codes(index)] = True
+    distinct, text = rows.spellings[used], "\n".join(rows.spellings[used])
+    if not any(mark in text for mark in ",'’−\u00a0\u202f") and (" " not in text or not _GROUPING.search(text)):
         return rows
-    codes, distinct = pd.factorize(rows.cells[places].ravel())
     words = [_GROUPING.sub("", word.replace("−", "-").removeprefix("'")) for word in distinct]
     fits = {mark: np.array([bool(style.fullmatch(word)) for word in words]) for mark, style in _STYLES.items()}
     only_points, only_commas = (fits["."] & ~fits[","]).any(), (fits[","] & ~fits["."]).any()
     unsure = np.array([bool(_EITHER_WAY.fullmatch(word)) for word in words])
     if only_points == only_commas and any("," in word for word in itertools.compress(words, unsure)):
-        first = np.flatnonzero(unsure[codes])[0]
-        message = f"'{words[codes[first]]}' could be near one or a thousand. Save the file with decimal points."
-        rows.reading.doubt(rows.path, [rows.line[first % len(rows)]], message)
+        example = next(word for word in distinct[unsure] if "," in word)
+        lines = rows.line[np.any([rows.each(index, example.__eq__) for index in indices], 0)]
+        message = f"'{example}' could be near one or a thousand. Save the file with decimal points."
+        rows.reading.doubt(rows.path, lines[:1], message)
     commas = fits[","] & (~fits["."] | (only_commas and not only_points))
     for k, word in enumerate(words):
         if commas[k] or fits["."][k]:
             words[k] = word.replace(".", "").replace(",", ".") if commas[k] else word.replace(",", "")
-    cells = rows.cells.copy()
-    cells[places.ravel()] = np.array(words, object)[codes]
-    return dataclasses.replace(rows, cells=cells)
+    # A name may be spelt like one of these numbers, so they get new places in the list.
+    cells, renumbered = rows.cells.copy(), np.cumsum(used) - 1 + len(used)
+    for index in indices:
+        cells[(rows.start + index)[index < rows.width]] = renumbered[rows.codes(index)[index < rows.width]]
+    return dataclasses.replace(rows, spellings=np.append(rows.spellings, np.array(words, object)), cells=cells)

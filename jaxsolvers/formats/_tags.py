@@ -23,8 +23,10 @@ def tag_lines(wanted: pd.DataFrame, written: pd.DataFrame) -> np.ndarray:
 
 def with_tags(frame: pd.DataFrame, lines: np.ndarray, rows: Rows, names: Sequence[str]) -> pd.DataFrame:
     """Apply the file's tags to these columns of a frame, whose rows came from `lines`."""
-    tags = rows[(rows.width == 0) & (rows.remark > 1)].remarks()
+    tags = rows[np.flatnonzero((rows.width == 0) & (rows.remark > 1))].remarks()
     tags = tags[tags.words(0) == _MARK]
+    if not len(tags):
+        return frame
     above = np.searchsorted(rows.data().line, tags.line)
     row = pd.Index(lines).get_indexer(np.append(rows.data().line, 0)[above])
     for index in range(1, tags.width.max(initial=0)):

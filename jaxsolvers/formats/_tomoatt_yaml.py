@@ -237,7 +237,7 @@ def read_settings(path: FilePath) -> Settings:
     """Only the document's strings are read, so no tag can construct an object and no alias is expanded."""
     if Path(path).exists() and (not Path(path).is_file() or Path(path).stat().st_size > MOST_BYTES):
         raise InputError(f"{path} must be a file of at most {MOST_BYTES:,} bytes.")
-    text, depth = "\n".join(read_lines(path)), 0
+    text, depth = "\n".join(read_lines(path)).replace("\u00a0", " "), 0
     try:
         for event in yaml.parse(text, yaml.SafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import io
 import os
 import zipfile
 from collections.abc import Sequence
@@ -13,13 +14,14 @@ import numpy as np
 
 from .._exceptions import InputError
 from ._problem import Setup
+from ._processes import from_leader, leads
 
 FORMAT_VERSION = 1
 
 
 class Checkpoint:
     def __init__(self, folder: str | os.PathLike[str], setup: Setup) -> None:
-        self.folder = Path(folder)
+        self.folder, self.devices = Path(folder), setup.options.devices
         # Only what the user gave goes in: derived numbers can differ in their last digits between machines.
         survey = setup.survey
         options = dataclasses.replace(setup.options, model=None, backend="auto", devices=None)
@@ -35,10 +37,11 @@ class Checkpoint:
 
     def recall(self, stage: int) -> list[np.ndarray] | None:
         path = self._path(stage)
-        if not path.exists():
+        content = from_leader(path.read_bytes() if leads(self.devices) and path.exists() else b"", self.devices)
+        if not content:
             return None
         try:
-            with np.load(path) as file:
+            with np.load(io.BytesIO(content)) as file:
                 stored = dict(file)
             version, fingerprint = stored.pop("format_version"), stored.pop("fingerprint")
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
@@ -50,6 +53,8 @@ class Checkpoint:
         return list(stored.values())
 
     def store(self, stage: int, arrays: Sequence[Any]) -> None:
+        if not leads(self.devices):
+            return
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = self._path(stage).with_suffix(".part")
         with draft.open("wb") as file:

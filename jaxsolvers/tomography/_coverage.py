@@ -18,11 +18,11 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
     share = min(_MOST_RAYS / len(setup.survey.arrivals), 1)
     floor = grid.shape[0] - 1 if domain.vertical == 0 else 0
     coverage, kept, touching, traced = np.zeros(grid.size), [], 0, 0
+    group = min(max(_NODES_AT_ONCE // grid.size, 1), max(len(wave.starts) for wave in forward.waves))
+    width = min(_RAYS_AT_ONCE, max(len(wave.pairs) for wave in forward.waves))
     for k, wave in enumerate(forward.waves):
         starts, ends = map(np.asarray, forward.ends(wave, forward.shifts(parameters)))
         pairs = np.asarray(wave.pairs)[rng.random(len(wave.pairs)) < share]
-        group = min(max(_NODES_AT_ONCE // grid.size, 1), len(starts))
-        width = min(_RAYS_AT_ONCE, len(pairs))
         for first in range(0, len(starts), group):
             # Batches are filled up by repeats, so that one compilation serves them all.
             solution = forward.solve(parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))

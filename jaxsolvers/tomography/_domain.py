@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._backend import check_memory
 from .._earth import KM_PER_DEGREE, km_per_unit, near_longitude
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
@@ -156,6 +157,7 @@ def _check_size(shape: tuple[int, ...]) -> None:
             f"The grid would have {' x '.join(map(str, shape))} nodes and need about {size * 300e-9:,.0f} GB. "
             f"An inversion is limited to {_MOST_NODES:,} nodes: choose a larger spacing."
         )
+    check_memory(size * 300, f"A grid of {' x '.join(map(str, shape))} nodes", "Choose a larger spacing.")
 
 
 def _check_holds(grid: Grid | SphericalGrid, survey: Survey) -> None:

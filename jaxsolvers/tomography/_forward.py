@@ -1,6 +1,8 @@
 """From an inversion's parameters to predicted times, and the loss."""
 
 import dataclasses
+import functools
+import operator
 from typing import Any
 
 import equinox as eqx
@@ -15,6 +17,7 @@ from ..grid import Grid, SphericalGrid
 from ._hypocentres import Hypocentres
 from ._model import Model
 from ._options import Options
+from ._processes import agreed, placed
 from ._survey import Survey, unique_rows
 
 Parameters = dict[str, Any]
@@ -82,16 +85,7 @@ class Forward(eqx.Module):
         return indexing.gather(starts, wave.starts, check=False), ends
 
     def arrival_times(self, model: dict[str, Any], shifts: Array | None) -> tuple[Array, Status]:
-        parts, status = [], Status()
-        for k, (wave, slowness) in enumerate(zip(self.waves, self.model.slownesses(model))):
-            starts, ends = self.ends(wave, shifts)
-            if self.solved is None:
-                options = {"anisotropy": self.model.anisotropy(model), **dict(self.solver)}
-                times, found = eikonal.travel_times(self.grid, slowness, starts, ends, pairs=wave.pairs, **options)
-            else:
-                times, found = self.solved[k].at(ends, pairs=wave.pairs, throw=False)
-            parts.append(times)
-            status &= found
+        parts, status = self._solve_waves(model, shifts) if self.solved is None else self._read_waves(shifts)
         times, (waves, sources, receivers) = jnp.concatenate(parts), self.arrivals.T
         if shifts is not None:
             times += indexing.gather(shifts[:, 3], sources, check=False)
@@ -99,6 +93,33 @@ class Forward(eqx.Module):
             terms = self.station_deviation * model["stations"].ravel()
             times += indexing.gather(terms, waves * len(self.receivers) + receivers, check=False)
         return times, status
+
+    def _solve_waves(self, model: dict[str, Any], shifts: Array | None) -> tuple[list[Array], Status]:
+        options = {"anisotropy": self.model.anisotropy(model), **dict(self.solver)}
+
+        def times_of(job: tuple[Wave, Array]) -> tuple[Array, Status]:
+            wave, slowness = job
+            return eikonal.travel_times(self.grid, slowness, *self.ends(wave, shifts), pairs=wave.pairs, **options)
+
+        jobs, counts = list(zip(self.waves, self.model.slownesses(model))), [len(wave.starts) for wave in self.waves]
+        if len(jobs) == 1 or len({wave.from_receivers for wave in self.waves}) > 1 or min(counts) < 0.7 * max(counts):
+            return _together([times_of(job) for job in jobs])
+
+        # In a loop, P and S share one compilation. The wave with less to do repeats its last solve and its last pair.
+        def stacked(*parts: Array) -> Array:
+            rows = max(map(len, parts))
+            return jnp.stack([jnp.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1), "edge") for x in parts])
+
+        times, status = lax.map(times_of, jax.tree.map(stacked, *jobs))
+        return [row[: len(wave.pairs)] for row, wave in zip(times, self.waves)], status
+
+    def _read_waves(self, shifts: Array | None) -> tuple[list[Array], Status]:
+        both = zip(self.waves, self.solved or ())
+        return _together([field.at(self.ends(wave, shifts)[1], pairs=wave.pairs, throw=False) for wave, field in both])
+
+    @property
+    def devices(self) -> Any:
+        return dict(self.solver)["devices"]
 
     def predict(self, parameters: Parameters) -> tuple[Array, Status]:
         times, status = self.arrival_times(parameters["model"], self.shifts(parameters))
@@ -108,15 +129,21 @@ class Forward(eqx.Module):
 
     def solve(self, parameters: Parameters, wave: int, starts: Any) -> eikonal.Solution:
         slownesses, anisotropy = fields(self.model, parameters["model"])
-        return eikonal.solve(self.grid, slownesses[wave], starts, anisotropy=anisotropy, **dict(self.solver))
+        solution = eikonal.solve(self.grid, slownesses[wave], starts, anisotropy=anisotropy, **dict(self.solver))
+        return placed(solution, self.devices)
 
     def with_fields(self, parameters: Parameters) -> "Forward":
         """With the stations' times solved once and for all, if that is possible. Then only hypocentres can change."""
         work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
         if self.solved is not None or work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves):
             return self
-        starts = [np.asarray(self.ends(wave, None)[0]) for wave in self.waves]
+        shape = max(len(wave.starts) for wave in self.waves), self.grid.ndim  # One compilation serves both waves.
+        starts = [np.resize(np.asarray(self.ends(wave, None)[0]), shape) for wave in self.waves]
         return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
+
+
+def _together(found: list[tuple[Array, Status]]) -> tuple[list[Array], Status]:
+    return [times for times, _ in found], functools.reduce(operator.and_, [status for _, status in found])
 
 
 @jax.jit
@@ -151,8 +178,9 @@ def data_residuals(predicted: Array, target: Target) -> Array:
 
 
 def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[list[Array], tuple[Array, Status]]:
-    parameters = _held(parameters, target)
+    parameters = _held(agreed(parameters, forward.devices), target)
     predicted, status = forward.predict(parameters)
+    predicted = agreed(predicted, forward.devices)
     # A failed solve must look infinitely bad, not cheap.
     terms = [jnp.where(status.ok, data_residuals(predicted, target), jnp.inf)]
     terms += [jnp.sqrt(target.smoothing) * noise for noise in jax.tree.leaves(parameters["model"])]

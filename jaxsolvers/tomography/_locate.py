@@ -100,7 +100,7 @@ class _LayeredTimes:
         tables = []
         for velocity in _profiles(model, depth):
             slowness = np.broadcast_to((1 - depth / EARTH_RADIUS) / velocity, grid.shape).astype(np.float32)
-            solution = eikonal.solve(grid, slowness, [(0, level) for level in levels], order=1, throw=False)
+            solution = eikonal.solve(grid, slowness, np.outer(levels, (0, 1)), order=1, throw=False)
             jax.device_get(solution.status).raise_if_failed()
             tables.append(np.where(straight > 1e-3, np.asarray(solution.times) / np.maximum(straight, 1e-3), slowness))
         return _LayeredTimes(grid, levels, np.array(tables), float(aperture))

@@ -4,11 +4,9 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._exceptions import InputError
 from .._status import enforce
@@ -21,6 +19,7 @@ from ._hypocentres import build_hypocentres
 from ._locate import locate
 from ._model import ModelChoices, build_model
 from ._options import Options
+from ._processes import placed
 from ._start import given_velocities, in_units
 from ._survey import Survey, robust_deviation
 
@@ -98,10 +97,7 @@ class Setup:
         return self.placed(Target(*(np.asarray(x, float) for x in arrays), free))  # type: ignore[arg-type, call-arg]
 
     def placed(self, tree: Any) -> Any:
-        """On all the devices, where results will be. A function is compiled anew if its arguments move."""
-        if self.options.devices is None:
-            return jax.tree.map(jnp.asarray, tree)
-        return jax.device_put(tree, NamedSharding(Mesh(np.array(self.options.devices), ("sources",)), PartitionSpec()))
+        return placed(tree, self.options.devices)
 
 
 def _velocities(survey: Survey, domain: Domain, options: Options) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from jax import Array
 
 from .. import inverse
 from ._forward import Forward, Parameters, Target, data_residuals
+from ._processes import agreed
 from ._stages import Progress, Stage, Stages
 from ._synthetic import checkerboard
 
@@ -61,4 +62,5 @@ def posterior_spread(stages: Stages, final: Stage, target: Target) -> dict[str, 
 
 
 def _model_residuals(model: Any, parameters: Parameters, forward: Forward, target: Target) -> Array:
-    return data_residuals(forward.predict({**parameters, "model": model})[0], target)
+    predicted, _ = forward.predict({**parameters, "model": agreed(model, forward.devices)})
+    return data_residuals(agreed(predicted, forward.devices), target)

@@ -34,7 +34,7 @@ def test_real_models(data):
     model = formats.read_model(data / "field/ak135/ak135.tvel")
     assert (model.sizes["depth"], model["velocity"][0], model["velocity_s"][0]) == (136, 5.8, 3.46)
     section = formats.read_model(data / "field/marmousi/marmousi.npy", spacing=10)["velocity"]
-    assert section.sel(x=5000, z=0) < 1600 < section.sel(x=5000, z=-2990)
+    assert section.sel(z=0).median() < 2000 < 3000 < section.sel(z=-2990).median()
     for folder in ("alaska_nonlinloc", "amatrice_hypodd", "calaveras_hypodd"):
         model = formats.read_model(data / "field" / folder / "model_1d.txt")
         assert 1.6 < float((model["velocity"] / model["velocity_s"]).median()) < 2

@@ -55,6 +55,13 @@ def test_thousands_are_not_taken_for_decimals(read):
         read("sx\trx\tt\n0\t1,234\t2\n")
 
 
+def test_rows_of_units_and_totals_and_positions_given_once(read):
+    text = "shot,sx,sz,rx,rz,time\n,km,km,km,km,ms\nA,0.5,1,4,1,800\na,,,5,1,900\nTotal,0.5,1,9,2,1700\n"
+    picks = read(text)
+    assert (len(picks), picks.length_unit, picks.time_unit) == (2, "km", "ms")
+    assert picks.sources[["name", "x"]].to_numpy().tolist() == [["A", 0.5]]
+
+
 def test_lists_of_stations_and_events(read):
     events = "id;time;lat;lon;depth (m)\ne1;2020-01-01 00:00:10;37.2;-121.5;6500\n"
     stations = "net,sta,lon,lat,elev\nNC,AAA,-121.6,37.3,120.5\n"
@@ -84,11 +91,12 @@ def test_columns_given_by_an_option(read):
         (TABLE.replace("G2,1234.5,", "G2,"), "line 3: expected 8 values, but found 7"),
         (TABLE.replace("812.25", "8I2.25"), "line 3: the time is '8I2.25'"),
         (TABLE.replace("Nord", '"Nord'), "line 4: its quote marks"),
+        ("sx,rx,t\n#REF!,1,2\n0,2,3\n", "line 2: the source x is '#REF!'"),
         (TABLE.replace("Error", "Pick"), "could both be the time"),
         (QUAKES.replace("T03:04:14", "T03:04"), "line 3: .* has no seconds"),
         (QUAKES.replace("02-04T", "02-30T"), "line 4: .* no date"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_row_is_named(read, text, message):
     with pytest.raises(InputError, match=message):

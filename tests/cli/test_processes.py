@@ -1,0 +1,56 @@
+"""Two real processes on loopback, against one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import xarray as xr
+
+
+def start(picks, out, *flags, devices=1):
+    words = ["invert", picks, "--out", out, "--spacing", 2, "--steps", 8, "--smoothing", 1, *flags]
+    call = [sys.executable, "-m", "jaxsolvers", *map(str, words)]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    return subprocess.Popen(call, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def start_two(picks, out):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    return [start(picks, out, "--coordinator", address, "--processes", 2, "--process", k) for k in (0, 1)]
+
+
+def test_two_processes_reach_the_model_of_one_though_one_is_killed(tmp_path):
+    # Five shots do not divide between two. The times are those of v = 500 + 50 z, and later beyond x = 25 m.
+    pairs = [(s, g) for s in range(0, 13, 3) for g in range(13) if g != s]
+    times = [np.arcsinh(0.2 * abs(s - g)) / 25 * (1 + 0.1 * (s + g > 12)) for s, g in pairs]
+    rows = [f"{4 * s},{4 * g},{t:.6f}" for (s, g), t in zip(pairs, times)]
+    picks = tmp_path / "line.csv"
+    picks.write_text("\n".join(["shot x,geophone x,time", *rows]))
+
+    runs = [start(picks, tmp_path / "one"), *start_two(picks, tmp_path / "two")]
+    try:
+        alone, first, second = runs
+        while not (tmp_path / "two.checkpoint/stage-01.npz").exists():
+            assert first.poll() is None, first.stderr.read()
+            time.sleep(0.005)
+        second.kill()
+        complaint = first.communicate(timeout=200)[1]
+        assert first.returncode == 2 and "lost touch" in complaint and "Traceback" not in complaint
+        assert not (tmp_path / "two").exists()
+
+        runs += start_two(picks, tmp_path / "two")
+        said = [run.communicate(timeout=400) for run in (alone, *runs[3:])]
+        assert [run.returncode for run in (alone, *runs[3:])] == [0, 0, 0], said
+    finally:
+        for run in runs:
+            run.kill()
+    assert "Carrying on" in said[1][0] and "picks" not in said[2][0]
+    one, two = (xr.load_dataset(tmp_path / name / "model.nc") for name in ("one", "two"))
+    assert abs(one["velocity"] / one["start_velocity"] - 1).max() > 0.03
+    np.testing.assert_allclose(two["velocity"], one["velocity"], rtol=2e-3)
+    assert json.loads((tmp_path / "two/summary.json").read_text())["solves"] == 5
