@@ -43,10 +43,14 @@ class Node(NamedTuple):
 
 def squared_distance(geometry: Geometry, index: Vector, source: Source) -> Array:
     """The time from the source, squared, in a uniform medium of unit slowness and the source's anisotropy."""
-    offset = geometry.offset(index, source.position)
-    if source.anisotropy is None:
+    return squared_time(geometry, geometry.offset(index, source.position), source.anisotropy)
+
+
+def squared_time(geometry: Geometry, offset: Vector, anisotropy: Anisotropy | None) -> Array:
+    """To cross this offset, at unit slowness."""
+    if anisotropy is None:
         return total(x * x for x in offset)
-    xi, eta, zeta = source.anisotropy
+    xi, eta, zeta = anisotropy
     east, north = offset[geometry.east], offset[geometry.north]
     level = (1 - 2 * xi) * east * east + (1 + 2 * xi) * north * north - 4 * eta * east * north
     vertical = [x * x / (1 + 2 * zeta) for a, x in enumerate(offset) if a not in (geometry.east, geometry.north)]

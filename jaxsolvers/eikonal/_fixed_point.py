@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,11 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._arrival import OUTER, Arrival, Medium, Source, anchoring
-from ._geometry import Geometry, Vector, node_indices
+from ._geometry import Geometry, node_indices
+from ._leaning import leaning_of, local_update
 from ._linear import Linear, Scale, System
 from ._tiles import Engine, Relaxed, relax
 from ._timetable import straight_ray_levels
-from ._upwind import REACHED_BELOW, UNREACHED, Guarded, total
+from ._upwind import REACHED_BELOW, UNREACHED, total
+from ._volumes import per_volume, shifted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,30 +32,6 @@ class Scheme:
         """Enough for a ray that winds through every tile several times."""
         tiling = self.engine.tiling
         return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
-
-
-def shifted(volumes: Array, axis: int, hop: int, fill: Any) -> Array:
-    """At each node of a stack of volumes, the value `hop` nodes further along a grid axis."""
-    padding = [(-hop, hop, 0) if a == axis + 1 else (0, 0, 0) for a in range(volumes.ndim)]
-    return lax.pad(volumes, jnp.asarray(fill, volumes.dtype), padding)
-
-
-def neighbours_of(tau: Array, reach: int) -> Callable[[int, int], Array]:
-    """A function of (axis, hop) that gives tau's neighbours, up to `reach` nodes away."""
-    # Padding each neighbour on its own would put so many branches in one GPU kernel that it compiles for minutes.
-    padded = jnp.pad(tau, [(0, 0)] + [(reach, reach)] * (tau.ndim - 1), constant_values=UNREACHED)
-    padded = lax.optimization_barrier(padded)
-
-    def neighbour(axis: int, hop: int) -> Array:
-        starts = [reach + hop * (a == axis) for a in range(tau.ndim - 1)]
-        return padded[:, *(slice(start, start + n) for start, n in zip(starts, tau.shape[1:]))]
-
-    return neighbour
-
-
-def per_volume(source: Source | None, axes: int) -> Any:
-    """The sources, shaped to broadcast against their stack of volumes."""
-    return jax.tree.map(lambda x: x.reshape(-1, *[1] * axes), source)
 
 
 def first_guess(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Array:
@@ -93,48 +70,20 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Arra
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
     solved = fixed_point(scheme, *primals)
     primals, tangents = primals[:2], tangents[:2]
-    tau, geometry = solved.values, scheme.geometry
-
-    # Recomputing the update in the backward pass is cheaper than storing its many intermediate volumes.
-    @jax.checkpoint
-    def step(medium: Medium, source: Source | None) -> Array:
-        return _update(geometry, tau, _neighbours(tau), medium, source)
+    leaning = leaning_of(scheme.geometry, solved.values, *primals)
 
     def unspread(x: Array) -> Array:
-        leans = enumerate(weights(geometry, tau, *primals))
+        leans = enumerate(leaning.weights)
         return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
 
     def spread(outward: bool, _: Any, push: Array) -> Array:
-        system = System(push, weights(geometry, tau, *primals))
-        return _solve_linear(scheme, system, primals[1], solved.changed, outward)
+        return _solve_linear(scheme, System(push, leaning.weights), primals[1], solved.changed, outward)
 
-    _, push = jax.jvp(step, primals, tangents)
+    # Recomputing this in the backward pass is cheaper than storing its intermediate volumes.
+    _, push = jax.jvp(jax.checkpoint(functools.partial(local_update, scheme.geometry, leaning)), primals, tangents)
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
     no_change = [jax.custom_derivatives.zero_from_primal(x) for x in solved[1:]]
     return solved, Relaxed(change, *no_change)
-
-
-def weights(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> list[Array]:
-    """Per axis, the derivative of a node's update by its upwind neighbour: negated if that is the upper one."""
-    _, pull = jax.vjp(lambda neighbours: _update(geometry, tau, neighbours, medium, source), _neighbours(tau))
-    ((on_below, on_above),) = pull(jnp.ones_like(tau))
-    return [low - high for low, high in zip(on_below, on_above)]
-
-
-def _neighbours(tau: Array) -> Sequence[Vector]:
-    neighbour = neighbours_of(tau, 1)
-    return [[neighbour(axis, side) for axis in range(tau.ndim - 1)] for side in (-1, 1)]
-
-
-def _update(geometry: Geometry, tau: Array, neighbours: Sequence[Vector], medium: Medium, source: Any) -> Array:
-    """The update at all nodes at once, fit to be differentiated."""
-    axes, rule = len(geometry.shape), Arrival(geometry, 0.0)
-    index = node_indices(geometry.shape, tau.dtype)
-    node = rule.prepare(index, lambda: medium, per_volume(source, axes), [1] * axes, Guarded())
-    solved = (tau < REACHED_BELOW) & (node.freedom > 0)
-    below, above = ([jnp.where(solved, value, 1) for value in side] for side in neighbours)
-    root = rule.root(jnp.where(solved, tau, node.anchor), below, above, node, Guarded())
-    return jnp.where(tau < REACHED_BELOW, node.anchor + node.freedom * jnp.where(solved, root, 0), 0)
 
 
 def _solve_linear(scheme: Scheme, system: System, source: Source | None, changed: Array, outward: bool) -> Array:

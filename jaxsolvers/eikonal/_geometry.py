@@ -1,6 +1,8 @@
 """Lengths on a grid, as functions of fractional node indices. They are in units of the finest spacing."""
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -47,24 +49,45 @@ class Round:
 
     def steps(self, index: Vector) -> Vector:
         radius = self._radius(index)
-        return self.spacing[0], radius * self.spacing[1], radius * jnp.cos(self._latitude(index)) * self.spacing[2]
+        return self.spacing[0], radius * self.spacing[1], radius * self._latitude(index)[1] * self.spacing[2]
 
     def offset(self, index: Vector, source: Vector) -> Vector:
-        # Only differences of indices and half angles enter, so float32 keeps its digits next to the source.
-        down, north, east = [(i - at) * step for i, at, step in zip(index, source, self.spacing)]
-        radius, ring = self._radius(index), jnp.cos(self._latitude(index))
-        sag = 2 * ring * jnp.sin(east / 2) ** 2
+        # Only differences of indices enter, and 1 - cos, so float32 keeps its digits next to the source.
+        (north, north_sag), (east, east_sag) = (self._turn(index[a] - source[a], a) for a in (1, 2))
+        radius, ring, (sine, cosine) = self._radius(index), self._latitude(index)[1], self._latitude(source)
         return (
-            down + radius * (2 * jnp.sin(north / 2) ** 2 + sag * jnp.cos(self._latitude(source))),
-            radius * (jnp.sin(north) + sag * jnp.sin(self._latitude(source))),
-            radius * (ring * jnp.sin(east)),
+            (index[0] - source[0]) * self.spacing[0] + radius * (north_sag + ring * east_sag * cosine),
+            radius * (north + ring * east_sag * sine),
+            radius * (ring * east),
         )
 
     def _radius(self, index: Vector) -> Array:
         return self.top_radius - index[0] * self.spacing[0]
 
-    def _latitude(self, index: Vector) -> Array:
-        return self.south + index[1] * self.spacing[1]
+    def _latitude(self, index: Vector) -> tuple[Array, Array]:
+        """Its sine and cosine."""
+        half = (self.shape[1] - 1) / 2
+        middle, (sine, sag) = self.south + half * self.spacing[1], self._turn(index[1] - half, 1)
+        up, out = math.sin(middle), math.cos(middle)
+        return up + (out * sine - up * sag), out - (up * sine + out * sag)
+
+    def _turn(self, nodes: Array, axis: int) -> tuple[Array, Array]:
+        """The sine, and 1 - the cosine, of the angle across so many nodes.
+
+        The library's functions are not vectorised, and would take a third of a solve. Across a region, a few terms of
+        the series are as exact.
+        """
+        angle, widest = nodes * self.spacing[axis], (self.shape[axis] + 8) * self.spacing[axis]  # Tiles overhang.
+        if widest > 1:
+            return jnp.sin(angle), 2 * jnp.sin(angle / 2) ** 2
+        precision, square = float(jnp.finfo(angle.dtype).eps), angle * angle
+        terms = next(k for k in itertools.count(1) if widest ** (2 * k) / math.factorial(2 * k) < precision / 2)
+
+        def series(first: int) -> Any:
+            coefficients = [(-1) ** k / math.factorial(first + 2 * k) for k in reversed(range(terms))]
+            return functools.reduce(lambda tail, coefficient: tail * square + coefficient, coefficients)
+
+        return angle * series(1), square * series(2)
 
 
 Geometry = Flat | Round

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
-from .._backend import Backend, Engine, choose_engine, cpu_cores
+from .._backend import Backend, Engine, choose_engine
 from .._exceptions import InputError
 from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
@@ -65,10 +65,8 @@ class Plan:
             return PallasEngine(shape, lanes, block, interpret=self.engine == "interpreter")
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
-            return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192), cores=1)
-        # Each core's loop is compiled on its own, which only pays for a large job. JAX 0.12 runs them in turn.
-        large = self.devices is None and count * self.grid.size >= 2**20 and jax.__version_info__ < (0, 12)
-        return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64, cores=min(cpu_cores(), 4) if large else 1)
+            return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192))
+        return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64)
 
     def over_sources(
         self, job: Callable[..., tuple[Any, Any]], shared: Any, sources: Any, most_nodes: int, *, small: bool = False

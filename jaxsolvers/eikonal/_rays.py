@@ -9,9 +9,10 @@ from .._exceptions import ConvergenceError
 from .._interpolation import around, corners
 from .._status import Status, check_each
 from ._arrival import INNER, Medium, Source, anchoring
-from ._fixed_point import per_volume, weights
 from ._geometry import Geometry, node_indices
+from ._leaning import leaning_of
 from ._upwind import REACHED_BELOW, total
+from ._volumes import per_volume
 
 _STEP = 0.5  # cells
 _LONGEST = 2  # times the sum of the grid's sides
@@ -52,7 +53,7 @@ def trace(
 
 def _directions(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> list[Array]:
     """The ray's direction at each node. It never points out of the air, so rays stay next to the ground."""
-    leans = weights(geometry, tau, medium, source)
+    leans = leaning_of(geometry, tau, medium, source).weights
     size = jnp.sqrt(jnp.maximum(total(w * w for w in leans), 1e-30))
     if source is None:
         return [w / size for w in leans]

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._arrival import Medium, Source, anchoring, factoring
-from ._fixed_point import Scheme, first_guess, fixed_point, neighbours_of, per_volume
+from ._fixed_point import Scheme, first_guess, fixed_point
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, elliptical_flow, total
+from ._volumes import neighbours_of, per_volume
 
 _CORRECTIONS = 2
 

@@ -13,11 +13,11 @@ from .._interpolation import around, average, corners
 from .._status import Status, enforce
 from ..grid import _axis_names
 from ._arrival import Medium, Source, squared_distance
-from ._fixed_point import per_volume
 from ._geometry import Geometry, Vector, geometry_of, node_indices
 from ._inputs import AnyGrid, Points, as_pairs, check_reached, coordinates, paired
 from ._rays import trace
 from ._upwind import REACHED_BELOW, Guarded
+from ._volumes import per_volume
 
 
 class Factored(NamedTuple):

@@ -6,7 +6,6 @@ colours, so tiles of one level share no face: there are no races, and the result
 """
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -18,6 +17,7 @@ from jax import Array, lax
 
 from ._geometry import Vector
 from ._upwind import Arithmetic
+from ._volumes import padded
 
 NEVER = -1
 MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
@@ -124,9 +124,6 @@ class Engine(Protocol):
     ) -> tuple[Array, State]:
         """Run one or more levels, at most 64. Each field is flat, and holds one volume or one per source."""
 
-    def crews(self, count: int) -> int:
-        """Into how many independent groups to split this many sources."""
-
 
 class Relaxed(NamedTuple):
     """Per source: the values, the last level at which each tile moved, and whether all came to rest."""
@@ -152,13 +149,7 @@ def relax(
 
     @jax.custom_batching.custom_vmap
     def run(*arguments: Any) -> Relaxed:
-        count = len(arguments[0])
-        cuts = np.linspace(0, count, engine.crews(count) + 1).round().astype(int)
-        parts = [
-            _run_levels(engine, rule, most_levels, *jax.tree.map(_rows(first, last), arguments))
-            for first, last in itertools.pairwise(cuts)
-        ]
-        return jax.tree.map(lambda *pieces: jnp.concatenate(pieces), *parts)
+        return _run_levels(engine, rule, most_levels, *arguments)
 
     @run.def_vmap
     def run_batch(size: int, batched: Any, *arguments: Any) -> tuple[Relaxed, Relaxed]:
@@ -182,10 +173,6 @@ def relax(
     return run(start, fields, sources, due, awake)
 
 
-def _rows(first: int, last: int) -> Callable[[Array], Array]:
-    return lambda x: x if len(x) == 1 else x[first:last]
-
-
 def _run_levels(
     engine: Engine, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, due: Array, awake: Array
 ) -> Relaxed:
@@ -196,13 +183,10 @@ def _run_levels(
     starts = jnp.searchsorted(by_level, np.arange(last_due + 3, dtype=np.int32), method=search).astype(jnp.int32)
     timetable = Timetable(due.ravel(), order, starts)
 
-    def stored(volumes: Array, fill: float) -> Array:
-        return jnp.pad(volumes, [(0, 0), *engine.margins], constant_values=fill)
-
-    fields = jax.tree.map(lambda field: stored(field, 0).ravel(), fields)
-    padded = stored(start, rule.outside)
+    fields = jax.tree.map(lambda field: padded(field, engine.margins, 0).ravel(), fields)
+    stored = padded(start, engine.margins, rule.outside)
     state = State(
-        values=padded.ravel(),
+        values=stored.ravel(),
         queue=jnp.zeros(2 * tiles, jnp.int32),
         lengths=jnp.zeros(most_levels + 66, jnp.int32),
         woken=jnp.where(awake, np.int32(0), np.int32(NEVER)).ravel(),
@@ -219,4 +203,4 @@ def _run_levels(
     )
     converged = jnp.broadcast_to(~busy(level, state), len(start))
     inside = [slice(low, low + n) for (low, _), n in zip(engine.margins, engine.tiling.shape)]
-    return Relaxed(state.values.reshape(padded.shape)[:, *inside], state.changed.reshape(due.shape), converged)
+    return Relaxed(state.values.reshape(stored.shape)[:, *inside], state.changed.reshape(due.shape), converged)

@@ -44,9 +44,6 @@ class PallasEngine:
     def margins(self) -> list[tuple[int, int]]:
         return [(0, 0)] * len(self.shape)
 
-    def crews(self, count: int) -> int:
-        return 1
-
     def advance(
         self, rule: Rule, fields: Any, sources: Any, timetable: Timetable, level: Array, state: State
     ) -> tuple[Array, State]:

@@ -19,16 +19,11 @@ class XlaEngine:
 
     tiling: Tiling
     chunk: int
-    cores: int
 
     @property
     def margins(self) -> list[tuple[int, int]]:
         # With whole tiles and a halo in memory no gather needs a mask, which would triple its cost on a CPU.
         return [(1, overhang + 1) for overhang in self.tiling.overhangs]
-
-    def crews(self, count: int) -> int:
-        # XLA runs independent loops on different cores, but gains nothing from splitting operations this small.
-        return min(self.cores, count)
 
     def advance(
         self, rule: Rule, fields: Any, sources: Any, timetable: Timetable, level: Array, state: State
