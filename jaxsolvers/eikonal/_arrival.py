@@ -77,14 +77,28 @@ def squared_cells(index: Vector, source: Source) -> Array:
     return total((i - at) ** 2 for i, at in zip(index, source.position))
 
 
-def anchoring(index: Vector, medium: Medium, source: Source | None) -> tuple[Array, Array]:
-    """The part of tau that the source fixes, and the share left to the upwind equation."""
+def freedom_at(index: Vector, medium: Medium, source: Source | None) -> Array:
+    """The share of tau that is left to the upwind equation."""
     if source is None:
         assert medium.given is not None
-        return medium.given, (medium.given == 0).astype(medium.given.dtype)
+        return (medium.given == 0).astype(medium.given.dtype)
     t = jnp.minimum(jnp.maximum((squared_cells(index, source) - INNER**2) * (1 / (OUTER**2 - INNER**2)), 0), 1)
-    freedom = t * t * (3 - 2 * t)
-    return (1 - freedom) * (medium.slowness + source.slowness) * 0.5, freedom
+    return t * t * (3 - 2 * t)
+
+
+def anchoring(
+    geometry: Geometry, index: Vector, medium: Medium, source: Source | None, maths: Arithmetic
+) -> tuple[Array, Array]:
+    """The part of tau that the source fixes, by the trapezoid rule along the straight ray; and the freedom."""
+    freedom, here = freedom_at(index, medium, source), medium.slowness
+    if source is None:
+        assert medium.given is not None
+        return medium.given, freedom
+    if medium.anisotropy is not None:
+        offset = geometry.offset(index, source.position)
+        ours, theirs = (squared_time(geometry, offset, end.anisotropy) + 1e-8 for end in (medium, source))
+        here *= maths.sqrt(ours * maths.reciprocal(theirs))
+    return (1 - freedom) * (here + source.slowness) * 0.5, freedom
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +123,7 @@ class Arrival:
         else:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
             equation = Elliptical(goal, stretch, per_step, medium.anisotropy._replace(eta=eta))
-        anchor, freedom = anchoring(index, medium, source)
+        anchor, freedom = anchoring(geometry, index, medium, source, maths)
         return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)))
 
     def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:

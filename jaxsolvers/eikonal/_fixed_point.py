@@ -14,7 +14,7 @@ from ._leaning import leaning_of, local_update
 from ._linear import Linear, Scale, System
 from ._tiles import Engine, Relaxed, relax
 from ._timetable import straight_ray_levels
-from ._upwind import REACHED_BELOW, UNREACHED, total
+from ._upwind import REACHED_BELOW, UNREACHED, Plain, total
 from ._volumes import per_volume, shifted
 
 
@@ -50,7 +50,8 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Arra
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
-    anchor, freedom = anchoring(node_indices(tiling.shape, dtype), medium, per_volume(source, axes))
+    index = node_indices(tiling.shape, dtype)
+    anchor, freedom = anchoring(scheme.geometry, index, medium, per_volume(source, axes), Plain())
     start = jnp.where((freedom == 0) & (medium.slowness > 0), anchor, UNREACHED)
     if source is None:
         seeded = tiling.largest(start < REACHED_BELOW)

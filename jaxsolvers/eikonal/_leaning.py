@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from ._arrival import Arrival, Medium, Source, anchoring, factoring, squared_time
 from ._geometry import Geometry, node_indices
-from ._upwind import REACHED_BELOW, Guarded, elliptical_flow, total
+from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
 from ._volumes import neighbours_of, per_volume
 
 
@@ -59,10 +59,8 @@ def local_update(geometry: Geometry, leaning: Leaning, medium: Medium, source: S
     """A function whose derivatives are those of each node's update, with its neighbours held fixed."""
     index = node_indices(geometry.shape, leaning.root.dtype)
     source = per_volume(source, len(index))
-    (closeness, stretch), (anchor, freedom) = (
-        factoring(geometry, index, source, Guarded()),
-        anchoring(index, medium, source),
-    )
+    closeness, stretch = factoring(geometry, index, source, Guarded())
+    anchor, freedom = anchoring(geometry, index, medium, source, Plain())
     goal = medium.slowness**2 * closeness
     if medium.anisotropy is not None:
         per_share = Guarded().reciprocal(2 * leaning.by_goal)

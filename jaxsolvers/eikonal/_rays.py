@@ -8,7 +8,7 @@ from jax import Array, lax
 from .._exceptions import ConvergenceError
 from .._interpolation import around, corners
 from .._status import Status, check_each
-from ._arrival import INNER, Medium, Source, anchoring
+from ._arrival import INNER, Medium, Source, freedom_at
 from ._geometry import Geometry, node_indices
 from ._leaning import leaning_of
 from ._upwind import REACHED_BELOW, total
@@ -60,7 +60,7 @@ def _directions(geometry: Geometry, tau: Array, medium: Medium, source: Source |
     # Scaled by the distance, the field is linear in a uniform medium, and interpolation keeps rays straight.
     index, source = node_indices(geometry.shape, tau.dtype), per_volume(source, len(leans))
     offset = jax.tree.map(jnp.subtract, index, list(source.position))
-    distance, (_, freedom) = jnp.sqrt(total(x * x for x in offset)), anchoring(index, medium, source)
+    distance, freedom = jnp.sqrt(total(x * x for x in offset)), freedom_at(index, medium, source)
     blends = [freedom * w / size * distance + (1 - freedom) * x for w, x in zip(leans, offset)]
     return [jnp.where(tau < REACHED_BELOW, blend, 0) for blend in blends]
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arrival import Medium, Source, anchoring, factoring
+from ._arrival import Medium, Source, factoring, freedom_at
 from ._fixed_point import Scheme, first_guess, fixed_point
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Relaxed
@@ -36,7 +36,7 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
     index = node_indices(geometry.shape, tau.dtype)
     source = per_volume(source, len(index))
     closeness, stretch = factoring(geometry, index, source, Guarded())
-    _, freedom = anchoring(index, medium, source)
+    freedom = freedom_at(index, medium, source)
     reached = tau < REACHED_BELOW
     here, slowness = jnp.where(reached, tau, 1), jnp.where(reached, medium.slowness, 1)
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
