@@ -11,6 +11,9 @@ from jaxsolvers import _backend
 
 # Test workers and the commands that they start share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if jax.__version_info__ < (0, 11):
+    # XLA's older code generator compiles a third sooner, and compiling is most of what the tests do.
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {os.environ.get('XLA_FLAGS', '')}"
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)  # For the tests that spread work over devices.
 matplotlib.use("agg")
@@ -21,6 +24,12 @@ def forget_compiled_programs():
     """Each holds memory maps, of which a process may have only so many."""
     yield
     jax.clear_caches()
+
+
+def pytest_runtest_setup(item):
+    """Tests marked `brief` compile in half the time, to code that is ten times as slow."""
+    brief = item.get_closest_marker("brief") is not None and jax.default_backend() == "cpu"
+    jax.config.update("jax_disable_most_optimizations", brief)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -88,10 +88,14 @@ class Solution:
 
     def to_xarray(self) -> Any:
         """A dataset with `times` and the grid's coordinates."""
-        import xarray as xr
+        return times_dataset(self.grid, self.times)
 
-        names = _axis_names(self.grid)
-        return xr.Dataset({"times": (("source", *names), np.asarray(self.times))}, dict(zip(names, self.grid.axes)))
+
+def times_dataset(grid: AnyGrid, times: Array) -> Any:
+    import xarray as xr
+
+    names = _axis_names(grid)
+    return xr.Dataset({"times": (("source", *names), np.asarray(times))}, dict(zip(names, grid.axes)))
 
 
 @jax.jit

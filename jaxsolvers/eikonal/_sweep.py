@@ -17,6 +17,7 @@ from .._status import Status, check, check_each, enforce
 from ..grid import SphericalGrid
 from ._geometry import geometry_of
 from ._inputs import AnyGrid, Points, as_model, as_pairs, paired, scaled_medium
+from ._solution import times_dataset
 from ._solve import _sources
 from ._sweep_fixed_point import Scheme, cone_times, fixed_point
 from ._sweep_planes import Limits, Planes
@@ -53,6 +54,10 @@ class SweepSolution:
         """
         times, status = _read(self.grid, self.times, Points.of(self.grid, points, "points"), as_pairs(pairs))
         return enforce(status, times) if throw else (times, status)
+
+    def to_xarray(self) -> Any:
+        """A dataset with `times` and the grid's coordinates."""
+        return times_dataset(self.grid, self.times)
 
 
 def sweep(

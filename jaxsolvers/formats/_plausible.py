@@ -52,7 +52,8 @@ def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
 
     low, high = 0.0, np.inf
     if picks.length_unit in KILOMETRES and picks.time_unit in SECONDS:
-        kind = "earthquake" if earthquakes else "radar" if picks.time_unit == "ns" else "seismic"
+        in_km_per_s = typical * KILOMETRES[picks.length_unit] / SECONDS[picks.time_unit]
+        kind = "earthquake" if earthquakes else "radar" if in_km_per_s > _SPEEDS["radar"][0] else "seismic"
         low, high = np.array(_SPEEDS[kind]) * SECONDS[picks.time_unit] / KILOMETRES[picks.length_unit]
     impossible = (distance < low * (time - slack)) | (distance > high * (time + slack))
     if earthquakes and not 2 < 1000 * typical < 9:

@@ -4,14 +4,15 @@ import numpy as np
 import xarray as xr
 from matplotlib import colors
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from .._exceptions import InputError
-from ..eikonal import Solution
+from ..eikonal import Solution, SweepSolution
 from ._fields import add_colour_bar, draw_field, new_figure
 
 
-def draw(solution: Solution, *, source: int = 0) -> Figure:
-    """One source's times, with wavefronts. In 3-D, three sections through the earliest node."""
+def draw(solution: Solution | SweepSolution, *, source: int = 0, rays: ArrayLike | None = None) -> Figure:
+    """One source's times, with wavefronts and the rays to the points `rays`. In 3-D, sections through the source."""
     if not 0 <= source < len(solution.times):
         raise InputError(f"source is {source}, but the solution has {len(solution.times)} sources.")
     times = solution.to_xarray()["times"].isel(source=source)
@@ -20,11 +21,19 @@ def draw(solution: Solution, *, source: int = 0) -> Figure:
     sections: list[xr.DataArray] = [times] if times.ndim == 2 else [times.isel({a: earliest[a]}) for a in times.dims]
     figure, panels = new_figure(1, len(sections), (3 + 3.5 * len(sections), 4))
     scale = colors.Normalize(float(times.min()), float(times.max()))
+    paths = np.zeros((0, 0, times.ndim))
+    if rays is not None:
+        if not isinstance(solution, Solution):
+            raise InputError("rays needs a solution from eikonal.solve or solve_from.")
+        points = np.asarray(rays, float)
+        paths = np.asarray(solution.rays(points, pairs=np.array([(source, k) for k in range(len(points))])))
     for axes, section in zip(panels.flat, sections):
         shown = draw_field(axes, section, scale, "viridis")
         across, upward = section.dims[::-1] if "depth" in times.dims else section.dims
         axes.contour(
             section[across], section[upward], section.transpose(upward, across), 12, colors="w", linewidths=0.6
         )
+        for path in paths:
+            axes.plot(*(path[:, times.dims.index(name)] for name in (across, upward)), color="#d62728", lw=1)
     add_colour_bar(figure, shown, panels, "time")
     return figure

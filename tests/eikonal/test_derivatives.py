@@ -86,3 +86,29 @@ def test_sensitivity_lies_along_the_ray_and_sums_to_its_length():
     kernel = eikonal.sensitivity(grid, np.full(grid.shape, 2e-9, np.float32), (2, 5), (18, 5), order=1)
     assert kernel.sum() == pytest.approx(16, rel=1e-4)
     assert kernel[4:37, 10].sum() == pytest.approx(16, rel=1e-3)
+
+
+def test_times_and_gradients_are_the_same_on_any_number_of_devices():
+    def on(devices):
+        def total(slowness):
+            times = eikonal.travel_times(HILLS, slowness, SOURCES, RECEIVERS, order=1, devices=devices)
+            return (times * np.array([1, -2, 3, 4])).sum(), times
+
+        return jax.jit(jax.grad(total, has_aux=True))(SLOWNESS)
+
+    expected = on(jax.devices("cpu")[:1])
+    for count in (2, 3, 8):
+        for found, wanted in zip(on(jax.devices("cpu")[:count]), expected):
+            np.testing.assert_allclose(found, wanted, atol=1e-10)
+
+
+def test_second_derivatives_match_differences_of_the_gradient():
+    step = np.where(AIR, 0, np.sin(X / 3))
+
+    @jax.jit
+    def along(slowness):
+        gradient = jax.grad(lambda s: eikonal.travel_times(HILLS, s, SOURCES, RECEIVERS, order=1).sum())
+        return jax.jvp(gradient, (slowness,), (step,))
+
+    central = (along(SLOWNESS + 1e-7 * step)[0] - along(SLOWNESS - 1e-7 * step)[0]) / 2e-7
+    np.testing.assert_allclose(along(SLOWNESS)[1], central, atol=1e-4 * np.abs(central).max())

@@ -188,3 +188,13 @@ def test_listed_hypocentres_replace_others_and_keep_the_arrivals(data):
     folder = data / "field/alaska_nonlinloc"
     picks = formats.read_picks(next(folder.glob("*.obs")), events=folder / "alaska.sum.grid0.loc.hyp")
     assert (picks.sources["latitude"][0], picks.table["time"][1]) == (61.335856, pytest.approx(37.04 - 29.073014))
+
+
+def test_files_past_the_limits_are_refused_with_their_size(tmp_path, monkeypatch, read):
+    with open(tmp_path / "huge", "wb") as file:
+        file.truncate(5 * 10**9)
+    with pytest.raises(InputError, match=r"5\.0 GB and would need about 40 GB"):
+        formats.read_picks(tmp_path / "huge")
+    monkeypatch.setattr("jaxsolvers.formats._text.MOST_LINES", 10)
+    with pytest.raises(InputError, match="has 12 lines"):
+        read(SGT)

@@ -2,12 +2,15 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from jaxsolvers import InputError, SphericalGrid, formats, plot, tomography
-from jaxsolvers._earth import in_space, km_per_unit
+from jaxsolvers._earth import epicentral_distance, in_space, km_per_unit
+from jaxsolvers.tomography._survey import HELD_BACK, Survey
 
 AXES = ("depth", "latitude", "longitude")
 GRID = SphericalGrid((9, 13, 13), (-2, 22), (-0.3, 0.3), (179.7, -179.7))
@@ -48,7 +51,9 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
 def test_joint_inversion_of_p_and_s_with_differences():
     picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
     picks = tomography.add_differences(picks, events_within=6, neighbours=2)
-    result = tomography.invert(picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=12, smoothing=4, station_terms=True)
+    result = tomography.invert(
+        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=12, smoothing=4, station_terms=True, joint="alternating"
+    )
     model = result.to_xarray()
     seen = model["coverage"] > model["coverage"].quantile(0.9)
     assert result.summary["relocated"]
@@ -61,6 +66,57 @@ def test_joint_inversion_of_p_and_s_with_differences():
     assert len(plot.show(result, field="vp_vs").axes) >= 5
 
 
+def without_hypocentres(picks):
+    first = picks.table.groupby("source")["time"].transform("min")
+    sources = picks.sources.assign(**dict.fromkeys(AXES, np.nan), origin_time=pd.Timestamp("2020-01-01"))
+    return dataclasses.replace(picks, sources=sources, table=picks.table.assign(time=picks.table["time"] - first + 1))
+
+
+def test_events_with_no_hypocentre_are_located_without_the_held_back_picks():
+    picks, true = network(events=12, phases=("P", "S"))
+    picks = without_hypocentres(dataclasses.replace(picks, table=picks.table.drop(range(3, 24))))
+    located = tomography.locate(picks, model=[(0, 6, 6 / 1.8)], hold_back=True)
+    assert set(located.table["fault"][:3]) == {"too few picks to locate"}
+    assert np.linalg.norm(in_space(located.sources[list(AXES)].to_numpy()) - in_space(true), axis=1)[1:].max() < 0.3
+
+    held = located.table["share"] == HELD_BACK
+    late = dataclasses.replace(picks, table=picks.table.assign(time=picks.table["time"] + held))
+    again = tomography.locate(late, model=[(0, 6, 6 / 1.8)], hold_back=True)
+    assert again.sources.equals(located.sources)
+    assert held.sum() > 20 and np.array_equal(Survey.of(located).split(0) == HELD_BACK, held[3:])
+    with pytest.raises(InputError, match="locate first"):
+        tomography.select(picks, depths=(0, 10))
+
+
+def test_the_alaska_main_shock_is_near_nonlinlocs(data):
+    folder = data / "field/alaska_nonlinloc"
+    picks = formats.read_picks(next(folder.glob("*.obs")), folder / "station_coordinates.txt")
+    event = tomography.locate(picks, model=formats.read_model(folder / "model_1d.txt")).sources.iloc[0]
+    assert epicentral_distance(event[list(AXES)].to_numpy(float), np.array([44.9, 61.3359, -149.9489])) < 5
+    assert abs(event["origin_time"] - pd.Timestamp("2018-11-30 17:29:29.07")) < pd.Timedelta("1s")
+
+
+def test_layers_staggered_grids_and_the_taper_shape_the_change():
+    def change(**options):
+        problem = tomography.problem(network()[0], grid=GRID, model=6.0, **options)
+        rng = np.random.default_rng(0)
+        return np.asarray(problem.velocity(jax.tree.map(lambda x: rng.normal(size=x.shape), problem.start))) - 6
+
+    layered, tapered = change(layered=True), change(inversion_grid=(30, 12), depth_taper=(2, 8))
+    assert np.ptp(layered, axis=(1, 2)).max() < 1e-3 * np.ptp(layered)
+    assert np.abs(tapered[:2]).max() < 1e-9 and np.ptp(tapered[5]) > 0.01
+    assert np.abs(np.diff(tapered[5], 2)).mean() < 0.2 * tapered[5].std()
+
+
+def test_a_model_is_converted_if_it_states_its_units_and_refused_if_they_are_wrong():
+    picks, metres = network()[0], xr.Dataset({"velocity": ("depth", [6000.0, 7000])}, {"depth": [-2000.0, 22_000]})
+    with pytest.raises(InputError, match="Give the model's unit"):
+        tomography.problem(picks, grid=GRID, model=metres)
+    metres["velocity"].attrs["units"], metres["depth"].attrs["units"] = "m/s", "m"
+    problem = tomography.problem(picks, grid=GRID, model=metres)
+    np.testing.assert_allclose(problem.velocity(problem.start)[:, 0, 0], np.linspace(6, 7, 9))
+
+
 def test_elevation_counts_and_a_table_continues_above_sea_level():
     event = pd.DataFrame([(5.0, 10.0, 20.0)], columns=AXES)
     stations = pd.DataFrame([(-1.0, 10.0, 20.0), (0.164, 10.0, 20.0)], columns=AXES)
@@ -68,9 +124,10 @@ def test_elevation_counts_and_a_table_continues_above_sea_level():
     problem = tomography.problem(picks, model=6.0, spacing=(2, 1))
     np.testing.assert_allclose(problem.predicted(problem.start), [1.0, 0.806], atol=1e-4)
 
-    top_of_ak135 = [(0, 5.8), (20, 5.8), (20, 6.5), (35, 6.5)]
-    column = tomography.layered_model(SphericalGrid((3, 2, 2), (-3, 33), (0, 1), (0, 1)), top_of_ak135)[:, 0, 0]
-    np.testing.assert_allclose(column, [5.8, 5.8, 6.5])
+    grid = SphericalGrid((3, 2, 2), (-3, 33), (0, 1), (0, 1))
+    np.testing.assert_allclose(
+        tomography.layered_model(grid, tomography.earth_model("ak135"))[:, 0, 0], [5.8, 5.8, 6.5]
+    )
 
 
 def test_solves_start_from_the_stations_when_they_are_fewer():

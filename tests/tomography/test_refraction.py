@@ -160,3 +160,11 @@ def test_the_surface_follows_geophones_but_not_boreholes():
 def test_bad_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
         tomography.invert(line(), **options)
+
+
+def test_arrenaes_crosshole_radar(data):
+    picks = formats.read_picks(
+        data / "field/arrenaes_crosshole/AM13_data.eas", columns="sx,sdepth,rx,rdepth,time/ns,error"
+    )
+    result = tomography.invert(picks, spacing=0.25, steps=15)
+    assert result.summary["final"]["rms"] <= 0.55 and 0.09 < result.velocity.min() < result.velocity.max() < 0.2

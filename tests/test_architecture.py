@@ -1,0 +1,51 @@
+"""The rules of docs/architecture.md."""
+
+import ast
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxsolvers
+
+PACKAGE = Path(jaxsolvers.__file__).parent
+LAYERS = ["boundaries indexing", "eikonal darcy hydro spiral inverse", "formats", "tomography", "plot", "cli __main__"]
+LAYER = {name: number for number, names in enumerate(LAYERS, 1) for name in names.split()}
+
+
+def imports(file):
+    """The dotted name of everything that a file imports, inside its functions too."""
+    parents = file.relative_to(PACKAGE.parent).parts[:-1]
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            start = parents[: len(parents) - node.level + 1] if node.level else ()
+            yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_one_way():
+    wrong = []
+    for file in PACKAGE.rglob("*.py"):
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imports(file):
+            top, other, *_ = *name.split("."), ""
+            within = other == own or other not in LAYER or own == "__main__"
+            if top == "jaxsolvers" and not within and LAYER[other] >= LAYER.get(own, 0):
+                wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
+            if name.startswith("jax._src") or ("pallas.triton" in name and file.name != "_triton.py"):
+                wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
+    assert wrong == []
+
+
+@pytest.mark.parametrize("name", [name for name in LAYER if name != "__main__"])
+def test_public_names_are_listed_and_documented(name):
+    module = importlib.import_module(f"jaxsolvers.{name}")
+    assert [public for public in module.__all__ if not getattr(module, public).__doc__] == []
+
+
+def test_help_and_reading_files_need_no_jax():
+    program = "import sys, jaxsolvers.cli, jaxsolvers.formats; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
