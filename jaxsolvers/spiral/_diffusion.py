@@ -1,0 +1,94 @@
+"""div(D grad u) as a sum of flows between neighbouring nodes.
+
+Two nodes agree on the conductance between them, so the operator conserves u and is symmetric, whatever the mask
+and the fibres. It is the gradient of an energy summed over the square cells, whose natural boundary condition is
+n · D grad u = 0.
+"""
+
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from ._medium import Medium
+from ._sheet import Offset, Sheet
+
+Conductances = dict[Offset, Any]  # To the neighbour at each offset: a number, or one for every node.
+
+_QUADRANTS = (1, 1), (1, -1), (-1, 1), (-1, -1)
+_AROUND = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+
+
+def diffuse(conductances: Conductances, values: dict[Offset, Array]) -> Array:
+    """The net inflow at each node, from the values there and at its neighbours."""
+    first, *others = (conductance * (values[offset] - values[0, 0]) for offset, conductance in conductances.items())
+    return sum(others, first)
+
+
+def conductances_of(medium: Medium, sheet: Sheet) -> Conductances:
+    """For a medium whose arrays `sheet` has split."""
+    xx, yy, xy = _tensor(medium)
+    if medium.laplacian == "fourth-order":
+        shares = {-2: -1 / 12, -1: 4 / 3, 1: 4 / 3, 2: -1 / 12}
+        return {(i, 0): s * xx for i, s in shares.items()} | {(0, j): s * yy for j, s in shares.items()}
+
+    tensors = _cell_tensors(medium, sheet)
+    tissue = None if medium.tissue is None else sheet.neighbours(medium.tissue.astype(xx.dtype), _AROUND)
+    conductances: Conductances = {}
+    for i, j in _QUADRANTS:
+        xx, yy, xy = tensors[i, j]
+        # The nine-point form moves this much of the conductance of a cell's sides to its diagonals.
+        moved = (xx + yy) / 12 if medium.laplacian == "nine-point" else 0
+        along_x, along_y, complete = (1, 1, 1) if tissue is None else _open_paths(tissue, i, j)
+        conductances[i, 0] = conductances.get((i, 0), 0) + along_x * xx / 2 - complete * moved
+        conductances[0, j] = conductances.get((0, j), 0) + along_y * yy / 2 - complete * moved
+        if medium.laplacian == "nine-point" or medium.across is not None:
+            conductances[i, j] = complete * (moved + i * j * xy / 2)
+    return conductances
+
+
+def fastest_decay(medium: Medium) -> Array:
+    """A bound on the rate at which diffusion damps any pattern. It is sharp in a uniform isotropic medium."""
+    xx, yy, xy = _tensor(medium)
+    rate = 4 * (xx + yy)
+    if medium.laplacian == "fourth-order":
+        rate *= 4 / 3
+    elif medium.laplacian == "nine-point" and medium.tissue is None:
+        # A cell's patterns are a chequerboard, and a slope along either principal axis of the tensor.
+        rate = jnp.maximum(2 / 3 * rate, rate / 2 + jnp.hypot(2 * (xx - yy), 4 * xy))
+    return rate.max() * (1 if medium.v_diffusion is None else jnp.maximum(1, medium.v_diffusion))
+
+
+def _tensor(medium: Medium) -> tuple[Array, Array, Array]:
+    """Dxx / hx², Dyy / hy² and Dxy / (hx hy) at the nodes."""
+    (hx, hy), along = medium.grid.spacing, medium.diffusivity
+    if medium.across is None:
+        return along / hx**2, along / hy**2, jnp.zeros((), along.dtype)
+    excess, cos, sin = along - medium.across, jnp.cos(medium.fibre_angle), jnp.sin(medium.fibre_angle)
+    return (medium.across + excess * cos**2) / hx**2, (along - excess * cos**2) / hy**2, excess * sin * cos / (hx * hy)
+
+
+def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Array, Array]]:
+    """The tensor in each of the four cells that meet at a node."""
+
+    def cell_means(values: Array) -> dict[Offset, Array]:
+        if values.ndim == 0:
+            return dict.fromkeys(_QUADRANTS, values)
+        near = sheet.neighbours(values, _AROUND)
+        return {(i, j): sum(near[corner] for corner in itertools.product((0, i), (0, j))) / 4 for i, j in _QUADRANTS}  # type: ignore[misc]
+
+    xx, yy, xy = map(cell_means, _tensor(medium))
+    if medium.across is not None:
+        # Fibres are mirrored in a face along with the field, which leaves no flux through it.
+        (row, column), (nx, ny) = sheet.indices(), medium.grid.shape
+        for i, j in _QUADRANTS:
+            mirrored = ((row + i < 0) | (row + i >= nx)) ^ ((column + j < 0) | (column + j >= ny))
+            xy[i, j] = jnp.where(mirrored, -xy[i, j], xy[i, j])
+    return {quadrant: (xx[quadrant], yy[quadrant], xy[quadrant]) for quadrant in _QUADRANTS}
+
+
+def _open_paths(tissue: dict[Offset, Array], i: int, j: int) -> tuple[Array, Array, Array]:
+    """1 or 0, for whether a cell's side along x, its side along y, and all of it, lie in the tissue."""
+    along_x, along_y = tissue[0, 0] * tissue[i, 0], tissue[0, 0] * tissue[0, j]
+    return along_x, along_y, along_x * along_y * tissue[i, j]

@@ -1,0 +1,182 @@
+"""What a wave travels through: the grid, the reaction, the diffusion and the boundaries."""
+
+from collections.abc import Callable
+from typing import Any, Literal, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._exceptions import InputError
+from .._status import Status, check, check_each
+from ..boundaries import Dirichlet, Faces, Flux, Neumann, Wall, face_name, face_pairs
+from ..grid import Grid
+from ._inputs import check_grid, float_type, shaped
+from ._reactions import Model, Pair
+
+Laplacian = Literal["five-point", "nine-point", "fourth-order"]
+
+
+class Medium(eqx.Module):
+    """A sheet in which u_t = div(D grad u) + f(u, v) and v_t = v_diffusion × div(D grad v) + g(u, v).
+
+    Args:
+        grid: Two axes of nodes. The outermost lie on the boundary.
+        reaction: A model such as `Barkley()`, or any pointwise JAX function `(u, v) -> (f, g)`. A parameter of a
+            model, or of your own equinox module, is a number or an array over the grid.
+        diffusivity: D, or with `across` its value along the fibres. A number or an array over the grid, as are
+            the next two.
+        across: D across the fibres. Without it, diffusion is isotropic.
+        fibre_angle: The fibres' direction, in radians anticlockwise from the x axis.
+        v_diffusion: The diffusivity of v as a share of that of u. Without it, v does not diffuse.
+        tissue: A boolean array. Where it is false u = v = 0, and nothing flows in or out.
+        faces: The `(low, high)` conditions of each axis: `Wall()` for no flux, which is the default, or
+            `Dirichlet(value)`, which holds u and v at a value that broadcasts to `(2, nodes on the face)`.
+        laplacian: `"five-point"`; `"nine-point"`, whose leading error is the same in every direction; or
+            `"fourth-order"`, for uniform isotropic diffusion with no flux through the faces and no `tissue`.
+        tip_levels: u and v at a tip, or `(u, None)` for the point on that level where u_t = 0. Models have their own.
+    """
+
+    grid: Grid
+    reaction: Callable[[Array, Array], Pair]
+    diffusivity: Any
+    across: Any
+    fibre_angle: Any
+    v_diffusion: Any
+    tissue: Any
+    faces: list[tuple[Any, Any]]
+    laplacian: Laplacian = eqx.field(static=True)
+    tip_levels: tuple[Any, Any] | None
+
+    def __init__(
+        self,
+        grid: Grid,
+        reaction: Callable[[Array, Array], Pair],
+        *,
+        diffusivity: ArrayLike = 1.0,
+        across: ArrayLike | None = None,
+        fibre_angle: ArrayLike = 0.0,
+        v_diffusion: ArrayLike | None = None,
+        tissue: ArrayLike | None = None,
+        faces: Faces | None = None,
+        laplacian: Laplacian = "nine-point",
+        tip_levels: tuple[ArrayLike, ArrayLike | None] | None = None,
+    ) -> None:
+        def real(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
+            return None if value is None else 1.0 * shaped(name, value, (), *shapes)
+
+        check_grid(grid)
+        if not callable(reaction) or isinstance(reaction, type):
+            raise InputError(f"reaction must be a model, such as Barkley(), or a function of (u, v), not {reaction!r}.")
+        if isinstance(reaction, Model):
+            for name, value in vars(reaction).items():
+                shaped(f"The reaction's {name}", value, (), grid.shape)
+        if laplacian not in get_args(Laplacian):
+            raise InputError(f"laplacian must be one of {get_args(Laplacian)}, not {laplacian!r}.")
+        if tip_levels is not None:
+            if not isinstance(tip_levels, tuple | list) or len(tip_levels) != 2 or tip_levels[0] is None:
+                raise InputError(f"tip_levels must be (u, v) or (u, None), not {tip_levels!r}.")
+            tip_levels = real("tip_levels[0]", tip_levels[0]), real("tip_levels[1]", tip_levels[1])
+        self.grid, self.reaction, self.laplacian, self.tip_levels = grid, reaction, laplacian, tip_levels
+        self.diffusivity = 1.0 * shaped("diffusivity", diffusivity, (), grid.shape)
+        self.across = real("across", across, grid.shape)
+        self.fibre_angle = 1.0 * shaped("fibre_angle", fibre_angle, (), grid.shape)
+        self.v_diffusion = real("v_diffusion", v_diffusion)
+        self.tissue = None if tissue is None else shaped("tissue", tissue, grid.shape).astype(bool)
+        self.faces = _checked_faces([Wall(), Wall()] if faces is None else faces)
+        if laplacian == "fourth-order" and (reason := uneven_diffusion(self)):
+            raise InputError(f"laplacian='fourth-order' cannot be used with {reason}.")
+
+
+def broken_wave(medium: Medium, *, at: ArrayLike | None = None) -> Array:
+    """A state that curls into a clockwise spiral: excited above the point `at`, and refractory to the left of it.
+
+    `at` is the middle of the grid by default. The reaction must be one of the package's models.
+    """
+    if not isinstance(medium, Medium) or not isinstance(medium.reaction, Model):
+        raise InputError("broken_wave needs a Medium whose reaction is Barkley, FitzHughNagumo or Cardiac.")
+    x, y = medium.grid.axes
+    point = middle(medium.grid) if at is None else shaped("at", at, (2,))
+    (u_rest, u_peak), (v_rest, v_peak) = medium.reaction._rest_and_peak
+    # Rounding must not decide the side of a line of nodes that passes through the point.
+    margin = 1e-3 * min(medium.grid.spacing)
+    u = jnp.where(y[None, :] > point[1] + margin, u_peak, u_rest)
+    v = jnp.where(x[:, None] < point[0] - margin, v_peak, v_rest)
+    return jnp.stack(jnp.broadcast_arrays(u, v)).astype(float_type(u, v))
+
+
+def middle(grid: Grid) -> np.ndarray:
+    return np.array(grid.origin) + np.array(grid.spacing) * (np.array(grid.shape) - 1) / 2
+
+
+def checked_state(medium: Medium, state: Any) -> Any:
+    if not isinstance(medium, Medium):
+        raise InputError(f"medium must be a spiral.Medium, not a {type(medium).__name__}.")
+    return shaped("state", state, (2, *medium.grid.shape))
+
+
+def levels_of_tips(medium: Medium) -> tuple[Any, Any]:
+    levels = medium.tip_levels or getattr(medium.reaction, "tip_levels", None)
+    if levels is None:
+        raise InputError("To find tips with a reaction of your own, give the Medium its tip_levels.")
+    return levels
+
+
+def uneven_diffusion(medium: Medium) -> str | None:
+    """Whatever keeps diffusion from being the same at every node and in every direction, if anything does."""
+    reasons = {
+        "anisotropic diffusion (across)": medium.across is not None,
+        "a diffusivity that varies": np.ndim(medium.diffusivity) > 0,
+        "a tissue mask": medium.tissue is not None,
+        "Dirichlet faces": any(isinstance(face, Dirichlet) for pair in medium.faces for face in pair),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def unevenness(medium: Medium) -> str | None:
+    """The same for the whole medium, with its reaction."""
+    varies = any(np.shape(leaf) == medium.grid.shape for leaf in jax.tree.leaves(medium.reaction))
+    return uneven_diffusion(medium) or ("a reaction whose parameters vary" if varies else None)
+
+
+def check_medium(medium: Medium) -> Status:
+    status = check_finite("fibre_angle", medium.fibre_angle)
+    for name in ("diffusivity", "across", "v_diffusion"):
+        if (value := getattr(medium, name)) is not None:
+            status &= _check_values(
+                ~(jnp.isfinite(value) & (value >= 0)), value, f"{name} must be finite and not negative"
+            )
+    for axis, pair in enumerate(medium.faces):
+        for side, face in enumerate(pair):
+            if isinstance(face, Neumann | Flux):
+                message = f"In faces, the {type(face).__name__} value on {face_name(axis, side)} must be 0."
+                status &= check(jnp.any(jnp.asarray(face.values()[0]) != 0), message)
+    return status
+
+
+def check_finite(name: str, values: Array) -> Status:
+    return _check_values(~jnp.isfinite(values), values, f"{name} must be finite")
+
+
+def _check_values(bad: Array, values: Array, rule: str) -> Status:
+    if values.ndim == 0:
+        return check(bad, rule + ", not {value}.", value=values)
+    return check_each(bad, values, rule + ", but is {value} at index {index}.")
+
+
+def _checked_faces(faces: Faces) -> list[tuple[Any, Any]]:
+    pairs = face_pairs(faces, None)
+    if len(pairs) != 2:
+        raise InputError(f"faces must list the conditions of two axes, not of {len(pairs)}.")
+    for axis, pair in enumerate(pairs):
+        for side, face in enumerate(pair):
+            steady_flux = isinstance(face, Neumann | Flux) and not callable(face.values()[0])
+            if not (steady_flux or isinstance(face, Wall | Dirichlet)):
+                raise InputError(
+                    f"In faces, {face_name(axis, side)} must be Wall(), Neumann(0), Flux(0) or Dirichlet(value), "
+                    f"not {face!r}."
+                )
+    return pairs

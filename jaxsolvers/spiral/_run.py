@@ -1,0 +1,202 @@
+"""Waves in the laboratory's frame: many steps and their records, without leaving the device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from .._backend import Backend, Engine, choose_engine
+from .._exceptions import ConvergenceError, InputError
+from .._status import Status, check, enforce
+from ._equation import Equation
+from ._inputs import float_type, floats_as_arrays, is_traced, shaped, whole, with_dtype
+from ._medium import Medium, check_finite, checked_state, levels_of_tips, unevenness
+from ._probes import Beats, check_electrodes, read_electrodes
+from ._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
+from ._results import Result
+from ._sheet import Sheet
+from ._stepping import Method, Schedule, check_start, march, moved, runge_kutta
+from ._stimuli import Stimuli, blocked, check_stimuli, checked_stimuli, mean_current
+from ._tips import locate_tips, tip_fields
+
+
+def run(
+    medium: Medium,
+    state: ArrayLike,
+    *,
+    dt: ArrayLike,
+    steps: int,
+    every: int | None = None,
+    method: Method = "rk4",
+    start_time: ArrayLike = 0.0,
+    stimuli: Stimuli = (),
+    snapshots: bool = False,
+    tips: int = 0,
+    electrodes: ArrayLike | None = None,
+    apd_level: ArrayLike | None = None,
+    observe: Callable[[Array], Any] | None = None,
+    backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
+    throw: bool = True,
+) -> Result:
+    """Advance u and v by `steps` steps of length `dt`. A gradient keeps about 2 √steps states in memory.
+
+    Args:
+        medium: The equations.
+        state: u and v at the start, `(2, nx, ny)`. Its dtype is that of the whole run.
+        dt: The time step. One that is unstable is refused, with the limit.
+        steps: How many to take.
+        every: The steps between outputs, which must divide `steps`. By default the outputs are the start and the end.
+        method: `"euler"`, `"midpoint"`, `"rk3"` or `"rk4"`, of orders one to four.
+        start_time: The time of `state`, on the clock of the stimuli and the faces.
+        stimuli: Any number of `Pulse` and `Block`.
+        snapshots: Whether to keep the state at each output.
+        tips: The most tips to locate at each output.
+        electrodes: Points `(count, 2)` at which to read u and v at each output.
+        apd_level: Time every node's action potentials, as the spells in which u is above this level.
+        observe: A function of the state, whose value at each output is kept in `history`.
+        backend: `"pallas"` or `"xla"`. On a recent GPU, `"auto"` takes the Pallas kernel for Euler steps of one of the
+            package's models in a uniform medium, without stimuli or `devices`.
+        devices: Split the grid along x over these devices.
+        throw: Whether a failure raises. If not, look at the result's `status`.
+    """
+    state = checked_state(medium, state)
+    schedule = Schedule.of(start_time, dt, steps, every, method)
+    stimuli = checked_stimuli(medium.grid, stimuli)
+    records = _Records.of(medium, snapshots, tips, electrodes, apd_level, observe)
+    sheet = Sheet.of(medium.grid, devices)
+    engine = _engine(backend, medium, schedule, stimuli, sheet)
+    medium = floats_as_arrays(medium)
+    inputs = _check_inputs(medium, state, schedule, stimuli, records)
+    if throw and not is_traced(inputs):
+        inputs.raise_if_failed()
+    result = _run(medium, state, schedule, stimuli, records, inputs, sheet, engine)
+    return enforce(result.status, result) if throw else result
+
+
+class _Records(NamedTuple):
+    """What to measure."""
+
+    snapshots: bool
+    tips: int
+    electrodes: Any
+    apd_level: Any
+    observe: Callable[[Array], Any] | None
+
+    @classmethod
+    def of(
+        cls, medium: Medium, snapshots: bool, tips: Any, electrodes: Any, apd_level: Any, observe: Any
+    ) -> "_Records":
+        if tips := whole("tips", tips, 0):
+            levels_of_tips(medium)
+        if electrodes is not None:
+            electrodes = 1.0 * shaped("electrodes", electrodes)
+            if electrodes.ndim != 2 or electrodes.shape[1] != 2:
+                raise InputError(f"electrodes must have shape (count, 2), but its shape is {electrodes.shape}.")
+        if observe is not None and not callable(observe):
+            raise InputError(f"observe must be a function of the state, not {observe!r}.")
+        apd_level = None if apd_level is None else 1.0 * shaped("apd_level", apd_level, ())
+        return cls(bool(snapshots), tips, electrodes, apd_level, observe)
+
+
+def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimuli, sheet: Sheet) -> Engine:
+    engine = choose_engine(backend)
+    obstacles = {
+        f"method={schedule.method!r}": schedule.method != "euler",
+        "a reaction of your own": type(medium.reaction) not in (Barkley, Cardiac, FitzHughNagumo),
+        "stimuli": bool(stimuli),
+        "devices": sheet.slabs is not None,
+    }
+    obstacle = unevenness(medium) or next((name for name, present in obstacles.items() if present), None)
+    if obstacle and backend == "pallas":
+        raise InputError(f"backend='pallas' cannot be used with {obstacle}. Use backend='xla'.")
+    return "xla" if obstacle else engine
+
+
+@eqx.filter_jit
+def _check_inputs(medium: Medium, state: Array, schedule: Schedule, stimuli: Stimuli, records: _Records) -> Status:
+    status = check_start(medium, state, schedule) & check_stimuli(stimuli)
+    if records.apd_level is not None:
+        status &= check_finite("apd_level", records.apd_level)
+    return status if records.electrodes is None else status & check_electrodes(medium.grid, records.electrodes)
+
+
+@eqx.filter_jit
+def _run(
+    medium: Medium,
+    start: Array,
+    schedule: Schedule,
+    stimuli: Stimuli,
+    records: _Records,
+    inputs: Status,
+    sheet: Sheet,
+    engine: Engine,
+) -> Result:
+    start = start.astype(float_type(start))
+    medium, schedule, stimuli, records = with_dtype((medium, schedule, stimuli, records), start.dtype)
+    equation, stimuli = Equation(medium, sheet), sheet.split(stimuli)
+
+    def step(carry: tuple[Pair, Beats | None], number: Array) -> tuple[Pair, Beats | None]:
+        state, beats = carry
+        new = _step(equation, schedule, stimuli, engine, state, number)
+        if beats is not None:
+            level = records.apd_level
+            beats = beats.after(state[0] - level, new[0] - level, schedule.time(number), schedule.dt)
+        return new, beats
+
+    first = equation.constrain(sheet.split((start[0], start[1])), schedule.start)
+    beats = None if records.apd_level is None else Beats.none(first[0])
+    (last, beats), rows = march(schedule, step, lambda carry: _measure(equation, records, carry[0]), (first, beats))
+
+    times = schedule.output_times()
+    message = "The fields stopped being finite by time {time}. dt = {dt} is probably too long for the reaction."
+    lost = times[jnp.argmin(rows["finite"])]
+    return Result(
+        medium.grid,
+        medium.tissue,
+        sheet.join(jnp.stack(last)),
+        times,
+        sheet.join(rows["snapshots"]) if records.snapshots else None,
+        rows.get("tips"),
+        rows.get("traces"),
+        rows.get("history"),
+        None if beats is None else sheet.join(beats.last),
+        None if beats is None else sheet.join(beats.alternans()),
+        inputs & check(~rows["finite"].all(), message, error=ConvergenceError, time=lost, dt=schedule.dt),
+    )
+
+
+def _step(equation: Equation, schedule: Schedule, stimuli: Stimuli, engine: Engine, state: Pair, number: Array) -> Pair:
+    dt, time = schedule.dt, schedule.time(number)
+    if engine != "xla":
+        from ._kernel import euler_step
+
+        return euler_step(equation, state, dt, interpret=engine == "interpreter")
+    state = blocked(stimuli, state[0], number, schedule.start, dt), state[1]
+    current = mean_current(stimuli, time, dt)
+
+    def slope(stage: Pair, time: Array) -> Pair:
+        u_t, v_t = equation.tendency(equation.constrain(stage, time))
+        return u_t + current, v_t
+
+    new = equation.constrain(moved(state, dt, runge_kutta(schedule, slope, state, time)), time + dt)
+    # Fusing two steps would compute the first again for every neighbour in the second.
+    return jax.lax.optimization_barrier(new)
+
+
+def _measure(equation: Equation, records: _Records, state: Pair) -> dict[str, Any]:
+    sheet = equation.sheet
+    row: dict[str, Any] = {"finite": (jnp.isfinite(state[0]) & jnp.isfinite(state[1])).all()}
+    if records.snapshots:
+        row["snapshots"] = jnp.stack(state)
+    if records.tips:
+        row["tips"] = locate_tips(sheet, tip_fields(equation, state), records.tips, tissue=equation.medium.tissue)
+    if records.electrodes is not None:
+        row["traces"] = read_electrodes(sheet, state, records.electrodes)
+    if records.observe is not None:
+        row["history"] = jax.tree.map(jnp.asarray, records.observe(sheet.join(jnp.stack(state))))
+    return row

@@ -1,0 +1,106 @@
+"""The nodes of a grid, whole on one device or cut into slabs of rows over several.
+
+Only the methods here look from one node to another. All other code is pointwise or a reduction, so it is the
+same for any number of devices.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+from ..boundaries import Wall, fill_ghosts
+from ..grid import Grid
+from ..indexing._halos import Slabs
+
+Offset = tuple[int, int]
+
+_THINNEST_SLAB = 3  # The node on a face, and the two that its ghosts mirror.
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """How fields are stored. Slabs may end in rows of padding, which `present` marks."""
+
+    grid: Grid
+    slabs: Slabs | None = None
+
+    @classmethod
+    def of(cls, grid: Grid, devices: Sequence[Any] | None) -> "Sheet":
+        return cls(grid, None if devices is None else Slabs.of(devices, grid.shape[0], least=_THINNEST_SLAB))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a stored field."""
+        return (
+            self.grid.shape if self.slabs is None else (self.slabs.rows * len(self.slabs.devices), self.grid.shape[1])
+        )
+
+    def split(self, tree: Any, fill: float = 0) -> Any:
+        """The tree with each array over the grid, or along its x axis, stored as fields are."""
+        slabs, (nx, ny) = self.slabs, self.grid.shape
+        if slabs is None:
+            return tree
+        return jax.tree.map(lambda x: slabs.split(x, fill=fill) if np.shape(x) in ((nx, ny), (nx, 1)) else x, tree)
+
+    def join(self, field: Array) -> Array:
+        """Stored fields, with any leading axes, without their padding."""
+        return field if self.slabs is None else self.slabs.join(field, field.ndim - 2)
+
+    def indices(self) -> tuple[Array, Array]:
+        """Each node's row and column, shaped to broadcast."""
+        rows, columns = jnp.arange(self.shape[0], dtype=np.int32), jnp.arange(self.shape[1], dtype=np.int32)
+        return rows[:, None], columns[None, :]
+
+    def present(self) -> Array:
+        return self.indices()[0] < self.grid.shape[0]
+
+    def coordinates(self, dtype: Any) -> tuple[Array, Array]:
+        """x and y, measured from the middle of the grid."""
+        along = zip(self.indices(), self.grid.shape, self.grid.spacing)
+        x, y = ((index.astype(dtype) - (count - 1) / 2) * spacing for index, count, spacing in along)
+        return x, y
+
+    def neighbours(self, field: Array, offsets: Iterable[Offset]) -> dict[Offset, Array]:
+        """The field as seen at each offset from every node. Beyond a face lies its mirror image."""
+        offsets = list(offsets)
+        width = max(abs(step) for offset in offsets for step in offset)
+
+        def mirrored(field: Array, axis: int) -> Array:
+            return fill_ghosts(field, [Wall(), None] if axis == 0 else [None, Wall()], width=width, nodes=True)
+
+        def shift(slab: Array) -> dict[Offset, Array]:
+            if self.slabs is None:
+                tall = mirrored(slab, 0)
+            else:
+                tall = self.slabs.exchange(slab, width, ends=lambda edge: mirrored(edge, 0))
+            return windows(mirrored(tall, 1), width, offsets)
+
+        return (
+            shift(field) if self.slabs is None else self.slabs.map(shift, self.slabs.spec(), self.slabs.spec())(field)
+        )
+
+    def sample(self, field: Array, rows: Array, columns: Array) -> Array:
+        """The values at a few nodes. Each device reads those that it holds."""
+        slabs = self.slabs
+        if slabs is None:
+            return field[rows, columns]
+
+        def read(slab: Array, rows: Array, columns: Array) -> Array:
+            local = rows - slabs.first()
+            return jnp.where((local >= 0) & (local < slabs.rows), slab[local, columns], 0)[None]
+
+        whole = PartitionSpec()
+        return slabs.map(read, (slabs.spec(), whole, whole), slabs.spec())(field, rows, columns).sum(0)
+
+
+def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> dict[Offset, Array]:
+    """The interior of a field that has `width` layers of ghosts, moved by each offset."""
+    rows, columns = (count - width for count in padded.shape)
+    return {(i, j): lax.slice(padded, (width + i, width + j), (rows + i, columns + j)) for i, j in offsets}
