@@ -5,14 +5,13 @@ and the fibres. It is the gradient of an energy summed over the square cells, wh
 n · D grad u = 0.
 """
 
-import itertools
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from ._medium import Medium
-from ._sheet import Offset, Sheet
+from ._sheet import Near, Offset, Sheet
 
 Conductances = dict[Offset, Any]  # To the neighbour at each offset: a number, or one for every node.
 
@@ -20,7 +19,7 @@ _QUADRANTS = (1, 1), (1, -1), (-1, 1), (-1, -1)
 _AROUND = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)]
 
 
-def diffuse(conductances: Conductances, values: dict[Offset, Array]) -> Array:
+def diffuse(conductances: Conductances, values: Near) -> Array:
     """The net inflow at each node, from the values there and at its neighbours."""
     first, *others = (conductance * (values[offset] - values[0, 0]) for offset, conductance in conductances.items())
     return sum(others, first)
@@ -76,7 +75,7 @@ def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Arr
         if values.ndim == 0:
             return dict.fromkeys(_QUADRANTS, values)
         near = sheet.neighbours(values, _AROUND)
-        return {(i, j): sum(near[corner] for corner in itertools.product((0, i), (0, j))) / 4 for i, j in _QUADRANTS}  # type: ignore[misc]
+        return {(i, j): (near[0, 0] + near[i, 0] + near[0, j] + near[i, j]) / 4 for i, j in _QUADRANTS}
 
     xx, yy, xy = map(cell_means, _tensor(medium))
     if medium.across is not None:
@@ -88,7 +87,7 @@ def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Arr
     return {quadrant: (xx[quadrant], yy[quadrant], xy[quadrant]) for quadrant in _QUADRANTS}
 
 
-def _open_paths(tissue: dict[Offset, Array], i: int, j: int) -> tuple[Array, Array, Array]:
+def _open_paths(tissue: Near, i: int, j: int) -> tuple[Array, Array, Array]:
     """1 or 0, for whether a cell's side along x, its side along y, and all of it, lie in the tissue."""
     along_x, along_y = tissue[0, 0] * tissue[i, 0], tissue[0, 0] * tissue[0, j]
     return along_x, along_y, along_x * along_y * tissue[i, j]

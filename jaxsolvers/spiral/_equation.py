@@ -12,12 +12,10 @@ from ..boundaries import Dirichlet, face_name
 from ._diffusion import Conductances, conductances_of, diffuse
 from ._medium import Medium
 from ._reactions import Pair
-from ._sheet import Offset, Sheet
+from ._sheet import Near, Sheet
 
 
-def rates(
-    reaction: Any, conductances: Conductances, v_diffusion: Any, u: dict[Offset, Array], v: dict[Offset, Array]
-) -> Pair:
+def rates(reaction: Any, conductances: Conductances, v_diffusion: Any, u: Near, v: Near) -> Pair:
     """u_t and v_t from the values at each node and its neighbours. Plain JAX and the kernel both call this."""
     f, g = react(reaction, u[0, 0], v[0, 0])
     return f + diffuse(conductances, u), g if v_diffusion is None else g + v_diffusion * diffuse(conductances, v)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ._disc import disc_weights
 from ._equation import Equation, rates
-from ._integrals import CROSS, central_slopes, disc_weights, generators, inner_products
+from ._integrals import CROSS, central_slopes, generators, products, sums
 from ._medium import middle
 from ._reactions import Pair
-from ._sheet import Offset
+from ._sheet import Near, coordinates
 
 
 class Balance(NamedTuple):
@@ -28,10 +29,10 @@ class Frame:
     """
 
     def __init__(self, equation: Equation, disc: Array, template: Pair | None) -> None:
-        sheet = equation.sheet
-        self.equation, self.radius, self.weights = equation, disc[2], disc_weights(sheet, disc)
-        self.centre = disc[:2] - middle(sheet.grid).astype(disc.dtype)
-        self.x, self.y = (along - centre for along, centre in zip(sheet.coordinates(disc.dtype), self.centre))
+        sheet, grid, nodes = equation.sheet, equation.sheet.grid, equation.sheet.indices()
+        self.equation, self.radius, self.weights = equation, disc[2], disc_weights(grid, nodes, disc)
+        self.centre = disc[:2] - middle(grid).astype(disc.dtype)
+        self.x, self.y = (along - centre for along, centre in zip(coordinates(grid, nodes, disc.dtype), self.centre))
         self.tests = None if template is None else [self._tests(sheet.neighbours(field, CROSS)) for field in template]
 
     def balance(self, state: Pair, last_motion: Array) -> Balance:
@@ -42,7 +43,7 @@ class Frame:
         # The integrals and the advection share these differences, so the condition holds to rounding.
         slopes = [self._upwind_slopes(field, self._flow(last_motion)) for field in near]
         trials = [[*self._generators(pair), rate] for pair, rate in zip(slopes, forcing)]
-        table = inner_products(self.tests or [self._tests(field) for field in near], trials)
+        table = sums(products(self.tests or [self._tests(field) for field in near], trials)).reshape(3, 4)
         speeds = _solve(table[:, :3], -table[:, 3])
         motion = jnp.append(speeds[:2], speeds[2] / self.radius)
         along_x, along_y = self._flow(motion)
@@ -65,10 +66,10 @@ class Frame:
     def _generators(self, slopes: Pair) -> list[Array]:
         return generators(slopes, self.x / self.radius, self.y / self.radius)
 
-    def _tests(self, near: dict[Offset, Array]) -> list[Array]:
+    def _tests(self, near: Near) -> list[Array]:
         return [self.weights * motion for motion in self._generators(central_slopes(self.equation.sheet.grid, near))]
 
-    def _upwind_slopes(self, near: dict[Offset, Array], flow: Pair) -> Pair:
+    def _upwind_slopes(self, near: Near, flow: Pair) -> Pair:
         """∂/∂x and ∂/∂y to third order. With central differences alone, a spiral does not settle."""
         grid = self.equation.sheet.grid
         slopes = []

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, enforce
 from ._diffusion import fastest_decay
+from ._disc import check_disc
 from ._equation import Equation
 from ._frame import Frame, turned
 from ._inputs import float_type, floats_as_arrays, is_traced, shaped, with_dtype
-from ._integrals import check_disc
 from ._medium import Medium, check_finite, checked_state, levels_of_tips, middle, unevenness
 from ._reactions import Pair
 from ._results import Frozen
@@ -111,8 +111,9 @@ def _set_out(
     equation, fields = Equation(medium, sheet), _stored(sheet, state, dtype)
     if template is not None:
         status &= check_finite("template", template)
+    tip = _nearest_tip(equation, fields, (0, 0) if centre is None else (centre - middle(medium.grid)).astype(dtype))
     if centre is None:
-        centre = _nearest_tip(equation, fields, (0, 0))
+        centre = tip
         status &= check(jnp.isnan(centre).any(), "There is no tip to follow: the state holds no spiral.")
     disc = jnp.append(centre, radius).astype(dtype)
     frame = Frame(equation, disc, None if template is None else _stored(sheet, template, dtype))
@@ -120,7 +121,7 @@ def _set_out(
     row = {
         "time": schedule.start,
         "condition": _condition(matrix),
-        "tip": _nearest_tip(equation, fields, frame.centre),
+        "tip": tip,
         "decay": _decay(frame, motion),
     }
     return _Start(disc, motion), status & check_disc(medium.grid, disc) & _check_output(row, schedule, disc, InputError)

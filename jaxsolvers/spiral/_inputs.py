@@ -18,6 +18,10 @@ def check_grid(grid: Any) -> None:
         raise InputError(f"grid must be an evenly spaced Grid of two axes with at least 3 nodes each, not {grid!r}.")
 
 
+def bounds(grid: Grid) -> str:
+    return " and ".join(f"{name} from {axis[0]:.7g} to {axis[-1]:.7g}" for name, axis in zip("xy", grid.axes))
+
+
 def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
     """`value` as an array of real numbers with one of these shapes. What is on the host stays there."""
     array = value

@@ -9,6 +9,7 @@ from jax import Array
 from .._interpolation import corners
 from .._status import Status, check_each
 from ..grid import Grid
+from ._inputs import bounds
 from ._reactions import Pair
 from ._sheet import Sheet
 
@@ -18,10 +19,6 @@ def check_electrodes(grid: Grid, electrodes: Array) -> Status:
     inside = (position >= -1e-3) & (position <= np.array(grid.shape) - 1 + 1e-3)
     message = f"electrodes[{{index}}] at {{value}} is outside the grid, {bounds(grid)}."
     return check_each(~inside.all(1), electrodes, message)
-
-
-def bounds(grid: Grid) -> str:
-    return " and ".join(f"{name} from {axis[0]:.7g} to {axis[-1]:.7g}" for name, axis in zip("xy", grid.axes))
 
 
 def read_electrodes(sheet: Sheet, state: Pair, electrodes: Array) -> Array:

@@ -173,7 +173,7 @@ def _run(
 def _step(equation: Equation, schedule: Schedule, stimuli: Stimuli, engine: Engine, state: Pair, number: Array) -> Pair:
     dt, time = schedule.dt, schedule.time(number)
     if engine != "xla":
-        from ._kernel import euler_step
+        from ._euler_kernel import euler_step
 
         return euler_step(equation, state, dt, interpret=engine == "interpreter")
     state = blocked(stimuli, state[0], number, schedule.start, dt), state[1]

@@ -19,6 +19,7 @@ from ..grid import Grid
 from ..indexing._halos import Slabs
 
 Offset = tuple[int, int]
+Near = dict[Offset, Array]  # A field, as seen at each of some offsets from every node.
 
 _THINNEST_SLAB = 3  # The node on a face, and the two that its ghosts mirror.
 
@@ -61,13 +62,7 @@ class Sheet:
     def present(self) -> Array:
         return self.indices()[0] < self.grid.shape[0]
 
-    def coordinates(self, dtype: Any) -> tuple[Array, Array]:
-        """x and y, measured from the middle of the grid."""
-        along = zip(self.indices(), self.grid.shape, self.grid.spacing)
-        x, y = ((index.astype(dtype) - (count - 1) / 2) * spacing for index, count, spacing in along)
-        return x, y
-
-    def neighbours(self, field: Array, offsets: Iterable[Offset]) -> dict[Offset, Array]:
+    def neighbours(self, field: Array, offsets: Iterable[Offset]) -> Near:
         """The field as seen at each offset from every node. Beyond a face lies its mirror image."""
         offsets = list(offsets)
         width = max(abs(step) for offset in offsets for step in offset)
@@ -75,7 +70,7 @@ class Sheet:
         def mirrored(field: Array, axis: int) -> Array:
             return fill_ghosts(field, [Wall(), None] if axis == 0 else [None, Wall()], width=width, nodes=True)
 
-        def shift(slab: Array) -> dict[Offset, Array]:
+        def shift(slab: Array) -> Near:
             if self.slabs is None:
                 tall = mirrored(slab, 0)
             else:
@@ -100,7 +95,13 @@ class Sheet:
         return slabs.map(read, (slabs.spec(), whole, whole), slabs.spec())(field, rows, columns).sum(0)
 
 
-def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> dict[Offset, Array]:
+def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> Near:
     """The interior of a field that has `width` layers of ghosts, moved by each offset."""
     rows, columns = (count - width for count in padded.shape)
     return {(i, j): lax.slice(padded, (width + i, width + j), (rows + i, columns + j)) for i, j in offsets}
+
+
+def coordinates(grid: Grid, nodes: tuple[Array, Array], dtype: Any) -> tuple[Array, Array]:
+    """x and y of the nodes with these rows and columns, measured from the middle of the grid."""
+    x, y = ((index.astype(dtype) - (n - 1) / 2) * h for index, n, h in zip(nodes, grid.shape, grid.spacing))
+    return x, y

@@ -125,6 +125,8 @@ def march(
     A gradient keeps the carry at the start of each leg of about √steps steps, and at each step of one leg.
     """
     leg = math.isqrt(schedule.steps) + 1
+    # An Euler step cannot overwrite its input. On a GPU two in a row swap their buffers, where one would copy.
+    unroll = 2 if schedule.method == "euler" and jax.default_backend() != "cpu" else 1
 
     @_forgetful
     def one_step(carry: Any) -> tuple[Any, None]:
@@ -132,8 +134,7 @@ def march(
         return (number + 1, step(state, number)), None
 
     def one_output(carry: Any) -> tuple[Any, Any]:
-        # An Euler step cannot overwrite its input. Two in a row swap their buffers, where one would copy.
-        carry, _ = _in_legs(one_step, carry, schedule.every, leg, unroll=2 if schedule.method == "euler" else 1)
+        carry, _ = _in_legs(one_step, carry, schedule.every, leg, unroll)
         return carry, _forgetful(record)(carry[1])
 
     outputs = schedule.steps // schedule.every

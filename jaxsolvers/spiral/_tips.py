@@ -15,7 +15,7 @@ from ._equation import Equation
 from ._inputs import check_grid, float_type, shaped, whole
 from ._medium import levels_of_tips
 from ._reactions import Pair
-from ._sheet import Offset, Sheet
+from ._sheet import Near, Offset, Sheet, coordinates
 
 _CORNERS = (0, 0), (1, 0), (1, 1), (0, 1)  # Of a cell, anticlockwise.
 
@@ -55,7 +55,7 @@ def _find_tips(sheet: Sheet, pair: Pair, slots: int) -> Tips:
 def locate_tips(sheet: Sheet, pair: Pair, slots: int, *, tissue: Array | None = None, near: Any = (0, 0)) -> Tips:
     """The tips of stored fields, in order of distance from the point `near`, which is measured from the middle."""
     grid, dtype = sheet.grid, pair[0].dtype
-    (row, column), (x, y), (hx, hy) = sheet.indices(), sheet.coordinates(dtype), grid.spacing
+    (row, column), (x, y), (hx, hy) = sheet.indices(), coordinates(grid, sheet.indices(), dtype), grid.spacing
     winding = _winding(*(sheet.neighbours(lax.stop_gradient(field), _CORNERS) for field in pair))
     holds_tip = (winding != 0) & (row < grid.shape[0] - 1) & (column < grid.shape[1] - 1)
     if tissue is not None:
@@ -87,7 +87,7 @@ def tip_fields(equation: Equation, state: Pair) -> Pair:
     return state[0] - u_level, -equation.tendency(state)[0] if v_level is None else state[1] - v_level
 
 
-def _winding(f: dict[Offset, Array], g: dict[Offset, Array]) -> Array:
+def _winding(f: Near, g: Near) -> Array:
     """How often (f, g) circles zero on the way round each cell: the signed crossings of f = 0 where g > 0.
 
     Two cells make the same decision about the side that they share, so a tip on a side or a node is counted once.

@@ -62,7 +62,7 @@ def _launch(
         values = [numbers_ref[k] for k in range(len(numbers))]
 
         def reader(ref: Any) -> Callable[[int, int], Array]:
-            return functools.cache(lambda i, j: ref[_mirrored(row + i, nx), _mirrored(column + j, ny)])
+            return functools.cache(lambda i, j: ref[mirrored(row + i, nx), mirrored(column + j, ny)])
 
         read_u, read_v = reader(u_ref), reader(v_ref)
         # Every load comes before the first store, which the compiler could not move a load across.
@@ -84,6 +84,6 @@ def _launch(
     return new_u, new_v
 
 
-def _mirrored(index: Array, count: int) -> Array:
+def mirrored(index: Array, count: int) -> Array:
     """The node that stands for this index. Threads far beyond the grid read node 0, and store nothing."""
     return jnp.maximum(jnp.minimum(jnp.abs(index), 2 * (count - 1) - index), 0)
