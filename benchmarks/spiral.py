@@ -120,9 +120,10 @@ def slope() -> None:
     gradient = jax.jit(jax.grad(frequency)).lower(parameters).compile()
     differences = [(frequency(parameters + d) - frequency(parameters - d)) / 2e-6 for d in 1e-6 * np.eye(3)]
     slopes, memory = gradient(parameters), gradient.memory_analysis().temp_size_in_bytes
+    error = np.abs(slopes / np.array(differences) - 1).max()
     print(
         f"slope ({machine()}): d frequency / d(a, b, eps) = {slopes} through 10,000 steps, in the memory of "
-        f"{memory / state.nbytes:.0f} states; off finite differences by {np.abs(slopes / np.array(differences) - 1).max():.1e}"
+        f"{memory / state.nbytes:.0f} states; off finite differences by {error:.1e}"
     )
 
 

@@ -23,7 +23,7 @@ _Painter = Callable[[np.ndarray, int], None]  # Shows a field, and the tips up t
 
 
 def draw(result: Result | Frozen, *, field: str = "u") -> Figure:
-    """The last `"u"` or `"v"` with the tips' paths, or a run's `"apd"` or `"alternans"`. A frozen run has two frames."""
+    """The last `"u"` or `"v"` with the tips' paths, or a run's `"apd"` or `"alternans"`."""
     _check(result)
     fields = dict(zip("uv", result.state))
     if isinstance(result, Result) and result.apd is not None and result.alternans is not None:

@@ -18,28 +18,27 @@ from ._equation import Equation, rates
 from ._reactions import Pair
 
 # A thread computes a column of nodes, which share most of their loads.
-_HEIGHT = 4
+_HEIGHT = 8
 _THREADS = 256
 
 
 def euler_step(equation: Equation, state: Pair, dt: Array, *, interpret: bool) -> Pair:
     """The state one step later. Derivatives come from the same arithmetic in plain JAX."""
-    medium = equation.medium
+    medium, sheet, offsets = equation.medium, equation.sheet, equation.offsets
     leaves, structure = jax.tree.flatten((dt, medium.reaction, equation.conductances, medium.v_diffusion))
 
     def update(numbers: list[Array], u: Any, v: Any) -> Pair:
-        dt, *coefficients = structure.unflatten(numbers)
-        u_t, v_t = rates(coefficients[0], coefficients[1], coefficients[2], u, v)
+        dt, reaction, conductances, v_diffusion = jax.tree.unflatten(structure, numbers)
+        u_t, v_t = rates(reaction, conductances, v_diffusion, u, v)
         return u[0, 0] + dt * u_t, v[0, 0] + dt * v_t
 
     @jax.custom_jvp
     def step(numbers: Array, u: Array, v: Array) -> Pair:
-        return _launch(update, equation.offsets, medium.v_diffusion is not None, numbers, u, v, interpret)
+        return _launch(update, offsets, medium.v_diffusion is not None, numbers, u, v, interpret)
 
     def plain_step(numbers: Array, u: Array, v: Array) -> Pair:
         return update(list(numbers), sheet.neighbours(u, offsets), sheet.neighbours(v, offsets))
 
-    sheet, offsets = equation.sheet, equation.offsets
     step.defjvp(functools.partial(jax.jvp, plain_step))
     return step(jnp.array(leaves, dt.dtype), *state)
 

@@ -1,5 +1,6 @@
 """The motion of the frame in which a spiral stands still (Beyn and Thümmler 2004; Rowley and Marsden 2000)."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -55,10 +56,13 @@ class Frame:
         return motion[:2] + motion[2] * jnp.stack([self.centre[1], -self.centre[0]])
 
     def fastest_decay(self, motion: Array) -> Array:
-        """The rate at which upwinding damps a chequerboard at the fastest corner of the grid."""
+        """The rate at which upwinding damps a chequerboard near the fastest corner of the grid."""
         grid, (c_x, c_y), spin = self.equation.sheet.grid, jnp.abs(self.velocity(motion)), jnp.abs(motion[2])
         (hx, hy), (nx, ny) = grid.spacing, grid.shape
-        return 4 / 3 * ((c_x + spin * hy * (ny - 1) / 2) / hx + (c_y + spin * hx * (nx - 1) / 2) / hy)
+        at_corner = 4 / 3 * ((c_x + spin * hy * (ny - 1) / 2) / hx + (c_y + spin * hx * (nx - 1) / 2) / hy)
+        # A step too long only for the corner itself is harmless, since the flow carries a disturbance out of it. One
+        # that crosses a share s of n nodes grows like exp(n s²); this share keeps that to a factor of a few.
+        return at_corner * (1 - min(1.5 / math.sqrt(max(nx, ny)), 0.25))
 
     def _flow(self, motion: Array) -> Pair:
         return motion[0] - motion[2] * self.y, motion[1] + motion[2] * self.x

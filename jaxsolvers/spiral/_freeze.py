@@ -228,7 +228,7 @@ def _check_output(row: dict[str, Array], schedule: Schedule, disc: Array, error:
         (
             unstable,
             "dt = {dt} is unstable in the moving frame by time {time}: its fastest corner needs dt ≤ {limit}. "
-            "Shorten dt, bring the core nearer the middle, or let the spiral settle for longer before freezing.",
+            "The frame moves faster for a core far from the middle, and for a spiral that is unsettled or dying.",
         ),
     ]
     status = Status()

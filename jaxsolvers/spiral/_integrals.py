@@ -52,7 +52,7 @@ def moment_integrals(
     if is_traced(disc):
         disc_array = jnp.append(*disc)
         return enforce(check_disc(grid, disc_array), _moment_integrals(grid, engine, *fields, disc_array))
-    x, y, r = *disc[0].tolist(), disc[1].item()
+    (x, y), r = disc[0].tolist(), disc[1].item()
     refuse_bad_disc(grid, x, y, r)
     return _moment_integrals(grid, engine, *fields, np.array([x, y, r], float))
 
@@ -76,7 +76,7 @@ def _plain_sums(grid: Grid, template: Array, state: Array, tendency: Array, disc
 def _kernel_sums(grid: Grid, engine: Engine, *arrays: Array) -> Array:
     from ._integrals_kernel import integrate
 
-    return integrate(functools.partial(_integrands, grid), CROSS, *arrays, interpret=engine == "interpreter")
+    return integrate(grid, _integrands, CROSS, *arrays, interpret=engine == "interpreter")
 
 
 _kernel_sums.defjvp(lambda grid, _, arrays, changes: jax.jvp(functools.partial(_plain_sums, grid), arrays, changes))

@@ -100,7 +100,7 @@ def runge_kutta(schedule: Schedule, slope: Callable[[Any, Array], Any], state: A
     if len(times) == 1:
         return slope(state, time)
 
-    def stage(carry: Any, coefficients: Array) -> tuple[Any, None]:
+    def stage(carry: Any, coefficients: Any) -> tuple[Any, None]:
         last, mean = carry
         lead, weight = coefficients[0] * schedule.dt, coefficients[1]
         # Left alone, XLA fuses the stages, and computes each again for every neighbour in the next.
