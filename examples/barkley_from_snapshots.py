@@ -24,7 +24,7 @@ medium = spiral.Medium(grid, spiral.Barkley(*truth))
 settled = spiral.run(medium, spiral.broken_wave(medium), dt=0.01, steps=1500).state
 clean = snapshots(truth, settled)
 
-# Noise in the start passes through the nonlinear reaction, so it biases the fit, as the square of its size.
+# Noise in the start shifts the whole spiral a little, which a fit of a and b alone cannot undo.
 for noise, start_is_known in ((0.05, True), (0.02, False), (0.05, False)):
     observed = clean + noise * np.random.default_rng(0).standard_normal(clean.shape)
     start = settled if start_is_known else observed[0]
