@@ -17,8 +17,8 @@ def freeze(medium, laboratory, long_jit):
     def program(eps, state):
         def frequency(eps):
             changed = spiral.Medium(medium.grid, spiral.FitzHughNagumo(eps=eps))
-            options = {"every": 200, "radius": 7.0, "snapshots": True, "throw": False}
-            frozen = spiral.freeze(changed, state, dt=0.02, steps=2000, **options)
+            options = {"every": 160, "radius": 7.0, "snapshots": True, "throw": False}
+            frozen = spiral.freeze(changed, state, dt=0.025, steps=1600, **options)
             return frozen.frequency, frozen
 
         _, slope, frozen = jax.jvp(frequency, (eps,), (1.0,), has_aux=True)

@@ -66,14 +66,14 @@ def test_a_spot_spreads_by_the_tensor_of_the_fibres(quick_jit):
     np.testing.assert_allclose(growth, [tensor, 0.3 * tensor], atol=1e-8)  # 2 D t, at t = 1/2.
 
 
-@pytest.mark.parametrize(("laplacian", "holes"), [("five-point", True), ("nine-point", True), ("nine-point", False)])
-def test_any_tissue_conserves_and_is_stable_up_to_the_quoted_step(laplacian, holes, quick_jit):
+@pytest.mark.parametrize("holes", [True, False])
+def test_any_tissue_conserves_and_is_stable_up_to_the_quoted_step(holes, quick_jit):
     grid, rng = Grid((5, 6), spacing=(0.7, 1.0)), np.random.default_rng(0)
 
     @quick_jit
     def operator_and_status(along, across, angle, tissue, dt):
         options = {"diffusivity": along, "across": across, "fibre_angle": angle, "tissue": tissue if holes else None}
-        medium = spiral.Medium(grid, inert, laplacian=laplacian, **options)
+        medium = spiral.Medium(grid, inert, **options)
         operator = jax.vmap(lambda u: rate(medium, u * tissue))(np.eye(30).reshape(30, 5, 6)).reshape(30, 30).T
         return operator, spiral.run(medium, jnp.zeros((2, 5, 6)), dt=dt, steps=0, method="euler", throw=False).status.ok
 
