@@ -15,7 +15,7 @@ with warnings.catch_warnings():
     from jax.experimental.pallas import triton
 
     load, store = triton.load, triton.store
-    atomic_add, atomic_xchg = triton.atomic_add, triton.atomic_xchg
+    atomic_add, atomic_max, atomic_xchg = triton.atomic_add, triton.atomic_max, triton.atomic_xchg
 
 
 def kernel_call(
@@ -43,6 +43,16 @@ def kernel_call(
 def where(condition: Array, a: Any, b: Any) -> Array:
     """`jnp.where`, safe for bare Python integers, which the lowering can cast to the condition's type."""
     return jnp.where(condition, np.int32(a) if type(a) is int else a, np.int32(b) if type(b) is int else b)
+
+
+def accumulate(ref: Any, how: str, index: tuple[Array, ...], values: Array, mask: Array, *, interpret: bool) -> None:
+    """Under `mask`, atomically "add" floats to `ref[index]`, or take their "max" with it. Indices may repeat."""
+    if interpret:
+        # The interpreter's own atomics take no mask, and lose repeats.
+        places = ref[...].at[(where(mask, index[0], ref.shape[0]), *index[1:])]
+        ref[...] = getattr(places, how)(values, mode="drop")
+    else:
+        {"add": atomic_add, "max": atomic_max}[how](ref, index, values, mask=mask)
 
 
 class Warp:

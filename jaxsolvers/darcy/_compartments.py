@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .._status import Status, check_each
+from .._status import Status
 from ..indexing import gather, scatter_add
+from ..indexing._search import check_field, flat_indices
 from ._linear import System
 
 
@@ -19,12 +20,7 @@ class Compartments(eqx.Module):
         system = lax.stop_gradient(system)
         size, shape = system.leak.size, system.leak.shape
         labels = jnp.where(system.leak > 0, size, jnp.arange(size, dtype=jnp.int32).reshape(shape))
-        # With no link broken, as in most rock, the box is one region and there is nothing to search for.
-        broken = sum(
-            (link == 0) & (ring | (lax.broadcasted_iota(jnp.int32, shape, axis) < shape[axis] - 1))
-            for axis, (link, ring) in enumerate(zip(system.links, system.periodic))
-        )
-        unbroken = jnp.max(jnp.asarray(broken, system.leak.dtype)) == 0
+        unbroken = is_unbroken(system)
         whole = jnp.where(system.leak.max() > 0, size, size - 1).astype(jnp.int32)
 
         def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -42,12 +38,10 @@ class Compartments(eqx.Module):
         start = jnp.where(unbroken, whole, labels), ~unbroken
         self._labels = lax.while_loop(lambda state: state[1], spread, start)[0]
 
-    def grounded(self, system: System) -> System:
-        """The system with one cell of each region tied to zero. If the region's inflow balances, none flows there."""
-        labels = self._labels
-        links = lax.stop_gradient(sum(link for link, _ in system.neighbours(system.leak)))
-        last = labels == jnp.arange(labels.size, dtype=labels.dtype).reshape(labels.shape)
-        return eqx.tree_at(lambda s: s.leak, system, jnp.where(last, jnp.where(links > 0, links, 1), system.leak))
+    @property
+    def anchors(self) -> Array:
+        """A mask of one cell in each region."""
+        return self._labels == flat_indices(self._labels.shape)
 
     def totals(self, *fields: Array) -> Array:
         """For each field, every cell's total over its region; zero outside the regions."""
@@ -58,10 +52,27 @@ class Compartments(eqx.Module):
         totals = jnp.where(whole, jnp.sum(jnp.where(whole, values, 0), 0), gather(sums, labels, check=False))
         return totals.T.reshape(len(fields), *self._labels.shape)
 
-    def check_balance(self, net: Array, gross: Array, unit: Array, rtol: Array) -> Status:
-        """Fail if a region gains or loses fluid. `net` and `gross` are totals of the inflow and of its size."""
-        message = (
-            "The region round cell {index} is closed, with no fixed pressure and no storage, yet has a net inflow of "
-            "{value}. Balance its sources, wells and fluxes, or fix a pressure in it."
-        )
-        return check_each(jnp.abs(net) > jnp.maximum(rtol, 100 * np.finfo(net.dtype).eps) * gross, net * unit, message)
+
+def is_unbroken(system: System) -> Array:
+    """With no link broken, as in most rock, the box is one region and there is nothing to search for."""
+    shape = system.leak.shape
+    broken = sum(
+        (link == 0) & (ring | (lax.broadcasted_iota(jnp.int32, shape, axis) < shape[axis] - 1))
+        for axis, (link, ring) in enumerate(zip(system.links, system.periodic))
+    )
+    return jnp.max(jnp.asarray(broken, system.leak.dtype)) == 0
+
+
+def grounded(system: System, anchors: Array) -> System:
+    """The system with one cell of each region tied to zero. If the region's inflow balances, none flows there."""
+    links = lax.stop_gradient(sum(link for link, _ in system.neighbours(system.leak)))
+    return eqx.tree_at(lambda s: s.leak, system, jnp.where(anchors, jnp.where(links > 0, links, 1), system.leak))
+
+
+def check_balance(net: Array, gross: Array, unit: Array, rtol: Array) -> Status:
+    """Fail if a region gains or loses fluid. `net` and `gross` are totals of the inflow and of its size."""
+    message = (
+        "The region round cell {index} is closed, with no fixed pressure and no storage, yet has a net inflow of "
+        "{value}. Balance its sources, wells and fluxes, or fix a pressure in it."
+    )
+    return check_field(jnp.abs(net) > jnp.maximum(rtol, 100 * np.finfo(net.dtype).eps) * gross, net * unit, message)

@@ -61,6 +61,15 @@ class Flow(eqx.Module):
         return entering - self.boundary_rates.sum((-2, -1)) - self.storage_rate
 
 
+def _kept_split(network: Network, flux: Array) -> Array:
+    """JAX can return an array split only along an axis that divides, and faces outnumber their cells by one."""
+    if network.slabs is None:
+        return flux
+    axes = [a for a in (network.line_axis, *range(flux.ndim)) if flux.shape[a] % len(network.slabs.devices) == 0]
+    flux = network.slabs.spread(flux, network.line_axis)
+    return network.slabs.spread(flux, axes[0]) if axes else flux
+
+
 def measure(network: Network, potential: Array) -> dict[str, Any]:
     """The fields of `Flow` that follow from the potential, in the user's units."""
     flows, unit = [network.flows(potential, axis) for axis in range(potential.ndim)], network.rate_unit
@@ -70,7 +79,7 @@ def measure(network: Network, potential: Array) -> dict[str, Any]:
         inflows, potentials = network.bores.flows(potential)
         well_rates, well_pressures = inflows.sum(1) * unit, potentials + network.bores.hydrostatic
     return {
-        "fluxes": tuple(flow * flux_unit for flow, flux_unit in zip(flows, network.flux_units)),
+        "fluxes": tuple(_kept_split(network, flow * flux_unit) for flow, flux_unit in zip(flows, network.flux_units)),
         "boundary_rates": jnp.array(outflows) * unit,
         "well_rates": well_rates,
         "well_pressures": well_pressures,

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._lines import Lines, shift
+from ..indexing._halos import Slabs
+from ._lines import Lines
 from ._plane import Plane, resized, take
+from ._split_lines import SplitLines, lines_for, shifted
 
 Periodic = tuple[bool, ...]
 
@@ -27,7 +29,7 @@ class Equations(NamedTuple):
 
 
 class _Colour(NamedTuple):
-    lines: Lines
+    lines: Lines | SplitLines
     neighbours: Array
     links: tuple[Array, ...]
 
@@ -91,7 +93,7 @@ def _weighted(x: Array, lines: Array, weights: tuple[Array, ...]) -> Array:
     return sum(rest, first)
 
 
-def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations, Level]:
+def coarsen(fine: Equations, slots: int, periodic: Periodic, slabs: Slabs | None) -> tuple[Equations, Level]:
     """Drop every other row or column, whichever is the more strongly coupled. `slots` is the room for the rest."""
     plane, seams = fine.plane, any(periodic[1:])
     half, neighbours = plane.slots, plane.neighbours()
@@ -103,7 +105,7 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations,
     turned = (plane.rows == 1) | ((plane.columns > 1) & (votes > 0))
     red, black = (
         _Colour(
-            Lines(leak[:, part] + across[:, part], along[:, part], periodic[0]),
+            lines_for(leak[:, part] + across[:, part], along[:, part], periodic[0], slabs),
             neighbours[:, part] - (0 if seams else half * (neighbours[:, part] >= half).astype(jnp.int32)),
             tuple(link[:, part] for link in links),
         )
@@ -116,7 +118,7 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations,
     kept = plane.index(row << by_row, column << by_column)
     dropped = plane.index((row << by_row) + by_row, (column << by_column) + by_column)
     around = coarse.neighbours(turned)
-    conductances, low, high = _merge(fine.conductances, kept, dropped, around, turned, periodic[0])
+    conductances, low, high = _merge(fine.conductances, kept, dropped, around, turned, periodic[0], slabs)
 
     moved = 2 * half if seams else half
     row, column = (x[:moved] for x in plane.coordinates())
@@ -135,7 +137,13 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations,
 
 
 def _merge(
-    conductances: tuple[Array, ...], kept: Array, dropped: Array, around: Array, turned: Array, ring: bool
+    conductances: tuple[Array, ...],
+    kept: Array,
+    dropped: Array,
+    around: Array,
+    turned: Array,
+    ring: bool,
+    slabs: Slabs | None,
 ) -> tuple[tuple[Array, ...], Array, Array]:
     """The coarse conductances, and the weights of the kept lines before and after each dropped one."""
     ahead, behind, left, right = around
@@ -145,7 +153,7 @@ def _merge(
     onward, last_of_odd = take(ordered[2], kept), dropped == down.shape[1] // 2 - 1
     near = jnp.where(last_of_odd, 0, onward)
     # The weights solve a dropped line for a unit value on one side, with its sideways links left out.
-    low, high = lax.map(Lines(leak + near + far, along, ring).solve, jnp.stack([near, far]))
+    low, high = lax.map(lines_for(leak + near + far, along, ring, slabs).solve, jnp.stack([near, far]))
     beside = take(low, left), take(high, left)
 
     # Through a dropped line the links are in series. `bend` is the energy that it costs for the weights to vary
@@ -160,7 +168,7 @@ def _merge(
     sideways = parallel(3, (low + beside[0]) / 2, (high + beside[1]) / 2)
     merged = [
         parallel(0, low, high),
-        parallel(1, *((w + shift(w, 0, 1, ring)) / 2 for w in (low, high))),
+        parallel(1, *((w + shifted(w, 0, 1, ring, slabs)) / 2 for w in (low, high))),
         jnp.where(turned, sideways, series),
         jnp.where(turned, series, sideways),
     ]

@@ -12,8 +12,9 @@ from jax.ad_checkpoint import checkpoint_name
 
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, enforce
-from ..indexing import gather, scatter_add
+from ..indexing._halos import Slabs
 from ._multigrid import Multigrid
+from ._split_lines import shifted
 
 _MEANINGLESS = 0.05  # A true residual this large, after the iteration has converged, means that rounding has won.
 
@@ -72,13 +73,18 @@ class Shafts(NamedTuple):
 
     def outflow(self, x: Array) -> Array:
         """The flow from each cell into its well, when no well has a net rate."""
-        at = gather(x.ravel(), self.cells, check=False)
+        at = picked(x, self.cells)
         return self.conductances * (at - jnp.sum(self.shares * at, 1, keepdims=True))
+
+
+def picked(field: Array, cells: Array) -> Array:
+    """The values in the cells of these flat indices. Flattening the field instead would move it between devices."""
+    return field[jnp.unravel_index(cells, field.shape)]
 
 
 def added(field: Array, cells: Array, values: Array) -> Array:
     """`field`, with `values` added to the cells of these flat indices."""
-    return scatter_add(field.ravel(), cells, values, check=False).reshape(field.shape)
+    return field.at[jnp.unravel_index(cells, field.shape)].add(values)
 
 
 class System(eqx.Module):
@@ -92,6 +98,7 @@ class System(eqx.Module):
     shafts: Shafts | None
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
+    slabs: Slabs | None = eqx.field(static=True)
 
     def __call__(self, x: Array) -> Array:
         # Taking differences first keeps the small flows across a permeable region at a high potential.
@@ -106,8 +113,8 @@ class System(eqx.Module):
         margin = x.size // len(x)
 
         def moved(values: Array, axis: int, step: int) -> Array:
-            if self.periodic[axis]:
-                return jnp.roll(values, -step, axis)
+            if self.periodic[axis] or self.slabs is not None:
+                return shifted(values, axis, step, self.periodic[axis], self.slabs if axis == self.line_axis else None)
             first = margin + step * math.prod(x.shape[axis + 1 :])
             return jnp.pad(values.ravel(), margin)[first : first + x.size].reshape(x.shape)
 
@@ -148,7 +155,8 @@ class _Preconditioner(eqx.Module):
         self._scale, leak = jnp.where(alone & (leak > 0), leak, 1), jnp.where(alone, 0, leak)
         links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
         turned = [_turned(links[axis], order) for axis in order]
-        self._multigrid, self._order = Multigrid(_turned(leak, order), turned, tuple(periodic[a] for a in order)), order
+        self._multigrid = Multigrid(_turned(leak, order), turned, tuple(periodic[a] for a in order), system.slabs)
+        self._order = order
 
     def __call__(self, r: Array) -> Array:
         back = [self._order.index(axis) for axis in range(3)]

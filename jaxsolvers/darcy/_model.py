@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check, check_each
+from .._status import Status, check
 from ..boundaries import (
     Dirichlet,
     Faces,
@@ -28,10 +28,14 @@ from ..boundaries import (
     periodic_jump,
 )
 from ..grid import Grid
+from ..indexing._halos import Slabs, checked_devices
+from ..indexing._search import check_field
 from ._network import End, Network, between, layer
 from ._wells import Well, drill
 
 Permeability = ArrayLike | tuple[ArrayLike, ...]
+
+_THIN_SLAB = 4  # Layers. Slabs thinner than this exchange more than they compute.
 
 
 class Options(TypedDict, total=False):
@@ -61,6 +65,7 @@ class Model(eqx.Module):
     active: Any = eqx.field(default=None, converter=as_pytree)
     fixed: Any = eqx.field(default=None, converter=as_pytree)
     fixed_pressure: Any = eqx.field(default=0.0, converter=as_pytree)
+    devices: Any = eqx.field(default=None, static=True, converter=lambda d: d if d is None else checked_devices(d))
 
     def __check_init__(self) -> None:
         conditions(self.grid, self.faces, None)
@@ -70,6 +75,8 @@ class Model(eqx.Module):
             )
         if not isinstance(self.wells, list | tuple) or not all(isinstance(well, Well) for well in self.wells):
             raise InputError(f"wells must be a list of darcy.Well, not {self.wells!r}.")
+        if self.grid.size >= 2**31:
+            raise InputError(f"grid has {self.grid.size:,} cells, but must have fewer than 2**31.")
         if (self.gravity is None) != (self.density is None):
             raise InputError("gravity and the fluid's density must be given together.")
 
@@ -111,7 +118,7 @@ def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
     bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
     rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
     return (
-        check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
+        check_field(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
     )
 
 
@@ -137,6 +144,16 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     active = on_cells("active", True if model.active is None else model.active, grid, bool, time)
     fixed = jnp.array(False) if model.fixed is None else active & on_cells("fixed", model.fixed, grid, bool, time)
     free = active & ~fixed
+    pairs = conditions(grid, model.faces, time)
+    periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
+    line_axis, slabs = _line_axis(grid, periodic, len(model.devices or [None])), None
+    if model.devices is not None:
+        count = grid.shape[line_axis]
+        slabs = Slabs.of(model.devices, count, periodic=periodic[line_axis] and count > 1)
+
+    def whole_grid(x: Any) -> Array:
+        x = jnp.broadcast_to(x, grid.shape)
+        return x if slabs is None else slabs.spread(x, line_axis)
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)
     names = [f"permeability[{axis}]" for axis in range(ndim)] if len(given) > 1 else ["permeability"]
@@ -153,23 +170,22 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     length = math.prod(float(w.mean()) for w in grid.widths) ** (1 / ndim)
     largest = lax.stop_gradient(jnp.stack([k.max() for k in permeability]).max())
     largest, typical_viscosity = jnp.where(largest > 0, largest, 1), lax.stop_gradient(viscosity)
-    mobility = [jnp.broadcast_to(k / largest * (typical_viscosity / viscosity), grid.shape) for k in permeability]
+    mobility = [whole_grid(k / largest * (typical_viscosity / viscosity)) for k in permeability]
     mobility *= ndim // len(mobility)
     speed = largest / typical_viscosity / length
     widths = [along(w / length, axis, ndim, dtype) for axis, w in enumerate(grid.widths)]
-    volumes = jnp.broadcast_to(math.prod(widths), grid.shape)
+    volumes = whole_grid(math.prod(widths))
     heads = [weight[axis] * along(x, axis, ndim, dtype) for axis, x in enumerate(grid.axes)]
-    hydrostatic = jnp.broadcast_to(sum(heads), grid.shape)
+    hydrostatic = whole_grid(sum(heads))
 
     conductances, ends, areas = [], [], []
-    pairs = conditions(grid, model.faces, time)
     for axis, pair in enumerate(pairs):
         area = math.prod(widths[:axis] + widths[axis + 1 :], start=jnp.ones((1,) * ndim, dtype))
         half = 2 * mobility[axis] * (area / widths[axis])
         if isinstance(pair[0], Periodic):
             low, high, face_status = _periodic(pair, grid, axis, half, weight[axis])
         else:
-            is_active = jnp.broadcast_to(active, grid.shape)
+            is_active = whole_grid(active)
             (low, low_status), (high, high_status) = (
                 _side(
                     pair[side], grid, axis, side, half, area * layer(is_active, axis, side) / speed, hydrostatic, weight
@@ -187,7 +203,6 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     if model.wells:
         bores, well_status = drill(model.wells, grid, [k * free for k in mobility[:2]], weight, time, length, unit)
         status &= well_status
-    periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
     volumes_in_units = volumes * (length / speed)
     network = Network(
         conductances=tuple(conductances),
@@ -202,7 +217,8 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
         flux_units=tuple(speed / area for area in areas),
         rate_unit=unit,
         periodic=periodic,
-        line_axis=_line_axis(grid, periodic),
+        line_axis=line_axis,
+        slabs=slabs,
     )
     return network, status
 
@@ -244,10 +260,13 @@ def _side(
     return End(conductance, potential, outflow), status
 
 
-def _line_axis(grid: Grid, periodic: tuple[bool, ...]) -> int:
-    """The axis along which the multigrid solves exactly."""
+def _line_axis(grid: Grid, periodic: tuple[bool, ...], devices: int) -> int:
+    """The axis along which the multigrid solves exactly, and along which the grid is split between devices."""
     long = [axis for axis in range(grid.ndim) if grid.shape[axis] > 1] or [0]
     # On two axes either choice is robust, and the longer leaves fewer levels. On three, take the thinnest cells:
     # in bedded rock the coupling across the beds varies the most.
     merit = [-float(w.mean()) if len(long) == 3 else w.size for w in grid.widths]
+    if devices > 1:
+        enough = min(_THIN_SLAB * devices, max(grid.shape))
+        long = [axis for axis in long if grid.shape[axis] >= enough]
     return max(long, key=lambda axis: (not periodic[axis], merit[axis], axis))

@@ -6,17 +6,19 @@ so no direction of anisotropy is special. Interpolation follows the conductances
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..indexing._halos import Slabs
 from ._coarsest import Coarsest, is_small
 from ._levels import Equations, Level, Periodic, coarsen
 from ._lines import Lines
 from ._plane import pack, resized, slots_for, unpack
+from ._split_lines import SplitLines, lines_for
 
 _SMALL_STAGE = 1_500_000  # Cells, summed over the levels, whose padding costs less than compiling another stage.
 
@@ -28,25 +30,26 @@ class Multigrid(eqx.Module):
     """
 
     _stages: tuple[Level, ...]
-    _last: Coarsest | Lines
+    _last: Coarsest | Lines | SplitLines
     _slots: tuple[int, ...] = eqx.field(static=True)  # Of each stage, and of the last level.
 
-    def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic) -> None:
+    def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic, slabs: Slabs | None) -> None:
         depth, rows, columns = leak.shape
-        lines = _most_lines(depth, rows, columns, periodic[0])
+        # A level that is factorised would have to be gathered, so a split grid is coarsened down to one line.
+        lines = _most_lines(rows, columns, lambda count: slabs is None and is_small(depth, count, periodic[0]))
         equations = Equations(jnp.int32(rows), jnp.int32(columns), tuple(map(pack, (leak, *links))))
         starts = _stage_starts(depth, lines)
         self._slots = tuple(slots_for(lines[level]) for level in starts)
         stages = []
         for first, end in itertools.pairwise(starts):
-            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic)
+            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic, slabs)
             equations = equations.resized(slots_for(lines[end]))
             stages.append(stage)
         self._stages = tuple(stages)
         if lines[-1] > 1:
             self._last = Coarsest(equations, lines[-1], periodic[0])
         else:
-            self._last = Lines(equations.conductances[0], equations.conductances[1], periodic[0])
+            self._last = lines_for(equations.conductances[0], equations.conductances[1], periodic[0], slabs)
 
     def __call__(self, residual: Array) -> Array:
         return unpack(self._cycle(pack(residual), 0), residual.shape)
@@ -72,22 +75,24 @@ class Multigrid(eqx.Module):
         return lax.scan(ascend, resized(correction, slots), (stage, saved), reverse=True)[0]
 
 
-def _build(equations: Equations, count: int, coarse_slots: int, periodic: Periodic) -> tuple[Equations, Level]:
+def _build(
+    equations: Equations, count: int, coarse_slots: int, periodic: Periodic, slabs: Slabs | None
+) -> tuple[Equations, Level]:
     """A stage of `count` levels, stacked if there are several, and the equations left after it."""
     if count == 1:
-        return coarsen(equations, coarse_slots, periodic)
+        return coarsen(equations, coarse_slots, periodic, slabs)
 
     def add_level(fine: Equations, _: None) -> tuple[Equations, Level]:
-        coarse, level = coarsen(fine, coarse_slots, periodic)
+        coarse, level = coarsen(fine, coarse_slots, periodic, slabs)
         return coarse.resized(fine.plane.slots), level
 
     return lax.scan(add_level, equations, length=count)
 
 
-def _most_lines(depth: int, rows: int, columns: int, ring: bool) -> list[int]:
+def _most_lines(rows: int, columns: int, is_last: Callable[[int], bool]) -> list[int]:
     """The most lines that each level can have, in whatever order the sides are halved."""
     shapes, most = {(rows, columns)}, [rows * columns]
-    while most[-1] > 1 and not is_small(depth, most[-1], ring):
+    while most[-1] > 1 and not is_last(most[-1]):
         shapes = {((m + 1) // 2, n) for m, n in shapes if m > 1} | {(m, (n + 1) // 2) for m, n in shapes if n > 1}
         most.append(max(map(math.prod, shapes)))
     return most

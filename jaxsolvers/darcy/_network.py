@@ -11,9 +11,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .._status import Status
-from ._compartments import Compartments
+from ..indexing._halos import Slabs
+from ._compartments import Compartments, check_balance, grounded
 from ._linear import Accuracy, Report, System, added, solve
-from ._lines import shift
+from ._split_compartments import SplitCompartments
+from ._split_lines import shifted
 from ._wells import Bores
 
 
@@ -60,6 +62,7 @@ class Network(eqx.Module):
     rate_unit: Array  # What turns a flow into a volume per unit time.
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
+    slabs: Slabs | None = eqx.field(static=True)  # Along the line axis, if the grid is split between devices.
 
     def drops(self, potential: Array, axis: int) -> Array:
         """The fall in potential along an axis, across each of its faces."""
@@ -91,9 +94,10 @@ class Network(eqx.Module):
             pairs.append((self.bores.conductances.sum(1) * ~jnp.array(self.bores.by_rate), self.bores.potentials))
         if not pairs:
             return self
-        weights, potentials = (jnp.concatenate([x.ravel() for x in arrays]) for arrays in zip(*pairs))
-        total = weights.sum()
-        datum = lax.stop_gradient(jnp.sum(weights * potentials) / jnp.where(total > 0, total, 1))
+        total = sum(weights.sum() for weights, _ in pairs)
+        datum = lax.stop_gradient(
+            sum(jnp.sum(weights * potentials) for weights, potentials in pairs) / jnp.where(total > 0, total, 1)
+        )
         ends = tuple(
             pair if periodic else tuple(end._replace(potential=end.potential - datum) for end in pair)
             for pair, periodic in zip(self.ends, self.periodic)
@@ -117,12 +121,13 @@ class Network(eqx.Module):
         That leaves a constant open in any sealed region. It is chosen to give `change + level` a mean of zero there.
         """
         system, inflow = self._system(capacity)[0], jnp.where(self.free, self.inflow(start) + extra, 0)
-        sealed, volumes = Compartments(system), self.volumes / lax.stop_gradient(self.volumes.max())
+        sealed = Compartments(system) if self.slabs is None else SplitCompartments(system, self.slabs)
+        volumes = self.volumes / lax.stop_gradient(self.volumes.max())
         net, gross, excess, volume = sealed.totals(*self._given_inflow(), inflow, volumes)
-        status = sealed.check_balance(net, gross, self.rate_unit, accuracy.rtol)
+        status = check_balance(net, gross, self.rate_unit, accuracy.rtol)
         volume = lax.stop_gradient(jnp.where(volume > 0, volume, 1))
         change, report = solve(
-            sealed.grounded(system), inflow - excess * volumes / volume, accuracy.unless_failed(status)
+            grounded(system, sealed.anchors), inflow - excess * volumes / volume, accuracy.unless_failed(status)
         )
         change -= sealed.totals((change + level) * volumes)[0] / volume
         return jnp.where(self.free, change, 0), report, status & report.status("the pressure")
@@ -152,9 +157,10 @@ class Network(eqx.Module):
                 leak += sum(_at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
             next_is_free = self.free
             if self.free.ndim:
-                next_is_free = shift(self.free, axis, 1, periodic[axis])
+                slabs = self.slabs if axis == self.line_axis else None
+                next_is_free = shifted(self.free, axis, 1, periodic[axis], slabs)
                 crossing = jnp.where(self.free != next_is_free, link, 0)
-                border += crossing + shift(crossing, axis, -1, periodic[axis])
+                border += crossing + shifted(crossing, axis, -1, periodic[axis], slabs)
             links.append(jnp.where(self.free & next_is_free, link, 0))
         shafts = None
         if self.bores is not None:
@@ -162,4 +168,5 @@ class Network(eqx.Module):
                 leak = added(leak, *held)
             if self.bores.cells.shape[1] > 1:
                 shafts = self.bores.of_kind(by_rate=True)
-        return System(jnp.where(self.free, leak + border, 1), tuple(links), shafts, periodic, self.line_axis), border
+        leak = jnp.where(self.free, leak + border, 1)
+        return System(leak, tuple(links), shafts, periodic, self.line_axis, self.slabs), border

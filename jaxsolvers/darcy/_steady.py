@@ -1,7 +1,7 @@
 """Steady flow."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ from ._model import Model, Permeability, assemble
 from ._network import Network
 from ._wells import Well
 
+T = TypeVar("T")
+
 
 def steady(
     grid: Grid,
@@ -35,6 +37,7 @@ def steady(
     fixed_pressure: Value = 0.0,
     rtol: float | None = None,
     max_iterations: int = 500,
+    devices: Sequence[Any] | None = None,
     throw: bool = True,
 ) -> Flow:
     """Solve div q = source, with q = -(permeability / viscosity) (grad p - density gravity), to second order.
@@ -56,14 +59,15 @@ def steady(
         fixed_pressure: A number or an array.
         rtol: The relative residual to reach: by default 1e-8 in float64 and 1e-6 in float32.
         max_iterations: The most iterations to spend on it.
+        devices: Split the grid between these devices.
         throw: Whether a bad value or a failure to converge raises. If not, look at the result's `status`; a
             derivative that fails is NaN.
     """
-    model = Model(grid, permeability, faces, viscosity, source, gravity, density, wells, active, fixed, fixed_pressure)
+    model = Model(
+        grid, permeability, faces, viscosity, source, gravity, density, wells, active, fixed, fixed_pressure, devices
+    )
     accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
-    network, status = assemble(model, 0.0)
-    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
-    flow = Flow(grid, **_measure(network, potential, report), status=status & solved)
+    flow = _compiled_if_split(_steady, model)(model, accuracy)
     return enforce(flow.status, flow) if throw else flow
 
 
@@ -75,6 +79,7 @@ def effective_permeability(
     active: ArrayLike | None = None,
     rtol: float | None = None,
     max_iterations: int = 500,
+    devices: Sequence[Any] | None = None,
     throw: bool = True,
 ) -> Array:
     """The uniform permeability that would carry the same flow between the two faces of `axis`, the others closed.
@@ -86,13 +91,29 @@ def effective_permeability(
         raise InputError(f"axis must be one of the grid's {ndim} axes, not {axis!r}.")
     faces: list[Any] = [Wall()] * ndim
     faces[axis] = Dirichlet(1.0), Dirichlet(0.0)
-    model = Model(grid, permeability, faces, active=active)
+    model = Model(grid, permeability, faces, active=active, devices=devices)
     accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
+    dissipation, status = _compiled_if_split(_steady_dissipation, model)(model, accuracy)
+    sides = [float(widths.sum()) for widths in grid.widths]
+    result = dissipation * float(sides[axis] ** 2 / np.prod(sides))
+    return enforce(status, result) if throw else jnp.where(status.ok, result, jnp.nan)
+
+
+def _compiled_if_split(function: Callable[..., T], model: Model) -> Callable[..., T]:
+    """On one device, problems share the compiled stages. On several, what passed between stages would be gathered."""
+    return function if model.devices is None else jax.jit(function)
+
+
+def _steady(model: Model, accuracy: Accuracy) -> Flow:
+    network, status = assemble(model, 0.0)
+    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
+    return Flow(model.grid, **_measure(network, potential, report), status=status & solved)
+
+
+def _steady_dissipation(model: Model, accuracy: Accuracy) -> tuple[Array, Status]:
     network, status = assemble(model, 0.0)
     network, potential, _, solved = _settle(network, _unless_failed(accuracy, status))
-    sides = [float(widths.sum()) for widths in grid.widths]
-    result = _dissipation(network, potential) * float(sides[axis] ** 2 / np.prod(sides))
-    return enforce(status & solved, result) if throw else jnp.where((status & solved).ok, result, jnp.nan)
+    return _dissipation(network, potential), status & solved
 
 
 _unless_failed = jax.jit(Accuracy.unless_failed)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import jax
@@ -34,6 +34,7 @@ def transient(
     theta: float | None = None,
     rtol: float | None = None,
     max_iterations: int = 500,
+    devices: Sequence[Any] | None = None,
     throw: bool = True,
     **options: Unpack[Options],
 ) -> Flow:
@@ -50,7 +51,7 @@ def transient(
         theta: By default the steps are BDF2, which is of second order and does not ring. Give 1 for backward Euler,
             0.5 for Crank-Nicolson, or anything between.
     """
-    model = Model(grid, permeability, faces, **options)
+    model = Model(grid, permeability, faces, devices=devices, **options)
     if np.ndim(times) != 1 or np.size(times) == 0 or np.ndim(start):
         raise InputError(f"times must list one or more times after the number start; its shape is {np.shape(times)}.")
     if not isinstance(substeps, int | np.integer) or substeps < 1:

@@ -14,7 +14,7 @@ from .._status import Status, check_each
 from ..boundaries import Value, as_pytree
 from ..grid import Grid
 from ..indexing import gather
-from ._linear import Shafts
+from ._linear import Shafts, picked
 
 
 class Well(eqx.Module):
@@ -58,7 +58,7 @@ class Bores(eqx.Module):
     def flows(self, potential: Array) -> tuple[Array, Array]:
         """The flow into each cell, and the potential in each well."""
         shafts, by_rate = Shafts(self.cells, self.conductances), np.array(self.by_rate)
-        at, total = gather(potential.ravel(), self.cells, check=False), self.conductances.sum(1)
+        at, total = picked(potential, self.cells), self.conductances.sum(1)
         pumped = shafts.shares * self.rates[:, None] - shafts.outflow(potential)
         level = jnp.sum(shafts.shares * at, 1) + self.rates / jnp.where(total > 0, total, 1)
         inflow = jnp.where(by_rate[:, None], pumped, self.conductances * (self.potentials[:, None] - at))
@@ -91,7 +91,7 @@ def drill(
     i, j = (jnp.sum(position[:, [axis]] >= grid.edges[axis][1:-1].astype(dtype), 1) for axis in (0, 1))
     cells = (i * grid.shape[1] + j)[:, None] * (len(floors) - 1) + np.arange(len(floors) - 1)
     hx, hy = (gather(grid.widths[axis].astype(dtype), at, check=False)[:, None] for axis, at in enumerate((i, j)))
-    kx, ky = (gather(mobility[axis].ravel(), cells, check=False) for axis in (0, 1))
+    kx, ky = (picked(mobility[axis], cells) for axis in (0, 1))
     is_open = (kx > 0) & (ky > 0) & (opening > 0)
     root_x, root_y = jnp.sqrt(jnp.where(is_open, kx, 1)), jnp.sqrt(jnp.where(is_open, ky, 1))
     equivalent_radius = 0.28 * jnp.hypot(root_y * hx, root_x * hy) / (root_x + root_y)

@@ -17,7 +17,7 @@ from jax.experimental import pallas as pl
 
 from .. import _triton
 from ..grid import Grid
-from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored
+from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Window
 
 # A thread computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
 # memory, so a patch is one column wide, except in a sweep along y, where there is more to share.
@@ -42,8 +42,8 @@ class _Result:
 class KernelMesh(Mesh):
     """A mesh that only records stencils, until `store` fuses them into one kernel."""
 
-    def __init__(self, grid: Grid, walls: tuple[str, str], *, interpret: bool) -> None:
-        super().__init__(grid, walls)
+    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None, *, interpret: bool) -> None:
+        super().__init__(grid, walls, window)
         self.interpret = interpret
 
     def apply(self, stencil: Callable[..., Any], places: Sequence[Place], *args: Any, axis: int = 0) -> list[Field]:
@@ -57,7 +57,7 @@ class KernelMesh(Mesh):
         self, *fields: Field, search: Sequence[Field] = (), unless: tuple[Array, Sequence[Field]] | None = None
     ) -> Stored:
         halted, previous = unless or (None, ())
-        sources = list({id(x): x for x in _sources([*fields, *search, halted])}.values())
+        sources = list({id(x): x for x in _sources([*fields, *search, halted, search and self.window])}.values())
         extent = np.max([self.shape(field.place) for field in fields], axis=0).tolist()
         call = fields[0].values.call
         height, width = _PATCHES[call.axis]
@@ -84,7 +84,7 @@ class KernelMesh(Mesh):
                     _triton.store(ref.at[i + di, j + dj], value, mask=mask)
             for k, field in enumerate(search, len(fields)):
                 inside = [
-                    jnp.where(tile.inside(field.place, di, dj), value, jnp.zeros_like(value))
+                    jnp.where(tile.searches(field.place, di, dj), value, jnp.zeros_like(value))
                     for (di, dj), value in zip(patch, values[k])
                 ]
                 outputs[k][number] = functools.reduce(jnp.maximum, inside).max()
@@ -101,7 +101,7 @@ class KernelMesh(Mesh):
             warps=_THREADS // 32,
         )(*(jnp.atleast_1d(x) for x in sources), *(field.values for field in previous))
         stored = tuple(Field(values, field.place) for values, field in zip(results, fields))
-        return Stored(stored, tuple(partial.max() for partial in results[len(fields) :]))
+        return Stored(stored, tuple(self.largest(partial) for partial in results[len(fields) :]))
 
 
 def _sources(args: Sequence[Any]) -> list[Array]:
@@ -139,6 +139,12 @@ class _Tile:
         (i, j), (rows, columns) = self._points, self._mesh.shape(place)
         return (i < rows - di) & (j < columns - dj)
 
+    def searches(self, place: Place, di: int, dj: int) -> Array:
+        inside, window, row = self.inside(place, di, dj), self._mesh.window, self._points[0] + di
+        return (
+            inside if window is None else inside & (row >= self.scalar(window.low)) & (row < self.scalar(window.high))
+        )
+
     def scalar(self, value: Any) -> Any:
         return self._refs[id(value)][0] if isinstance(value, Array) else value
 
@@ -146,7 +152,8 @@ class _Tile:
         if isinstance(field.values, _Result):
             return self._evaluate(field.values.call, di, dj)[field.values.number]
         if field.values is _CELL_NUMBERS:
-            return (self._points[0] + di) * self._mesh.grid.shape[1] + self._points[1] + dj
+            start = 0 if self._mesh.window is None else self.scalar(self._mesh.window.start)
+            return (self._points[0] + (start + di)) * self._mesh.grid.shape[1] + self._points[1] + dj
         dtype = field.values.dtype
         (i, x_sign), (j, y_sign) = self._image(field.place, dtype, 0, di), self._image(field.place, dtype, 1, dj)
         value = self._refs[id(field.values)][i, j]

@@ -39,7 +39,7 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
     (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.cloverleaf_viscosity)
     chill = tolerated_chill(spacing, last_dt)
     speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing, chill)
-    (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.grid.size)
+    (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.cells)
     (q,), (fastest, report) = mesh.store(q, search=[speed, reports])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
     moving = fastest > 0
@@ -87,7 +87,7 @@ def swept_volumes(mesh: Mesh, velocities: list[tuple[Field, ...]], duration: Arr
 def pdv(mesh: Mesh, gas: Gas, stress: Field, fluxes: list[Field]) -> tuple[Field, Field, Field]:
     """The density and energy of cells whose faces sweep these volumes against this stress, and each cell's report."""
     density, energy, fault = mesh.apply(_pdv, [CELLS] * 3, gas.density, gas.energy, stress, *fluxes)
-    (reports,) = mesh.apply(_report, [CELLS], fault, mesh.cell_numbers(), mesh.grid.size)
+    (reports,) = mesh.apply(_report, [CELLS], fault, mesh.cell_numbers(), mesh.cells)
     return density, energy, reports
 
 

@@ -10,12 +10,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from .. import boundaries
 from ..grid import Grid
+from ..indexing._halos import AXIS
 
 Reader = Callable[[int, int], Array]
 
@@ -57,11 +60,36 @@ class Stored(NamedTuple):
     largest: tuple[Array, ...]
 
 
+class Window(eqx.Module):
+    """Where one device's mesh lies in the whole mesh. Searches cover the rows of cells that the devices own."""
+
+    start: Array  # The row of the whole mesh that is this one's first.
+    low: Array  # This mesh owns its rows from `low` up to `high`.
+    high: Array
+    cells: int = eqx.field(static=True)  # In the whole mesh.
+
+
+@jax.custom_jvp
+def _largest_anywhere(values: Array) -> Array:
+    """The largest of all the devices' values."""
+    return lax.pmax(values.max(), AXIS)
+
+
+@_largest_anywhere.defjvp
+def _largest_anywhere_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (values,), (changes,) = primals, tangents
+    largest = _largest_anywhere(values)
+    # As on one device, all the points that tie have an equal share.
+    ties = (values == largest).astype(values.dtype)
+    return largest, lax.psum(jnp.sum(ties * changes), AXIS) / lax.psum(ties.sum(), AXIS)
+
+
 class Mesh:
     """A grid and its walls, on which stencils run as whole-array operations. It lives for one trace of one step."""
 
-    def __init__(self, grid: Grid, walls: tuple[str, str]) -> None:
-        self.grid, self.walls = grid, walls
+    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None = None) -> None:
+        self.grid, self.walls, self.window = grid, walls, window
+        self.cells = grid.size if window is None else window.cells
         self._extended: dict[Field, tuple[Array, list[int]]] = {}  # With ghosts along the axes that have needed them.
 
     def shape(self, place: Place) -> tuple[int, int]:
@@ -81,8 +109,9 @@ class Mesh:
         return [Field(values, place) for values, place in zip(results, places, strict=True)]
 
     def cell_numbers(self) -> Field:
-        """Each cell's position in the flattened array of cells."""
-        return Field(jnp.arange(self.grid.size, dtype=jnp.int32).reshape(self.grid.shape), CELLS)
+        """Each cell's position in the flattened array of the whole mesh's cells."""
+        numbers = jnp.arange(self.grid.size, dtype=jnp.int32).reshape(self.grid.shape)
+        return Field(numbers if self.window is None else numbers + self.window.start * self.grid.shape[1], CELLS)
 
     def store(
         self, *fields: Field, search: Sequence[Field] = (), unless: tuple[Array, Sequence[Field]] | None = None
@@ -95,7 +124,16 @@ class Mesh:
         # Left alone, XLA fuses one stencil into the next and repeats it for every neighbour.
         arrays = lax.optimization_barrier(arrays)
         stored = tuple(Field(values, field.place) for values, field in zip(arrays, fields))
-        return Stored(stored, tuple(field.values.max() for field in search))
+        searched = [field.values for field in search]
+        if self.window is not None:
+            row = lax.broadcasted_iota(np.int32, self.grid.shape, 0)
+            searched = [jnp.where((row >= self.window.low) & (row < self.window.high), x, 0) for x in searched]
+        return Stored(stored, tuple(map(self.largest, searched)))
+
+    def largest(self, values: Array) -> Array:
+        if self.window is None:
+            return values.max()
+        return lax.pmax(values.max(), AXIS) if values.dtype == np.int32 else _largest_anywhere(values)
 
     def mirrors_about_end_point(self, place: Place, axis: int) -> bool:
         """Whether the outermost point is its own image in the wall, rather than half a cell inside it."""

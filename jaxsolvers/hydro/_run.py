@@ -1,7 +1,8 @@
 """Many steps, without leaving the device."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,7 +14,10 @@ from jax.typing import ArrayLike
 
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, check_each, enforce
+from .._status import Status, check, enforce
+from ..indexing._halos import Slabs
+from ..indexing._search import check_field
+from . import _split
 from ._gas import IdealGas, sound_speed_squared
 from ._lagrangian import tolerated_chill
 from ._scheme import DEFAULT, Scheme, check_scheme, scalar, with_dtype
@@ -49,6 +53,7 @@ def run(
     end_time: ArrayLike | None = None,
     observe: Callable[[State], Any] | None = None,
     backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
     throw: bool = True,
 ) -> Result:
     """Advance the Euler equations by `steps` steps or to `end_time`, whichever comes first.
@@ -62,6 +67,7 @@ def run(
         end_time: When to stop, on the clock of `state.time`.
         observe: A function of the state, whose values are kept in `history`. It needs `steps`.
         backend: `"pallas"` or `"xla"`. `"auto"` runs the Pallas kernels for an `IdealGas` on a recent GPU.
+        devices: Split the mesh along x between these devices.
         throw: Whether a failure raises. If not, look at the result's `status`.
     """
     dtype = unpack(state).density.values.dtype
@@ -82,6 +88,7 @@ def run(
         scalar("end_time", np.inf if end_time is None else end_time, dtype),
         scalar("steps", _MOST_STEPS if steps is None else steps, np.int32),
         observe and _without_closure(observe, state),
+        None if devices is None else _split.slabs_for(devices, state.grid, typed),
     )
     bound = _DIFFERENTIATED_STEPS if steps is None else int(steps)
     # Outside every transformation, going round the derivative's rule saves milliseconds a call.
@@ -93,9 +100,16 @@ def run(
     return Result(state, history, scheme, status)
 
 
-def step(state: State, scheme: Scheme = DEFAULT, *, backend: Backend = "auto", throw: bool = True) -> Result:
+def step(
+    state: State,
+    scheme: Scheme = DEFAULT,
+    *,
+    backend: Backend = "auto",
+    devices: Sequence[Any] | None = None,
+    throw: bool = True,
+) -> Result:
     """Take one step. To take many, `run` is faster."""
-    return run(state, scheme, steps=1, backend=backend, throw=throw)
+    return run(state, scheme, steps=1, backend=backend, devices=devices, throw=throw)
 
 
 def _without_closure(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
@@ -115,14 +129,23 @@ class _Problem(NamedTuple):
     end_time: Array
     steps: Array
     observe: Callable[[State], Any] | None
+    slabs: Slabs | None
 
 
 _Outcome = tuple[State, Any, Status, Array]  # The last state, the history, the status and whether that is ok.
 
 
 class _Progress(NamedTuple):
-    state: State
+    state: State  # On several devices, padded to equal slabs.
     fault: Fault
+
+    @classmethod
+    def at_start(cls, problem: _Problem) -> "_Progress":
+        start = problem.start
+        return cls(start if problem.slabs is None else _split.split(problem.slabs, start), no_fault(start))
+
+    def whole_state(self, problem: _Problem) -> State:
+        return self.state if problem.slabs is None else _split.join(problem.slabs, self.state, problem.scheme)
 
 
 def _advance(problem: _Problem, *, bound: int, timed: bool, engine: Engine) -> _Outcome:
@@ -148,7 +171,7 @@ def _loop(problem: _Problem, rows: int, engine: Engine) -> _Outcome:
         return count + 1, progress, jax.tree.map(lambda all_pairs, new: all_pairs.at[count].set(new), records, pair)
 
     records = jax.tree.map(lambda x: jnp.zeros((rows // 2 + 1, 2, *x.shape), x.dtype), _observed(problem))
-    start = _Progress(problem.start, no_fault(problem.start))
+    start = _Progress.at_start(problem)
     _, progress, records = lax.while_loop(lambda carry: _unfinished(problem, carry[1]), body, (0, start, records))
     return _finish(problem, inputs, progress, records, rows)
 
@@ -172,7 +195,7 @@ def _checkpointed(problem: _Problem, bound: int, timed: bool, engine: Engine) ->
         return lax.cond(_any_in_batch(_unfinished(problem, progress)), leg, lambda p: (p, blank), progress)
 
     body = remember_input(leg_if_needed if timed else leg)
-    start = _Progress(problem.start, no_fault(problem.start))
+    start = _Progress.at_start(problem)
     progress, records = lax.scan(lambda p, _: body(p), start, length=math.ceil(pairs / length))
     records = jax.tree.map(lambda x: x.reshape(x.shape[0] * length, *x.shape[2:]), records)
     return _finish(problem, inputs, progress, records, bound)
@@ -183,15 +206,16 @@ def _two_steps(
 ) -> tuple[_Progress, Any]:
     """An odd step and an even one, which sweep in opposite orders. A branch would make the GPU wait for the host."""
     records = []
+    take = take_step if problem.slabs is None else functools.partial(_split.take_split_step, problem.slabs)
     for first_axis in (0, 1):
 
         def one_step(progress: _Progress, first_axis: int = first_axis) -> _Progress:
             wanted = _unfinished(problem, progress) & (progress.state.step % 2 == first_axis)
-            state, fault = take_step(progress.state, problem.scheme, problem.end_time, wanted, first_axis, engine)
+            state, fault = take(progress.state, problem.scheme, problem.end_time, wanted, first_axis, engine)
             return _Progress(state, jax.tree.map(lambda new, old: jnp.where(wanted, new, old), fault, progress.fault))
 
         progress = wrap(one_step)(progress)
-        records.append(_observed(problem, progress.state))
+        records.append(_observed(problem, progress))
     return progress, jax.tree.map(lambda *pair: jnp.stack(pair), *records)
 
 
@@ -213,14 +237,22 @@ def _any_in_batch_vmap(size: int, batched: Any, flags: Array) -> tuple[Array, bo
     return _any_in_batch(flags.any()), False
 
 
-def _observed(problem: _Problem, state: State | None = None) -> Any:
-    return problem.observe and jax.tree.map(jnp.asarray, problem.observe(problem.start if state is None else state))
+def _observed(problem: _Problem, progress: _Progress | None = None) -> Any:
+    if problem.observe is None:
+        return None
+    return jax.tree.map(
+        jnp.asarray, problem.observe(problem.start if progress is None else progress.whole_state(problem))
+    )
 
 
 def _prepare(problem: _Problem) -> tuple[_Problem, Status]:
     """The problem with its walls imposed, and with no steps to take if its input is bad."""
+    state, scheme = (
+        problem.start if problem.slabs is None else _split.spread(problem.slabs, problem.start),
+        problem.scheme,
+    )
     # If a state is a constant of the caller's program, XLA would take half a minute to check it while compiling.
-    state, scheme = lax.optimization_barrier(problem.start), problem.scheme
+    state = lax.optimization_barrier(state)
     pressure = jax.eval_shape(lambda: scheme.eos(state.density, state.energy))
     if getattr(pressure, "shape", None) != state.density.shape or pressure.dtype != state.density.dtype:
         raise InputError(f"eos must return one pressure for each cell, in {state.density.dtype}, not {pressure}.")
@@ -248,12 +280,12 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     status = Status()
     for name, good, rule, place in rules:
         values, message = getattr(state, name), f"{when}{name} must be {rule}, but is {{value}} in {place} {{index}}."
-        status &= check_each(~(good & jnp.isfinite(values)), values, message, error=error)
+        status &= check_field(~(good & jnp.isfinite(values)), values, message, error=error)
     return status
 
 
 def _finish(problem: _Problem, inputs: Status, progress: _Progress, records: Any, rows: int) -> _Outcome:
-    state, start = settle_walls(progress.state, problem.scheme.walls), problem.start
+    state, start = settle_walls(progress.whole_state(problem), problem.scheme.walls), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
     status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)

@@ -13,7 +13,7 @@ from .._exceptions import ConvergenceError
 from .._status import Status, check
 from ..grid import Grid
 from . import _lagrangian as lagrangian
-from ._mesh import VELOCITY, Mesh, obey_walls
+from ._mesh import VELOCITY, Mesh, Window, obey_walls
 from ._remap import remap
 from ._scheme import Scheme
 from ._state import State, repack, unpack
@@ -36,27 +36,35 @@ def no_fault(state: State) -> Fault:
 
 
 def take_step(
-    state: State, scheme: Scheme, end_time: Array, wanted: Array, first_axis: int, engine: Engine
+    state: State,
+    scheme: Scheme,
+    end_time: Array,
+    wanted: Array,
+    first_axis: int,
+    engine: Engine,
+    window: Window | None = None,
 ) -> tuple[State, Fault]:
     """The next state, sweeping along `first_axis` first. Whatever the engine, the derivative is that of plain JAX."""
     if engine == "xla":
-        return _step_on(Mesh(state.grid, scheme.walls), first_axis, state, scheme, end_time, wanted)
-    return _kernel_step(first_axis, engine, state, scheme, end_time, wanted)
+        return _step_on(Mesh(state.grid, scheme.walls, window), first_axis, state, scheme, end_time, wanted)
+    return _kernel_step(first_axis, engine, window, state, scheme, end_time, wanted)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _kernel_step(first_axis: int, engine: Engine, state: State, scheme: Scheme, *rest: Array) -> tuple[State, Fault]:
+def _kernel_step(
+    first_axis: int, engine: Engine, window: Window | None, state: State, scheme: Scheme, *rest: Array
+) -> tuple[State, Fault]:
     from ._kernels import KernelMesh
 
-    mesh = KernelMesh(state.grid, scheme.walls, interpret=engine == "interpreter")
+    mesh = KernelMesh(state.grid, scheme.walls, window, interpret=engine == "interpreter")
     return _step_on(mesh, first_axis, state, scheme, *rest)
 
 
 @_kernel_step.defjvp
 def _kernel_step_jvp(first_axis: int, engine: Engine, primals: Any, tangents: Any) -> Any:
     # Taking the value from the kernels lets them, not plain JAX, run between a gradient's checkpoints.
-    plain = functools.partial(take_step, first_axis=first_axis, engine="xla")
-    return _kernel_step(first_axis, engine, *primals), jax.jvp(plain, primals, tangents)[1]
+    plain = functools.partial(take_step, first_axis=first_axis, engine="xla", window=primals[0])
+    return _kernel_step(first_axis, engine, *primals), jax.jvp(plain, primals[1:], tangents[1:])[1]
 
 
 def _step_on(

@@ -1,81 +1,158 @@
-"""Gather and its two scatters in plain JAX."""
+"""Gather and its two scatters: their arguments, and the choice of how to run them."""
+
+import functools
+import math
+from types import ModuleType
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._backend import Backend, choose_engine
 from .._exceptions import InputError
-from .._status import check_each, enforce
+from . import _plain
+from ._indices import as_slots
+from ._plan import ScatterPlan, planned_sums
+
+# "replicas" is plain JAX too, on several copies of a crowded target.
+_Method = Literal["xla", "replicas", "triton", "interpreter"]
 
 
-def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True) -> Array:
+def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True, backend: Backend = "auto") -> Array:
     """Return `values[indices]`. Its transpose is `scatter_add`.
 
-    `indices` has any shape and integer type, and `values` may have trailing component axes. An index
-    outside `0 .. len(values) - 1` is an error. With `check=False` it is padding instead, and reads zero.
+    Args:
+        values: Indexed along its first axis. Further axes are components.
+        indices: Of any shape and integer type.
+        check: Whether an index outside `0 .. len(values) - 1` is an error. If not, it is padding, and reads zero.
+        backend: `"xla"` is XLA's own operation, and `"pallas"` the kernel, for float32 and float64. `"auto"` is
+            XLA's too, but on a GPU it adds into several copies of a target that has few entries for its indices.
     """
-    values = jnp.asarray(values)
-    slots = _slots(indices, values, check)
-    if len(values) == 0:
-        return jnp.zeros(slots.shape + values.shape[1:], values.dtype)
-    return values.at[slots].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    values = _indexable("values", values)
+    return _gather(values, as_slots(indices, len(values), check), _method(backend, values))
 
 
-def scatter_add(target: ArrayLike, indices: ArrayLike, values: ArrayLike, *, check: bool = True) -> Array:
+def scatter_add(
+    target: ArrayLike,
+    indices: ArrayLike | ScatterPlan,
+    values: ArrayLike,
+    *,
+    check: bool = True,
+    backend: Backend = "auto",
+) -> Array:
     """Return `target` with each `values[i]` added at `indices[i]`. Repeated indices all count.
 
-    An index out of range is an error. With `check=False` it is padding instead, and its value is dropped.
+    A GPU adds them in an order that varies, unless `indices` is a `ScatterPlan`. The options are those of `gather`;
+    the values of padding are dropped.
     """
-    target = jnp.asarray(target)
-    slots = _slots(indices, target, check)
-    return target.at[slots].add(_fitted(values, slots, target), mode="drop", wrap_negative_indices=False)
+    target = _indexable("target", target)
+    method = _method(backend, target)
+    if isinstance(indices, ScatterPlan):
+        if indices.size != len(target):
+            raise InputError(f"The plan was made for a target of {indices.size} entries, but this has {len(target)}.")
+        if backend == "pallas":
+            raise InputError("A ScatterPlan runs in plain JAX: use backend='auto' or 'xla'.")
+        return _add_planned(target, indices, _fitted(values, indices.shape, target))
+    slots = as_slots(indices, len(target), check)
+    return _scatter_add(target, slots, _fitted(values, slots.shape, target), method)
 
 
-def scatter_set(target: ArrayLike, indices: ArrayLike, values: ArrayLike, *, check: bool = True) -> Array:
+def scatter_set(
+    target: ArrayLike, indices: ArrayLike, values: ArrayLike, *, check: bool = True, backend: Backend = "auto"
+) -> Array:
     """Return `target` with each `values[i]` written at `indices[i]`. Of repeated indices, the last wins.
 
-    An index out of range is an error. With `check=False` it is padding instead, and its value is dropped.
+    The options are those of `gather`; the values of padding are dropped.
     """
-    target = jnp.asarray(target)
-    slots = _slots(indices, target, check)
-    rows = _fitted(values, slots, target).reshape(slots.size, *target.shape[1:])
-    slots = slots.ravel()
-    # XLA promises no order among repeats, so find each slot's last writer and send the others out of range.
-    writer = jnp.arange(slots.size, dtype=slots.dtype)
-    last = jnp.zeros(len(target), slots.dtype).at[slots].max(writer, mode="drop", wrap_negative_indices=False)
-    slots = jnp.where(gather(last, slots, check=False) == writer, slots, -1 - writer)
-    return target.at[slots].set(rows, mode="drop", wrap_negative_indices=False)
+    target = _indexable("target", target)
+    slots = as_slots(indices, len(target), check)
+    return _scatter_set(target, slots, _fitted(values, slots.shape, target), _method(backend, target))
 
 
-def _slots(indices: ArrayLike, array: Array, check: bool) -> Array:
-    """The indices as int32, with -1 for any that lie outside `array`."""
+_compiled = functools.partial(jax.jit, static_argnames="method", inline=True)
+
+
+@_compiled
+def _gather(values: Array, slots: Array, method: _Method) -> Array:
+    shape = slots.shape + values.shape[1:]
+    if values.size == 0 or slots.size == 0:
+        return jnp.zeros(shape, values.dtype)
+    if method in ("triton", "interpreter"):
+        return _pallas().gather(_table(values, 1), slots.ravel(), method == "interpreter").reshape(shape)
+    return _plain.gather(values, slots, _replicas(method, slots, values))
+
+
+@_compiled
+def _scatter_add(target: Array, slots: Array, values: Array, method: _Method) -> Array:
+    if values.size == 0 or target.size == 0:
+        return target
+    values = values.astype(target.dtype)
+    if method in ("triton", "interpreter"):
+        sums = _pallas().sums(_table(values, slots.ndim), slots.ravel(), len(target), method == "interpreter")
+        return target + sums.reshape(target.shape)
+    return _plain.scatter_add(target, slots, values, _replicas(method, slots, target))
+
+
+@_compiled
+def _scatter_set(target: Array, slots: Array, values: Array, method: _Method) -> Array:
+    if values.size == 0 or target.size == 0:
+        return target
+    rows, slots = values.astype(target.dtype).reshape(slots.size, *target.shape[1:]), slots.ravel()
+    # XLA promises no order among repeats, so each entry's last writer is found first.
+    if method in ("triton", "interpreter"):
+        last = _pallas().last_writers(slots, len(target), method == "interpreter")
+    else:
+        last = _plain.last_writers(slots, len(target), _replicas(method, slots, target))
+        if len(slots) < len(target):
+            return _plain.write_winners(target, slots, rows, last)
+    written = (last >= 0).reshape(-1, *[1] * (target.ndim - 1))
+    return jnp.where(written, _gather(rows, last, method), target)
+
+
+@jax.jit
+def _add_planned(target: Array, plan: ScatterPlan, values: Array) -> Array:
+    if values.size == 0:
+        return target
+    return _plain.scatter_add(target, *planned_sums(plan, values.astype(target.dtype)), 1)
+
+
+def _method(backend: Backend, array: Array) -> _Method:
+    if backend == "auto":
+        return "replicas" if jax.default_backend() == "gpu" else "xla"
+    if backend == "pallas" and array.dtype not in (jnp.float32, jnp.float64):
+        raise InputError(f"The Pallas kernels take float32 and float64, not {array.dtype}: use backend='auto'.")
+    return choose_engine(backend)
+
+
+def _replicas(method: _Method, slots: Array, array: Array) -> int:
+    return _plain.replicas_for(slots.size, array.shape) if method == "replicas" else 1
+
+
+def _pallas() -> ModuleType:
+    from . import _kernels
+
+    return _kernels
+
+
+def _table(array: Array, index_axes: int) -> Array:
+    return array.reshape(math.prod(array.shape[:index_axes]), -1)
+
+
+def _indexable(name: str, array: ArrayLike) -> Array:
+    array = jnp.asarray(array)
     if array.ndim == 0 or len(array) >= 2**31:
-        raise InputError(f"The indexed array needs a first axis shorter than 2**31, but its shape is {array.shape}.")
-    # NumPy indices are examined by NumPy: without x64, JAX would wrap large ones into range.
-    given = indices if isinstance(indices, Array) else np.asarray(indices)
-    if given.size and not jnp.issubdtype(given.dtype, jnp.integer):
-        raise InputError(f"indices must be integers, not {given.dtype}.")
-    if given.size == 0:
-        return jnp.zeros(given.shape, jnp.int32)
-    highest = min(len(array) - 1, jnp.iinfo(given.dtype).max)
-    outside = (given < 0) | (given > highest) if len(array) else np.ones(given.shape, bool)
-    slots = jnp.where(outside, -1, given.astype(jnp.int32))
-    message = f"indices[{{index}}] is {{value}}, which is out of range for {len(array)} entries."
-    if not check:
-        return slots
-    if isinstance(given, jax.core.Tracer):
-        return enforce(check_each(jnp.asarray(outside), given, message), slots)
-    known = np.asarray(given)
-    for first in np.argwhere((known < 0) | (known >= len(array)))[:1]:
-        raise InputError(message.format(index=", ".join(map(str, first)), value=known[tuple(first)]))
-    return slots
+        raise InputError(f"{name} needs a first axis shorter than 2**31, but its shape is {array.shape}.")
+    return array
 
 
-def _fitted(values: ArrayLike, slots: Array, target: Array) -> Array:
-    shape = slots.shape + target.shape[1:]
+def _fitted(values: ArrayLike, index_shape: tuple[int, ...], target: Array) -> Array:
+    shape = index_shape + target.shape[1:]
     values = jnp.asarray(values)
     if values.shape not in (shape, ()):
         raise InputError(f"values must be a number or have shape {shape}, to match the indices, not {values.shape}.")
+    for kind in (jnp.inexact, jnp.complexfloating):
+        if jnp.issubdtype(values.dtype, kind) and not jnp.issubdtype(target.dtype, kind):
+            raise InputError(f"A target of {target.dtype} cannot hold values of {values.dtype}.")
     return jnp.broadcast_to(values, shape)
