@@ -7,6 +7,7 @@ import pytest
 
 from jaxsolvers import InputError
 from jaxsolvers.indexing import ScatterPlan, _plain, gather, scatter_add, scatter_set
+from tests.indexing.compiled import quick_jit
 
 
 def by_loop(target, indices, values):
@@ -56,13 +57,13 @@ def test_agrees_with_a_loop(index_type, dtype, shape, count, backend):
     rng = np.random.default_rng(count)
     target, values = whole_numbers(rng, shape, dtype), whole_numbers(rng, (count, *shape[1:]), dtype)
     indices = rng.integers(0, min(12, shape[0]), count).astype(index_type)
-    results = jax.jit(functools.partial(all_three, backend=backend))(target, indices, values)
+    results = quick_jit(functools.partial(all_three, backend=backend))(target, indices, values)
     for result, expected in zip(results, by_loop(target, indices, values)):
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
 def test_any_pattern_of_repeats_and_padding(backend):
-    run = jax.jit(functools.partial(all_three, check=False, backend=backend))
+    run = quick_jit(functools.partial(all_three, check=False, backend=backend))
     for seed in range(40):
         rng = np.random.default_rng(seed)
         target, values = whole_numbers(rng, 11), whole_numbers(rng, 2100)
@@ -78,7 +79,7 @@ def test_derivatives_are_the_copies_and_their_transposes(backend):
     indices = rng.integers(-1, 4, 700)
     target, values, to_gather, to_add, to_set = (whole_numbers(rng, (n, 2)) for n in (5, 700, 700, 5, 5))
 
-    @jax.jit
+    @quick_jit
     def derivatives(target, values):
         def run(target, values):
             return all_three(target, indices, values, check=False, backend=backend)
@@ -100,7 +101,7 @@ def test_derivatives_are_the_copies_and_their_transposes(backend):
 def test_kernels_under_vmap(axes):
     rng = np.random.default_rng(1)
     batch = whole_numbers(rng, (3, 6, 2)), rng.integers(-1, 8, (3, 9)), whole_numbers(rng, (3, 9, 2))
-    run = jax.jit(jax.vmap(functools.partial(all_three, check=False, backend="pallas"), axes))
+    run = quick_jit(jax.vmap(functools.partial(all_three, check=False, backend="pallas"), axes))
     results = run(*(x if axis == 0 else x[0] for x, axis in zip(batch, axes)))
     for member in range(3):
         for result, expected in zip(results, by_loop(*(x[member * (axis == 0)] for x, axis in zip(batch, axes)))):
@@ -126,7 +127,7 @@ def test_a_plan_adds_in_pairs_and_so_gives_the_same_bits_anywhere(count):
             terms = [sum(terms[i : i + 2]) for i in range(0, len(terms), 2)]
         expected[entry] += terms[0]
 
-    @jax.jit
+    @quick_jit
     def forward_and_back(plan, values):
         result, back = jax.vjp(lambda values: scatter_add(target, plan, values), values)
         return result, back(target)[0]

@@ -5,8 +5,10 @@ import pytest
 
 from jaxsolvers import InputError
 from jaxsolvers.indexing._halos import Slabs
+from tests.indexing.compiled import needs_eight_devices, quick_jit
 
 
+@needs_eight_devices
 @pytest.mark.parametrize(
     ("count", "size", "mode"), [(1, 5, "wrap"), (2, 8, "reflect"), (3, 11, "wrap"), (8, 25, "reflect"), (8, 7, "wrap")]
 )
@@ -21,7 +23,7 @@ def test_a_stencil_on_slabs_is_the_stencil_on_the_whole(count, size, mode):
     def on_slab(x):
         return stencil(slabs.exchange(x, 2, 1, ends=lambda edge: jnp.pad(edge, margins, mode)))
 
-    @jax.jit
+    @quick_jit
     def forward_and_back(x):
         run = slabs.map(on_slab, slabs.spec(1), slabs.spec(1))
         result, back = jax.vjp(lambda x: slabs.join(run(slabs.split(x, 1)), 1), x)

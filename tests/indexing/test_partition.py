@@ -7,6 +7,9 @@ import pytest
 
 from jaxsolvers import InputError
 from jaxsolvers.indexing import Partition
+from tests.indexing.compiled import needs_eight_devices, quick_jit
+
+pytestmark = needs_eight_devices
 
 COMBINE = {"add": np.add, "insert": lambda owner, ghost: owner, "min": np.minimum, "max": np.maximum}
 
@@ -27,7 +30,7 @@ def test_exchanges_and_their_derivatives_agree_with_loops(sizes, collective):
     rng = np.random.default_rng(len(sizes))
     partition = Partition(sizes, [rng.integers(0, sum(sizes), 9) for _ in sizes])
 
-    @jax.jit
+    @quick_jit
     def run(partition, x, weights):
         updated, back = jax.vjp(partition.update_ghosts, x)
         of_largest = jax.grad(lambda x: (partition.compress(x, "max") * weights).sum())(x)
@@ -63,7 +66,7 @@ def test_whole_and_local_numbering():
     counted = jax.vmap(
         lambda x: partition.collect(partition.compress(partition.update_ghosts(partition.distribute(x))))
     )
-    np.testing.assert_array_equal(jax.jit(counted)(np.stack([whole, -whole]))[1], -whole * [2, 1, 2, 1, 2])
+    np.testing.assert_array_equal(quick_jit(counted)(np.stack([whole, -whole]))[1], -whole * [2, 1, 2, 1, 2])
 
 
 @pytest.mark.parametrize(
