@@ -27,6 +27,7 @@ _TOLERANCE = 1e-5
 _STEPS_BETWEEN_UPDATES = 50
 _MOST_CELLS_AS_TEXT = 250_000
 _BYTES_PER_CELL = {"cpu": 500, "gpu": 200}
+_BYTES_PER_WHOLE_CELL = 100  # Between runs of steps, one device may hold the last state and the next.
 
 
 def hydro(
@@ -36,9 +37,10 @@ def hydro(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in that folder.")] = False,
     save_every: Annotated[float, typer.Option(min=0, help="Seconds between checkpoints.")] = 300,
     backend: Annotated[str, typer.Option(help="auto, xla or pallas.")] = "auto",
+    devices: Annotated[int, typer.Option(min=1, help="Split the mesh between this many of the machine's GPUs.")] = 1,
 ) -> None:
     """Run a CloverLeaf deck: compressible flow in a box."""
-    configure_jax(cores_as_devices=False)
+    configure_jax(cores_as_devices=devices > 1)
     import jax
     from rich.console import Console
     from rich.progress import Progress
@@ -48,10 +50,13 @@ def hydro(
     jax.config.update("jax_enable_x64", True)
     if resume and overwrite:
         raise InputError("--resume goes on with a run, and --overwrite starts it again. Choose one.")
+    if devices > jax.local_device_count():
+        raise InputError(f"--devices asks for {devices}, but JAX finds {jax.local_device_count()} on this machine.")
+    options = {"backend": backend, "devices": jax.local_devices()[:devices] if devices > 1 else None}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            problem = read_deck(deck, max_cells=_room_for_cells())
+            problem = read_deck(deck, max_cells=_room_for_cells(devices))
         finally:
             for warning in caught:
                 print(f"jaxsolvers: warning: {warning.message}", file=sys.stderr)
@@ -63,7 +68,7 @@ def hydro(
         while run is None or not (run.over or stop):
             # Each round of this loop leaves a whole set of results, from which a killed run can be resumed.
             with staged_folder(out, _OUTPUTS, overwrite=overwrite or resume or run is not None) as folder:
-                run = run or _Run(problem, backend, folder, out / _CHECKPOINT if resume else None)
+                run = run or _Run(problem, options, folder, out / _CHECKPOINT if resume else None)
                 deadline = time.monotonic() + save_every
                 while not run.over:
                     run.advance(folder)
@@ -90,12 +95,12 @@ def hydro(
 class _Run:
     """A deck's run so far, and what has been reported of it."""
 
-    def __init__(self, deck: "Deck", backend: str, folder: Path, checkpoint: Path | None) -> None:
+    def __init__(self, deck: "Deck", options: dict[str, Any], folder: Path, checkpoint: Path | None) -> None:
         from .._status import Status
         from ..formats import read_checkpoint
         from ..hydro import Result
 
-        self.deck, self.backend, self.failure = deck, backend, ""
+        self.deck, self.options, self.failure = deck, options, ""
         # CloverLeaf always takes one step, and stops once the time plus 1e-16 is past the end.
         self.end_step, self.end_time = max(deck.end_step, 1), max(deck.end_time, 1e-16)
         self.setup = {key: repr(value) for key, value in vars(deck).items() if key not in _MAY_CHANGE}
@@ -128,9 +133,10 @@ class _Run:
 
         periods = _STEPS_BETWEEN_UPDATES, self.deck.summary_frequency, self.deck.visit_frequency
         steps = min(self.end_step - self.step, *(period - self.step % period for period in periods if period))
-        options: dict[str, Any] = {"end_time": self.end_time, "backend": self.backend, "throw": False}
         start = time.perf_counter()
-        self._arrive(run(self.result.state, self.deck.scheme, steps=steps, **options))
+        self._arrive(
+            run(self.result.state, self.deck.scheme, steps=steps, end_time=self.end_time, throw=False, **self.options)
+        )
         self.seconds += time.perf_counter() - start
         try:
             self.result.status.raise_if_failed()
@@ -201,12 +207,12 @@ class _Run:
         write_vtk(path, state.grid.edges, points=points, cells=cells, binary=state.grid.size > _MOST_CELLS_AS_TEXT)
 
 
-def _room_for_cells() -> int:
-    """How many cells fit in the device's memory."""
+def _room_for_cells(devices: int) -> int:
+    """How many cells fit in the devices' memory."""
     import jax
 
     if stats := jax.devices()[0].memory_stats():
-        return stats["bytes_limit"] // _BYTES_PER_CELL["gpu"]
+        return stats["bytes_limit"] // max(_BYTES_PER_CELL["gpu"] // devices, _BYTES_PER_WHOLE_CELL)
     if not hasattr(os, "sysconf"):
         return sys.maxsize
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_CELL["cpu"]

@@ -1,14 +1,19 @@
 """What a solve returns."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from .._exceptions import InputError
 from .._status import Status
 from ..grid import Grid
 from ._network import Network, layer
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Flow(eqx.Module):
@@ -59,6 +64,23 @@ class Flow(eqx.Module):
         """The rate at which fluid enters but is neither stored nor leaves: zero, to the solver's tolerance."""
         entering = self.source_rate + self.fixed_rate + self.well_rates.sum(-1)
         return entering - self.boundary_rates.sum((-2, -1)) - self.storage_rate
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The pressure, the velocity and the rates, along `x`, `y`, `z` and, in a transient, `time`."""
+        import xarray
+
+        times, axes = np.asarray(self.time), tuple("xyz"[: self.grid.ndim])
+        if times.ndim > 1 or np.any(np.diff(np.atleast_1d(times)) <= 0):
+            raise InputError("to_xarray needs one result, not a batch: pick a member with jax.tree.map.")
+        fields = {"pressure": (axes, self.pressure)}
+        fields |= {f"{name}_velocity": (axes, values) for name, values in zip(axes, self.velocity)}
+        fields["boundary_rates"] = ("axis", "side"), self.boundary_rates
+        if self.well_rates.size:
+            fields |= {name: (("well",), getattr(self, name)) for name in ("well_rates", "well_pressures")}
+        return xarray.Dataset(
+            {name: (("time",) * times.ndim + dims, np.asarray(values)) for name, (dims, values) in fields.items()},
+            dict(zip(axes, self.grid.axes)) | {"time": times, "axis": list(axes), "side": ["low", "high"]},
+        )
 
 
 def _kept_split(network: Network, flux: Array) -> Array:

@@ -13,7 +13,7 @@ from jax import Array, lax
 from .._status import Status
 from ..indexing._halos import Slabs
 from ._compartments import Compartments, check_balance, grounded
-from ._linear import Accuracy, Report, System, added, solve
+from ._linear import Accuracy, Report, Shafts, System, added, solve
 from ._split_compartments import SplitCompartments
 from ._split_lines import shifted
 from ._wells import Bores
@@ -140,7 +140,7 @@ class Network(eqx.Module):
         ]
         net, gross = sum(parts, self.supply), sum(map(jnp.abs, parts), jnp.abs(self.supply))
         if self.bores is not None:
-            pumped = self.bores.flows(jnp.zeros_like(net))[0] * jnp.array(self.bores.by_rate)[:, None]
+            pumped = Shafts(self.bores.cells, self.bores.conductances).shares * self.bores.rates[:, None]
             net, gross = added(net, self.bores.cells, pumped), added(gross, self.bores.cells, jnp.abs(pumped))
         return lax.stop_gradient((net, gross))
 

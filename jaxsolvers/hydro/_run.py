@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -24,6 +24,9 @@ from ._scheme import DEFAULT, Scheme, check_scheme, scalar, with_dtype
 from ._state import State, unpack
 from ._step import Fault, check_fault, no_fault, settle_walls, take_step
 
+if TYPE_CHECKING:
+    import xarray
+
 _MOST_STEPS = 2**30
 _DIFFERENTIATED_STEPS = 10_000  # The room that a derivative makes for a run that only gives an end time.
 
@@ -43,6 +46,26 @@ class Result(eqx.Module):
     history: Any
     scheme: Scheme
     status: Status
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The last state and its pressure. Cells lie along `x` and `y`, and nodes along `x_node` and `y_node`."""
+        import xarray
+
+        state, cells, nodes = self.state, ("x", "y"), ("x_node", "y_node")
+        if state.time.ndim:
+            raise InputError("to_xarray needs one result, not a batch: pick a member with jax.tree.map.")
+        fields = {
+            "density": (cells, state.density),
+            "energy": (cells, state.energy),
+            "pressure": (cells, self.scheme.eos(state.density, state.energy)),
+            "x_velocity": (nodes, state.x_velocity),
+            "y_velocity": (nodes, state.y_velocity),
+        }
+        places = dict(zip(cells + nodes, state.grid.axes + state.grid.edges))
+        return xarray.Dataset(
+            {name: (axes, np.asarray(values)) for name, (axes, values) in fields.items()},
+            places | {"time": float(state.time), "step": int(state.step)},
+        )
 
 
 def run(

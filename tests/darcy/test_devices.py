@@ -59,6 +59,7 @@ def test_wells_and_sealed_pockets_on_eight_devices_and_no_field_is_ever_whole():
     (gradient, flow), (expected_gradient, expected) = split(*stored), program(None)(k, weights)
     assert flow.status.ok and flow.iterations <= expected.iterations + 20
     assert_allclose(flow.pressure, expected.pressure, atol=1e-8)
+    assert_allclose(flow.to_xarray()["well_rates"], expected.well_rates, atol=1e-8)
     assert_allclose(flow.fluxes[2], expected.fluxes[2], atol=1e-8)
     assert_allclose(np.asarray(gradient)[k > 0], np.asarray(expected_gradient)[k > 0], atol=1e-6)
     assert "all-gather" not in dict(messages(split))
@@ -75,13 +76,15 @@ def test_a_periodic_transient_on_three_devices_follows_the_decay_of_a_mode():
     def run(k):
         options = {"storage": 1.0, "theta": 1.0, "rtol": 1e-11, "devices": jax.devices()[:3], "throw": False}
         flow = darcy.transient(grid, k, faces, mode, [dt, 2 * dt], **options)
-        return flow.pressure, flow.status
+        return flow
 
     k = np.ones(grid.shape)
-    assert_allclose(run(k)[0][1], mode / (1 + rate * dt) ** 2, atol=1e-9)
+    assert_allclose(
+        run(k).to_xarray()["pressure"].sel(time=2 * dt).transpose("x", "y"), mode / (1 + rate * dt) ** 2, atol=1e-9
+    )
     k[11, 2] = -3
     with pytest.raises(InputError, match=r"is -3 in cell \(11, 2\)"):
-        run(k)[1].raise_if_failed()
+        run(k).status.raise_if_failed()
 
 
 def test_devices_must_be_devices():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, hydro, plot
+from jaxsolvers._status import Status
 
 GRID = Grid((12, 9), spacing=(0.1, 0.15))
 NODES = 13, 10
@@ -178,3 +179,10 @@ def test_the_picture_shows_the_fields():
     panels = {axes.get_title(): axes for axes in plot.show(result, log=True).axes}
     np.testing.assert_array_equal(panels["density"].images[0].get_array(), np.asarray(result.state.density).T)
     assert panels["speed"].get_xlim() == pytest.approx((-0.05, 1.15))
+
+
+def test_a_result_as_a_dataset():
+    state = hydro.initial_state(Grid((3, 2), spacing=2.0), np.arange(1.0, 7).reshape(3, 2), 5.0, 0.25, time=1.5)
+    data = hydro.Result(state, None, hydro.Scheme(), Status()).to_xarray()
+    assert data["pressure"].sel(x=4, y=0) == pytest.approx(0.4 * 5 * 5)
+    assert data["x_velocity"].sel(x_node=-1, y_node=3) == 0.25 and data["time"] == 1.5
