@@ -104,7 +104,11 @@ def run(
         if backend == "pallas":
             raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
         engine = "xla"
-        typed = eqx.tree_at(lambda s: s.eos, typed, _without_closure(typed.eos, state.density, state.energy))
+        if devices is None:
+            eos = _without_closure(typed.eos, state.density, state.energy)
+        else:  # The conversion fixes the arguments' shapes, and a slab's are not the state's.
+            eos = _CellByCell(_without_closure(typed.eos, *jnp.ones(2, dtype)))
+        typed = eqx.tree_at(lambda s: s.eos, typed, eos)
     problem = _Problem(
         state,
         typed,
@@ -140,6 +144,13 @@ def _without_closure(function: Callable[..., Any], *args: Any) -> Callable[..., 
     converted = eqx.filter_closure_convert(function, *args)
     # Each conversion is a new object, so using one needlessly would compile the run again at every call.
     return converted if _is_traced(converted) else function
+
+
+class _CellByCell(eqx.Module):
+    eos: Callable[[Array, Array], Array]
+
+    def __call__(self, density: Array, energy: Array) -> Array:
+        return jax.vmap(jax.vmap(self.eos))(density, energy)
 
 
 def _is_traced(tree: Any) -> bool:

@@ -29,7 +29,8 @@ def replicas_for(count: int, shape: tuple[int, ...]) -> int:
 def replica_of(position: Array, replicas: int) -> Array:
     """Which replica the value at this position uses. The turns start at random, in case the indices are periodic."""
     start = ((position >> np.int32(7)) * np.int32(-1640531535)) >> np.int32(24)
-    return (position + start) & np.int32(replicas - 1)
+    # A turn starts on a multiple of eight, since a GPU merges only the additions that fill 32 aligned bytes in order.
+    return (position + (start & np.int32(-8))) & np.int32(replicas - 1)
 
 
 def gather(values: Array, slots: Array, replicas: int) -> Array:

@@ -63,7 +63,7 @@ def test_a_periodic_run_exchanges_only_halos_and_fails_in_the_same_cell():
     start, dt = stirred((88, 3)), np.float64(0.01)
 
     def run(state, dt, devices):
-        scheme = hydro.Scheme(walls=("periodic", "mirror"), fixed_timestep=dt)
+        scheme = hydro.Scheme(walls=("periodic", "mirror"), fixed_timestep=dt, eos=lambda rho, e: (0.4 + dt) * rho * e)
         result = hydro.run(state, scheme, steps=5, observe=hydro.summarize, devices=devices, throw=False)
         return result.state.density, result.history, result.status
 
