@@ -18,6 +18,7 @@ from .._status import Status, check, enforce
 from ..indexing._halos import Slabs
 from ..indexing._search import check_field
 from . import _split
+from ._closures import CellByCell, is_traced, without_closure
 from ._gas import IdealGas, sound_speed_squared
 from ._lagrangian import tolerated_chill
 from ._scheme import DEFAULT, Scheme, check_scheme, scalar, with_dtype
@@ -105,24 +106,24 @@ def run(
             raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
         engine = "xla"
         if devices is None:
-            eos = _without_closure(typed.eos, state.density, state.energy)
+            eos = without_closure(typed.eos, state.density, state.energy)
         else:  # The conversion fixes the arguments' shapes, and a slab's are not the state's.
-            eos = _CellByCell(_without_closure(typed.eos, *jnp.ones(2, dtype)))
+            eos = CellByCell(without_closure(typed.eos, *jnp.ones(2, dtype)))
         typed = eqx.tree_at(lambda s: s.eos, typed, eos)
     problem = _Problem(
         state,
         typed,
         scalar("end_time", np.inf if end_time is None else end_time, dtype),
         scalar("steps", _MOST_STEPS if steps is None else steps, np.int32),
-        observe and _without_closure(observe, state),
+        observe and without_closure(observe, state),
         None if devices is None else _split.slabs_for(devices, state.grid, typed),
     )
     bound = _DIFFERENTIATED_STEPS if steps is None else int(steps)
     # Outside every transformation, going round the derivative's rule saves milliseconds a call.
-    advance = _differentiable if _is_traced(problem) else _advance
+    advance = _differentiable if is_traced(problem) else _advance
     state, history, status, ok = advance(problem, bound=bound, timed=end_time is not None, engine=engine)
     # Reading one flag from the device is much quicker than reading the whole status.
-    if throw and (_is_traced(ok) or not ok):
+    if throw and (is_traced(ok) or not ok):
         state, history = enforce(status, (state, history))
     return Result(state, history, scheme, status)
 
@@ -137,24 +138,6 @@ def step(
 ) -> Result:
     """Take one step. To take many, `run` is faster."""
     return run(state, scheme, steps=1, backend=backend, devices=devices, throw=throw)
-
-
-def _without_closure(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
-    """The function as a pytree that holds any traced values it uses, which a custom derivative could not see."""
-    converted = eqx.filter_closure_convert(function, *args)
-    # Each conversion is a new object, so using one needlessly would compile the run again at every call.
-    return converted if _is_traced(converted) else function
-
-
-class _CellByCell(eqx.Module):
-    eos: Callable[[Array, Array], Array]
-
-    def __call__(self, density: Array, energy: Array) -> Array:
-        return jax.vmap(jax.vmap(self.eos))(density, energy)
-
-
-def _is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 class _Problem(NamedTuple):
