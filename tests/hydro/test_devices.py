@@ -26,7 +26,7 @@ def assert_close(split, whole):
 
 # With 58 rows of nodes, two slabs are equal, the last of three is short, and two of eight devices have none.
 START = stirred((57, 3))
-SCHEME = with_dtype(hydro.Scheme(walls=("cloverleaf", "mirror"), conserve_energy=True), float)
+SCHEME = with_dtype(hydro.Scheme(walls=("cloverleaf", "mirror")), float)
 
 
 def one_step(state, count, engine="xla"):
@@ -48,8 +48,8 @@ def step_and_gradient(count):
 
 
 @needs_eight_devices
-@pytest.mark.parametrize("count", [1, 2, 3, 8])
-def test_a_step_and_its_gradient_do_not_depend_on_the_devices(count):
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_a_step_and_its_gradient_are_those_of_one_device(count):
     assert_close(step_and_gradient(count), step_and_gradient(None))
 
 
@@ -63,7 +63,13 @@ def test_a_periodic_run_exchanges_only_halos_and_fails_in_the_same_cell():
     start, dt = stirred((88, 3)), np.float64(0.01)
 
     def run(state, dt, devices):
-        scheme = hydro.Scheme(walls=("periodic", "mirror"), fixed_timestep=dt, eos=lambda rho, e: (0.4 + dt) * rho * e)
+        # Conserving energy gives a step its longest reach.
+        scheme = hydro.Scheme(
+            walls=("periodic", "mirror"),
+            fixed_timestep=dt,
+            conserve_energy=True,
+            eos=lambda rho, e: (0.4 + dt) * rho * e,
+        )
         result = hydro.run(state, scheme, steps=5, observe=hydro.summarize, devices=devices, throw=False)
         return result.state.density, result.history, result.status
 
