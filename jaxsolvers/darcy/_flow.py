@@ -1,14 +1,19 @@
 """What a solve returns."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from .._exceptions import InputError
 from .._status import Status
 from ..grid import Grid
 from ._network import Network, layer
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Flow(eqx.Module):
@@ -60,6 +65,32 @@ class Flow(eqx.Module):
         entering = self.source_rate + self.fixed_rate + self.well_rates.sum(-1)
         return entering - self.boundary_rates.sum((-2, -1)) - self.storage_rate
 
+    def to_xarray(self) -> "xarray.Dataset":
+        """The pressure, the velocity and the rates, along `x`, `y`, `z` and, in a transient, `time`."""
+        import xarray
+
+        times, axes = np.asarray(self.time), tuple("xyz"[: self.grid.ndim])
+        if times.ndim > 1 or np.any(np.diff(np.atleast_1d(times)) <= 0):
+            raise InputError("to_xarray needs one result, not a batch: pick a member with jax.tree.map.")
+        fields = {"pressure": (axes, self.pressure)}
+        fields |= {f"{name}_velocity": (axes, values) for name, values in zip(axes, self.velocity)}
+        fields["boundary_rates"] = ("axis", "side"), self.boundary_rates
+        if self.well_rates.size:
+            fields |= {name: (("well",), getattr(self, name)) for name in ("well_rates", "well_pressures")}
+        return xarray.Dataset(
+            {name: (("time",) * times.ndim + dims, np.asarray(values)) for name, (dims, values) in fields.items()},
+            dict(zip(axes, self.grid.axes)) | {"time": times, "axis": list(axes), "side": ["low", "high"]},
+        )
+
+
+def _kept_split(network: Network, flux: Array) -> Array:
+    """JAX can return an array split only along an axis that divides, and faces outnumber their cells by one."""
+    if network.slabs is None:
+        return flux
+    axes = [a for a in (network.line_axis, *range(flux.ndim)) if flux.shape[a] % len(network.slabs.devices) == 0]
+    flux = network.slabs.spread(flux, network.line_axis)
+    return network.slabs.spread(flux, axes[0]) if axes else flux
+
 
 def measure(network: Network, potential: Array) -> dict[str, Any]:
     """The fields of `Flow` that follow from the potential, in the user's units."""
@@ -70,7 +101,7 @@ def measure(network: Network, potential: Array) -> dict[str, Any]:
         inflows, potentials = network.bores.flows(potential)
         well_rates, well_pressures = inflows.sum(1) * unit, potentials + network.bores.hydrostatic
     return {
-        "fluxes": tuple(flow * flux_unit for flow, flux_unit in zip(flows, network.flux_units)),
+        "fluxes": tuple(_kept_split(network, flow * flux_unit) for flow, flux_unit in zip(flows, network.flux_units)),
         "boundary_rates": jnp.array(outflows) * unit,
         "well_rates": well_rates,
         "well_pressures": well_pressures,
