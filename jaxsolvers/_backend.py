@@ -31,15 +31,15 @@ def has_recent_gpu() -> bool:
     return "cuda" in str(device).lower() and float(device.compute_capability) >= _AMPERE
 
 
+def device_memory() -> int:
+    """In bytes."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+
+
 def check_memory(needed: float, what: str, advice: str) -> None:
     """Refuse a job of this many bytes that one device cannot hold, before the system kills the program for it."""
-    if needed < 1e9:
-        return
-    available = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
-    if needed > available:
-        raise InputError(
-            f"{what} would need about {needed / 1e9:,.0f} GB, and there are {available / 1e9:.0f}. {advice}"
-        )
+    if needed > 1e9 and needed > (room := device_memory()):
+        raise InputError(f"{what} would need about {needed / 1e9:,.0f} GB, and there are {room / 1e9:.0f}. {advice}")
 
 
 def cpu_cores() -> int:

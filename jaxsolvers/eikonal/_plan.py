@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import InputError
+from ..indexing._halos import checked_devices
 from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import geometry_of
@@ -38,9 +39,7 @@ class Plan:
     def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
         if order not in (1, 2):
             raise InputError(f"order must be 1 or 2, not {order!r}.")
-        if devices is not None and len(devices) == 0:
-            raise InputError("devices must not be empty.")
-        return Plan(grid, order, choose_engine(backend), None if devices is None else tuple(devices))
+        return Plan(grid, order, choose_engine(backend), None if devices is None else checked_devices(devices))
 
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""

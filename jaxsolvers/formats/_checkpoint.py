@@ -8,6 +8,7 @@ import numpy as np
 
 from .._exceptions import InputError
 from ._text import FilePath
+from ._whole_file import whole_file
 
 if TYPE_CHECKING:
     from ..hydro import State
@@ -16,11 +17,11 @@ _VERSION = 1
 _ARRAYS = "density", "energy", "x_velocity", "y_velocity", "time", "timestep", "step"
 
 
-def write_checkpoint(path: FilePath, state: "State", notes: Any = None) -> None:
-    """Save a state, and any `notes` that JSON can hold. An existing file raises `FileExistsError`."""
+def write_checkpoint(path: FilePath, state: "State", notes: Any = None, *, overwrite: bool = False) -> None:
+    """Save a state, and any `notes` that JSON can hold. The file appears whole or not at all."""
     arrays: dict[str, Any] = {name: np.asarray(getattr(state, name)) for name in _ARRAYS}
     arrays |= {"spacing": state.grid.spacing, "origin": state.grid.origin, "notes": json.dumps(notes).encode()}
-    with open(path, "xb") as file:
+    with whole_file(path, overwrite=overwrite) as draft, draft.open("wb") as file:
         np.savez(file, format_version=_VERSION, **arrays)
 
 

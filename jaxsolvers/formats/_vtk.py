@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._exceptions import InputError
 from ._text import FilePath
+from ._whole_file import whole_file
 
 
 def write_vtk(
@@ -18,8 +19,9 @@ def write_vtk(
     points: Mapping[str, ArrayLike] | None = None,
     cells: Mapping[str, ArrayLike] | None = None,
     binary: bool = True,
+    overwrite: bool = False,
 ) -> None:
-    """Write named fields, indexed `[x, y, z]`, in double precision. An existing file raises `FileExistsError`.
+    """Write named fields, indexed `[x, y, z]`, in double precision. The file appears whole or not at all.
 
     Args:
         path: The new file.
@@ -27,6 +29,7 @@ def write_vtk(
         points: Fields with a value at every point.
         cells: Fields with a value in every cell between the points.
         binary: If false, write the numbers as text, which is larger and slower.
+        overwrite: Whether to replace a file that exists.
     """
     coordinates = [np.asarray(axis) for axis in axes]
     if not 1 <= len(coordinates) <= 3 or any(x.ndim != 1 or x.size == 0 for x in coordinates):
@@ -39,7 +42,7 @@ def write_vtk(
                 raise InputError(f"The field {name!r} must have the shape {shape}, not {np.shape(values)}.")
     coordinates += [np.zeros(1)] * (3 - len(coordinates))
 
-    with open(path, "xb") as file:
+    with whole_file(path, overwrite=overwrite) as draft, draft.open("wb") as file:
         _write_heading(file, "RECTILINEAR_GRID", [x.size for x in coordinates], binary)
         for letter, x in zip("XYZ", coordinates):
             _write_array(file, f"{letter}_COORDINATES {x.size} double", x, binary)

@@ -19,7 +19,7 @@ def saved(tmp_path):
 
 def test_a_checkpoint_gives_back_what_was_saved_and_is_not_overwritten(saved):
     path, state = saved
-    with pytest.raises(FileExistsError):
+    with pytest.raises(InputError, match="exists already"):
         formats.write_checkpoint(path, state)
     assert eqx.tree_equal(formats.read_checkpoint(path), (state, {"by": "Zoë"}))
 
