@@ -1,6 +1,7 @@
 """Failures found on the device, carried as data until they can be raised."""
 
 import dataclasses
+import math
 from typing import Any, TypeVar
 
 import jax
@@ -72,10 +73,20 @@ def check_each(bad: Array, values: Array, message: str, *, error: type[Exception
     if bad.size == 0:
         return Status()
     # XLA would take a minute to fold this search, if the array were a large constant.
-    first = jnp.argmax(lax.optimization_barrier(bad) if isinstance(bad, jax.core.Tracer) else bad)
-    index = jnp.unravel_index(first, bad.shape)
-    where = first if bad.ndim <= 1 else jnp.stack(index)
-    return check(bad[index], message, error=error, index=where, value=values[index])
+    bad = lax.optimization_barrier(bad) if isinstance(bad, jax.core.Tracer) else bad
+    # Reductions alone: to read one value at a traced index, XLA would gather an array from all its devices.
+    numbers = flat_indices(bad.shape)
+    first = jnp.min(jnp.where(bad, numbers, bad.size))
+    index = first if bad.ndim <= 1 else jnp.stack(jnp.unravel_index(first, bad.shape))
+    is_first = jnp.expand_dims(numbers == first, tuple(range(bad.ndim, jnp.ndim(values))))
+    value = jnp.sum(jnp.where(is_first, lax.stop_gradient(values), 0), tuple(range(bad.ndim)))
+    return check(first < bad.size, message, error=error, index=index, value=value)
+
+
+def flat_indices(shape: tuple[int, ...]) -> Array:
+    """Each point's position in the flattened array, made without the reshaping that would move it between devices."""
+    strides = [np.int32(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    return sum((lax.broadcasted_iota(np.int32, shape, a) * s for a, s in enumerate(strides)), jnp.int32(0))
 
 
 def enforce(status: Status, result: T) -> T:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import signal
 import sys
 import time
@@ -211,11 +210,11 @@ def _room_for_cells(devices: int) -> int:
     """How many cells fit in the devices' memory."""
     import jax
 
-    if stats := jax.devices()[0].memory_stats():
-        return stats["bytes_limit"] // max(_BYTES_PER_CELL["gpu"] // devices, _BYTES_PER_WHOLE_CELL)
-    if not hasattr(os, "sysconf"):
-        return sys.maxsize
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_CELL["cpu"]
+    from .._backend import device_memory
+
+    if jax.default_backend() == "cpu":
+        return device_memory() // _BYTES_PER_CELL["cpu"]
+    return device_memory() // max(_BYTES_PER_CELL["gpu"] // devices, _BYTES_PER_WHOLE_CELL)
 
 
 @contextlib.contextmanager

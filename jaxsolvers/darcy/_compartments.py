@@ -5,9 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .._status import Status
+from .._status import Status, check_each, flat_indices
 from ..indexing import gather, scatter_add
-from ..indexing._search import check_field, flat_indices
 from ._linear import System
 
 
@@ -75,4 +74,4 @@ def check_balance(net: Array, gross: Array, unit: Array, rtol: Array) -> Status:
         "The region round cell {index} is closed, with no fixed pressure and no storage, yet has a net inflow of "
         "{value}. Balance its sources, wells and fluxes, or fix a pressure in it."
     )
-    return check_field(jnp.abs(net) > jnp.maximum(rtol, 100 * np.finfo(net.dtype).eps) * gross, net * unit, message)
+    return check_each(jnp.abs(net) > jnp.maximum(rtol, 100 * np.finfo(net.dtype).eps) * gross, net * unit, message)

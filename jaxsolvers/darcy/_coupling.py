@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -48,6 +49,14 @@ class FluidStep(eqx.Module):
     def status(self) -> Status:
         """Whether the result can be trusted."""
         return self.flow.status
+
+    def to_xarray(self) -> Any:
+        """The flow's dataset, with the porosity and the permeability."""
+        fields = self.flow.to_xarray()
+        axes = fields["pressure"].dims
+        return fields.assign(
+            porosity=(axes, np.asarray(self.porosity)), permeability=(axes, np.asarray(self.permeability))
+        )
 
 
 def advance_fluid(

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check
+from .._status import Status, check, check_each
 from ..boundaries import (
     Dirichlet,
     Faces,
@@ -29,7 +29,6 @@ from ..boundaries import (
 )
 from ..grid import Grid
 from ..indexing._halos import Slabs, checked_devices
-from ..indexing._search import check_field
 from ._network import End, Network, between, layer
 from ._wells import Well, drill
 
@@ -118,7 +117,7 @@ def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
     bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
     rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
     return (
-        check_field(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
+        check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
     )
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
+from .._status import flat_indices
 from ..indexing import gather, scatter_add, scatter_set
 from ..indexing._halos import AXIS, Slabs
-from ..indexing._search import flat_indices
 from ._compartments import is_unbroken
 from ._linear import Shafts, System
 from ._lines import shift

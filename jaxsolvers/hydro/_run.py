@@ -14,9 +14,8 @@ from jax.typing import ArrayLike
 
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, enforce
+from .._status import Status, check, check_each, enforce
 from ..indexing._halos import Slabs
-from ..indexing._search import check_field
 from . import _split
 from ._closures import CellByCell, is_traced, without_closure
 from ._gas import IdealGas, sound_speed_squared
@@ -276,11 +275,11 @@ def _prepare(problem: _Problem) -> tuple[_Problem, Status]:
     status = check_scheme(scheme) & check(jnp.isnan(problem.end_time), "end_time must be a number, not NaN.")
     status &= check(~(state.timestep > 0), "The state's timestep must be positive, not {dt}.", dt=state.timestep)
     status &= check(~jnp.isfinite(state.time), "The state's time must be finite, not {time}.", time=state.time)
-    status &= _check_fields(state, scheme, "", InputError)
+    status &= _check_eachs(state, scheme, "", InputError)
     return problem._replace(start=settle_walls(state, scheme.walls), steps=problem.steps * status.ok), status
 
 
-def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
+def _check_eachs(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
     state, eos = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (state, scheme.eos))
     sound = sound_speed_squared(eos, state.density, state.energy)
     rules = [
@@ -297,7 +296,7 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     status = Status()
     for name, good, rule, place in rules:
         values, message = getattr(state, name), f"{when}{name} must be {rule}, but is {{value}} in {place} {{index}}."
-        status &= check_field(~(good & jnp.isfinite(values)), values, message, error=error)
+        status &= check_each(~(good & jnp.isfinite(values)), values, message, error=error)
     return status
 
 
@@ -305,7 +304,7 @@ def _finish(problem: _Problem, inputs: Status, progress: _Progress, records: Any
     state, start = settle_walls(progress.whole_state(problem), problem.scheme.walls), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
-    status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)
+    status &= _check_eachs(state, problem.scheme, "The last step went wrong: ", ConvergenceError)
     status &= check(_unfinished(problem, progress), cut_short, taken=state.step - start.step, time=state.time)
 
     def history(first: Array, pairs: Array) -> Array:

@@ -72,7 +72,7 @@ def minimize(
     stop = callback is not None and callback(fit)
     if not math.isfinite(point.value) or not math.isfinite(_dot(point.gradient, point.gradient)):
         raise InputError(f"The loss ({point.value}) and its gradient must be finite at the start.")
-    memory, fresh = _DIRECTIONS.init(start), True
+    memory, fresh = _blank_memory(start), True
     while not (stop or fit.converged) and len(fit.losses) <= steps:
         ascent, memory = _direction(point.gradient, memory, point.parameters)
         # With nothing in memory there is no scale yet, and the gradient's own size means nothing.
@@ -80,7 +80,7 @@ def minimize(
         better = _line_search(evaluate, point, ascent, length)
         if better is None:
             fit = dataclasses.replace(fit, converged=fresh)
-            memory, fresh = _DIRECTIONS.init(start), True
+            memory, fresh = _blank_memory(start), True
             continue
         point, fresh = better, False
         losses = np.append(fit.losses, point.value)
@@ -141,3 +141,5 @@ def moved(parameters: Any, direction: Any, length: float) -> Any:
 
 
 _direction = jax.jit(_DIRECTIONS.update)
+# On the parameters' devices from the start, or the line above would compile twice.
+_blank_memory = jax.jit(_DIRECTIONS.init, keep_unused=True)

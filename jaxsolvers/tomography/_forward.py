@@ -17,7 +17,7 @@ from ..grid import Grid, SphericalGrid
 from ._hypocentres import Hypocentres
 from ._model import Model
 from ._options import Options
-from ._processes import agreed, placed
+from ._processes import agreed, everywhere
 from ._survey import Survey, unique_rows
 
 Parameters = dict[str, Any]
@@ -128,9 +128,11 @@ class Forward(eqx.Module):
         ), status
 
     def solve(self, parameters: Parameters, wave: int, starts: Any) -> eikonal.Solution:
+        return solver_for(self.devices)(*self.solve_arguments(parameters, wave, starts))
+
+    def solve_arguments(self, parameters: Parameters, wave: int, starts: Any) -> tuple[Any, ...]:
         slownesses, anisotropy = fields(self.model, parameters["model"])
-        solution = eikonal.solve(self.grid, slownesses[wave], starts, anisotropy=anisotropy, **dict(self.solver))
-        return placed(solution, self.devices)
+        return self.grid, self.solver, slownesses[wave], anisotropy, starts
 
     def with_fields(self, parameters: Parameters) -> "Forward":
         """With the stations' times solved once and for all, if that is possible. Then only hypocentres can change."""
@@ -140,6 +142,16 @@ class Forward(eqx.Module):
         shape = max(len(wave.starts) for wave in self.waves), self.grid.ndim  # One compilation serves both waves.
         starts = [np.resize(np.asarray(self.ends(wave, None)[0]), shape) for wave in self.waves]
         return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
+
+
+@functools.cache
+def solver_for(devices: Any) -> Any:
+    """`eikonal.solve` as one program, whose volumes every device holds whole."""
+
+    def solve(grid: Any, solver: Any, slowness: Array, anisotropy: Any, starts: Array) -> eikonal.Solution:
+        return eikonal.solve(grid, slowness, starts, anisotropy=anisotropy, **dict(solver))
+
+    return jax.jit(solve, static_argnums=(0, 1), out_shardings=devices and everywhere(devices))
 
 
 def _together(found: list[tuple[Array, Status]]) -> tuple[list[Array], Status]:

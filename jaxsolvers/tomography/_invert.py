@@ -10,6 +10,7 @@ import numpy as np
 
 from ..formats import Picks
 from ._checkpoint import Checkpoint
+from ._coverage import compiling_rays
 from ._forward import Forward, Target
 from ._locate import locate
 from ._options import Options
@@ -50,8 +51,9 @@ def invert(
         stages.say(line)
 
     tuner = _Tuner(stages, share)
-    start = stages.fit("start", setup.placed(setup.forward.zeros()), tuner.target(1.0), effort=0)
-    tuned, smoothing = tuner.tune(start)
+    with compiling_rays(setup):
+        start = stages.fit("start", setup.placed(setup.forward.zeros()), tuner.target(1.0), effort=0)
+        tuned, smoothing = tuner.tune(start)
 
     # The tuning picks also show the real size of the errors. Scaling the prior with them keeps the balance.
     error, unknown = setup.error, (share == TUNING) & (setup.errors(0.0) == 0)

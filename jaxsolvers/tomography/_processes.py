@@ -17,6 +17,10 @@ def _mesh(devices: Sequence[Any]) -> Mesh:
     return Mesh(np.array(devices), ("sources",))
 
 
+def everywhere(devices: Sequence[Any]) -> NamedSharding:
+    return NamedSharding(_mesh(devices), PartitionSpec())
+
+
 def spans_processes(devices: Devices) -> bool:
     return devices is not None and len({device.process_index for device in devices}) > 1
 
@@ -25,12 +29,12 @@ def placed(tree: Any, devices: Devices) -> Any:
     """A copy on each device, where results will be. A function is compiled anew if its arguments move."""
     if devices is None:
         return jax.tree.map(jnp.asarray, tree)
-    everywhere = NamedSharding(_mesh(devices), PartitionSpec())
+    copies = everywhere(devices)
 
     def place(x: Any) -> jax.Array:
-        if everywhere.is_fully_addressable or not getattr(x, "is_fully_addressable", True):
-            return jax.device_put(x, everywhere)
-        return jax.make_array_from_process_local_data(everywhere, np.asarray(jnp.asarray(x)), np.shape(x))
+        if copies.is_fully_addressable or not getattr(x, "is_fully_addressable", True):
+            return jax.device_put(x, copies)
+        return jax.make_array_from_process_local_data(copies, np.asarray(jnp.asarray(x)), np.shape(x))
 
     return jax.tree.map(place, tree)
 
@@ -47,8 +51,8 @@ def agreed(tree: Any, devices: Devices) -> Any:
     def first(x: jax.Array) -> jax.Array:
         return lax.psum(jnp.where(lax.axis_index("sources") == 0, x, 0), "sources")
 
-    everywhere = PartitionSpec()
-    share = jax.shard_map(first, mesh=_mesh(devices), in_specs=everywhere, out_specs=everywhere, check_vma=False)
+    whole = PartitionSpec()
+    share = jax.shard_map(first, mesh=_mesh(devices), in_specs=whole, out_specs=whole, check_vma=False)
     return jax.tree.map(share, tree)
 
 
