@@ -16,7 +16,7 @@ WITH_DATA = [
     "eikonal marmousi {data}/field/marmousi/marmousi.npy",
     "tomoatt {data}/tomoatt",
     *(f"tomography {case} {{data}}" for case in ("koenigsee", "topo", "california", "amatrice", "calaveras")),
-    "tomography checkerboard {data}",
+    *(f"tomography {case} {{data}}" for case in ("arrenaes", "alaska", "checkerboard")),
 ]
 GPU = [
     *(f"eikonal {case}" for case in ("gpu", "memory")),

@@ -2,8 +2,8 @@
 
     python benchmarks/tomography.py CASE [DATA]
 
-CASE is koenigsee, topo, california or amatrice, which time the whole command from a cold compilation cache; or
-calaveras, checkerboard or million. DATA is the folder that holds field/ and tomoatt/.
+CASE is koenigsee, topo, california, amatrice or arrenaes, which time the whole command from a cold compilation cache;
+or alaska, calaveras, checkerboard or million. DATA is the folder that holds field/ and tomoatt/.
 """
 
 import json
@@ -14,7 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import h5py
 import jax
 import numpy as np
 import xarray as xr
@@ -27,6 +26,7 @@ COMMANDS = {
     "topo": "{}/gimli_refraction_sgt/example_topo.sgt",
     "california": "{}/california_src_rec/src_rec_file_eg",
     "amatrice": "{}/amatrice_hypodd/phase.P4PS6.20161018 --stations {}/amatrice_hypodd/station.dat",
+    "arrenaes": "{}/arrenaes_crosshole/AM13_data.eas --columns sx,sdepth,rx,rdepth,time/ns,error",
 }
 
 
@@ -46,6 +46,18 @@ def in_km(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return (points - centre) * (1, 111.19, 111.19 * np.cos(np.radians(centre[1])))
 
 
+def alaska(data: Path) -> None:
+    folder = data / "field/alaska_nonlinloc"
+    files = next(folder.glob("*.obs")), folder / "station_coordinates.txt"
+    model, picks = formats.read_model(folder / "model_1d.txt"), formats.read_picks(*files)
+    reference = formats.read_picks(*files, events=folder / "alaska.sum.grid0.loc.hyp").sources[AXES].to_numpy()[0]
+    stages = {"located": tomography.locate(picks, model=model).sources}
+    stages["after the inversion"] = tomography.invert(picks, model=model).catalogue
+    for label, events in stages.items():
+        down, *level = in_km(events[AXES].to_numpy()[0], reference)
+        print(f"main shock, {label}: {np.hypot(*level):.1f} km from NonLinLoc's epicentre, and {down:.1f} km deeper")
+
+
 def calaveras(data: Path) -> None:
     """Relocate from catalogue differences within 150 km, and compare with hypoDD, which also had correlation lags."""
     folder = data / "field/calaveras_hypodd"
@@ -60,25 +72,13 @@ def calaveras(data: Path) -> None:
     print(result.summary["start"], result.summary["final"])
 
 
-def tomoatt_model(folder: Path, file: str) -> xr.Dataset:
-    """On the grid of the run's YAML."""
-    import yaml
-
-    domain = yaml.safe_load(next(folder.glob("*.yaml")).read_text())["domain"]
-    grid = SphericalGrid(domain["n_rtp"], *(domain[f"min_max_{axis}"] for axis in ("dep", "lat", "lon")))
-    with h5py.File(folder / file) as stored:
-        fields = {
-            name: (AXES, stored[key][()][::-1]) for name, key in [("velocity", "vel"), ("xi", "xi"), ("eta", "eta")]
-        }
-    return xr.Dataset(fields, dict(zip(AXES, grid.axes)), {"grid": grid})
-
-
 def checkerboard(data: Path) -> None:
     """TomoATT's reference inversion, judged on its own grid."""
     folder = data / "tomoatt/inversion"
-    start, true = (tomoatt_model(folder, f"model_{name}.h5") for name in ("start", "true"))
+    start, true = (formats.read_model(folder / f"model_{name}.h5") for name in ("start", "true"))
+    its_grid = SphericalGrid(start["velocity"].shape, *(start[axis].to_numpy()[[0, -1]] for axis in AXES))
     picks = formats.read_picks(folder / "src_rec_obs.dat")
-    for label, options in [("its grid", {"grid": start.attrs["grid"]}), ("our grid", {})]:
+    for label, options in [("its grid", {"grid": its_grid}), ("our grid", {})]:
         result = tomography.invert(picks, model=start, anisotropy=True, **options)
         found = result.to_xarray()
         found["velocity"] = found["velocity"] / found["start_velocity"] - 1
@@ -115,4 +115,4 @@ if __name__ == "__main__":
     if case in COMMANDS:
         command(case, data)
     else:
-        {f.__name__: f for f in (calaveras, checkerboard, million)}[case](data)
+        {f.__name__: f for f in (alaska, calaveras, checkerboard, million)}[case](data)

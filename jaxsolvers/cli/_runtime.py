@@ -13,7 +13,9 @@ def configure_jax(*, cores_as_devices: bool = True) -> None:
     # Cores wait for each other after their shares of the sources, and XLA would abort a wait of over 40 s.
     patience = "--xla_cpu_collective_call_warn_stuck_timeout_seconds=86400"
     patience += " --xla_cpu_collective_call_terminate_timeout_seconds=86400"
-    os.environ["XLA_FLAGS"] = f"{patience} {os.environ.get('XLA_FLAGS', '')}"
+    # The products of matrices here are small, and tuning them would take far longer than all of them do.
+    untuned = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+    os.environ["XLA_FLAGS"] = f"{patience} {untuned} {os.environ.get('XLA_FLAGS', '')}"
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:

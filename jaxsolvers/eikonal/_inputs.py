@@ -10,9 +10,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._interpolation import around, average, corners
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
+from ..indexing._interpolation import around, average, corners
 from ._arrival import Medium, Source
 from ._upwind import Anisotropy
 

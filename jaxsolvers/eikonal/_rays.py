@@ -6,8 +6,8 @@ import numpy as np
 from jax import Array, lax
 
 from .._exceptions import ConvergenceError
-from .._interpolation import around, corners
 from .._status import Status, check_each
+from ..indexing._interpolation import around, corners
 from ._arrival import INNER, Medium, Source, freedom_at
 from ._geometry import Geometry, node_indices
 from ._leaning import leaning_of

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from .._interpolation import around, average, corners
 from .._status import Status, enforce
 from ..grid import _axis_names
+from ..indexing._interpolation import around, average, corners
 from ._arrival import Medium, Source, squared_distance
 from ._geometry import Geometry, Vector, geometry_of, node_indices
 from ._inputs import AnyGrid, Points, as_pairs, check_reached, coordinates, paired

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -67,8 +68,7 @@ def solve(
     each = -(-len(points.values) // len(plan.devices or [None]))
     advice = "Solve for fewer sources at a time, or call travel_times, which keeps no volumes."
     check_memory(2 * each * grid.size * model[0].dtype.itemsize, f"The times of {each:,} sources", advice)
-    solution = _solve(plan, *model, points)
-    return enforce(solution.status, solution) if throw else solution
+    return _run(_solve, plan, *model, points, throw=throw)
 
 
 def solve_from(
@@ -90,8 +90,7 @@ def solve_from(
     model, known = as_model(grid, slowness, anisotropy), as_array(times)
     if known.shape[1:] != grid.shape or len(known) == 0:
         raise InputError(f"times has shape {known.shape}, but must stack arrays of the grid's shape, {grid.shape}.")
-    solution = _solve_from(Plan.of(grid, order, backend, devices), *model, known)
-    return enforce(solution.status, solution) if throw else solution
+    return _run(_solve_from, Plan.of(grid, order, backend, devices), *model, known, throw=throw)
 
 
 def travel_times(
@@ -115,8 +114,8 @@ def travel_times(
     """
     model = as_model(grid, slowness, anisotropy)
     ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
-    times, status = _travel_times(Plan.of(grid, order, backend, devices), *model, *ends, as_pairs(pairs))
-    return enforce(status, times) if throw else (times, status)
+    found = _run(_travel_times, Plan.of(grid, order, backend, devices), *model, *ends, as_pairs(pairs), throw=throw)
+    return found[0] if throw else found
 
 
 def sensitivity(grid: AnyGrid, slowness: ArrayLike, source: ArrayLike, receiver: ArrayLike, **options: Any) -> Array:
@@ -127,6 +126,31 @@ def sensitivity(grid: AnyGrid, slowness: ArrayLike, source: ArrayLike, receiver:
     ends = as_array(source)[None], as_array(receiver)[None]
     slowness = jnp.asarray(slowness) * 1.0
     return jax.grad(lambda s: travel_times(grid, s, *ends, throw=True, **options)[0, 0])(slowness)
+
+
+def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
+    """Run a program that returns a `Solution`, or times and a status."""
+    if not throw:
+        return program(plan, *arguments)
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
+    if traced or plan.engine != "triton" or plan.devices is not None:
+        result = program(plan, *arguments)
+    else:
+        result, passed = _with_verdict(program, plan, *arguments)
+        if not isinstance(passed, jax.core.Tracer) and np.asarray(passed):
+            return result
+    return enforce(_status_of(result), result)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _with_verdict(program: Any, plan: Plan, *arguments: Any) -> tuple[Any, Array]:
+    # Fetching this from the card afterwards would take half as long as solving for a source.
+    result = program(plan, *arguments)
+    return result, jax.device_put(_status_of(result).ok, jax.memory.Space.Host)
+
+
+def _status_of(result: Any) -> Status:
+    return result.status if isinstance(result, Solution) else result[1]
 
 
 def _sources(grid: AnyGrid, sources: ArrayLike) -> Points:

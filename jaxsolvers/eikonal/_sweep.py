@@ -12,9 +12,9 @@ from jax.typing import ArrayLike
 
 from .._backend import Backend, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._interpolation import around, corners
 from .._status import Status, check, check_each, enforce
 from ..grid import SphericalGrid
+from ..indexing._interpolation import around, corners
 from ._geometry import geometry_of
 from ._inputs import AnyGrid, Points, as_model, as_pairs, paired, scaled_medium
 from ._solution import times_dataset

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .._interpolation import around, corners
+from ..indexing._interpolation import around, corners
 from ._arrival import Medium
 from ._geometry import Geometry, Vector, node_indices
 from ._upwind import Arithmetic, total

@@ -33,7 +33,7 @@ class PallasEngine:
     lanes: tuple[int, ...]
     block: tuple[int, ...]
     interpret: bool
-    most_programs: int = 16896
+    most_programs: int = 4224  # Twice as many warps as an H100 holds at once.
     launches: int = 16  # Per test of the queue, since each test makes the host wait for the device.
 
     @property

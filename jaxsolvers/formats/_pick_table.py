@@ -130,16 +130,19 @@ def _labels(rows: Rows, labels: list[str]) -> list[str]:
 
 
 def _with_owners(table: Table, has_events: bool) -> Table:
-    """A bare `latitude` or `x` belongs to the end that has no position of its own."""
+    """A bare `latitude` or `x` belongs to the end that has no position of its own, and a lone depth to one that has."""
     placed = [any(f"{end}_{part}" in table for part in ("x", "latitude")) for end in _ENDS]
     bare = [part for part in PARTS if part in table]
     owner = "receiver" if placed[0] or has_events or (not placed[1] and "depth" not in bare) else "source"
-    owners = {part: "source" if part == "depth" and all(placed) else owner for part in bare}
-    names = {part: f"{end}_{part}" for part, end in owners.items() if f"{end}_{part}" not in table}
+    if any(placed) and not {"x", "latitude"} & set(bare):
+        owner = "source" if placed[0] and ("depth" in bare or not placed[1]) else "receiver"
+    names = {part: f"{owner}_{part}" for part in bare if f"{owner}_{part}" not in table}
     if names and not any(placed) and not has_events:
         table.rows.reading.notes.append(
             f"{some(list(names))} are read as the {owner}'s. To change that, name the columns with --columns."
         )
+    if unowned := [part for part in bare if part not in names]:
+        table.rows.reading.notes.append(f"These columns are not read: {some(unowned)}.")
     return dataclasses.replace(table, columns={names.get(name, name): at for name, at in table.columns.items()})
 
 

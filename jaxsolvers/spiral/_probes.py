@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .._interpolation import corners
 from .._status import Status, check_each
 from ..grid import Grid
+from ..indexing._interpolation import corners
 from ._inputs import bounds
 from ._reactions import Pair
 from ._sheet import Sheet

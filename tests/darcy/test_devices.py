@@ -14,6 +14,8 @@ from jaxsolvers.darcy._split_lines import SplitLines
 from jaxsolvers.indexing._halos import Slabs
 from tests.indexing.compiled import messages, needs_eight_devices, quick_jit, shapes
 
+pytestmark = pytest.mark.brief
+
 pytestmark = needs_eight_devices
 
 

@@ -6,6 +6,8 @@ import pytest
 from jaxsolvers import Grid, SphericalGrid, eikonal
 from jaxsolvers.eikonal import _solve
 
+pytestmark = pytest.mark.brief
+
 HILLS = Grid((30, 22), (1.0, 0.7), origin=(-3, 0))
 X, DEPTH = np.meshgrid(*HILLS.axes, indexing="ij")
 AIR = 1.5 + 1.5 * np.sin(X / 4) > DEPTH

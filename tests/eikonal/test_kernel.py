@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsolvers import Grid, SphericalGrid, eikonal
+from jaxsolvers import Grid, InputError, SphericalGrid, eikonal
+
+pytestmark = pytest.mark.brief
 
 ON_GPU = jax.default_backend() == "gpu"
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="too slow in Pallas's interpreter")
@@ -61,6 +63,16 @@ def test_kernel_equals_plain_jax(grid, dtype, options):
         # In float32 a few nodes on ridges may lean the other way.
         assert np.abs(ours - theirs).mean() < (2e-3 if dtype == np.float32 else 1e-9) * np.abs(theirs).mean()
     np.testing.assert_array_equal(kernel(slowness)[0], found[0])
+
+
+@needs_gpu
+def test_kernel_reports_faults_with_and_without_jit():
+    def times(source):
+        return eikonal.travel_times(PLANE, np.ones(PLANE.shape), [source], [(4.0, 5.0)], order=1)[0, 0]
+
+    assert times((1.0, 1.0)) == pytest.approx(5) == jax.jit(lambda: times((1.0, 1.0)))()
+    with pytest.raises(InputError, match="outside"):
+        times((-1.0, 1.0))
 
 
 @pytest.mark.parametrize(

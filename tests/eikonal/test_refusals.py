@@ -6,6 +6,8 @@ import pytest
 
 from jaxsolvers import Grid, InputError, eikonal
 
+pytestmark = pytest.mark.brief
+
 GRID, ONES = Grid((11, 11)), np.ones((11, 11))
 
 

@@ -12,6 +12,8 @@ from jaxsolvers.hydro._scheme import with_dtype
 from jaxsolvers.hydro._step import take_step
 from tests.indexing.compiled import messages, needs_eight_devices, quick_jit
 
+pytestmark = pytest.mark.brief
+
 
 def stirred(shape):
     rng, nodes = np.random.default_rng(0), (shape[0] + 1, shape[1] + 1)

@@ -8,6 +8,8 @@ from jaxsolvers import Grid, _backend, hydro
 from jaxsolvers.hydro._scheme import with_dtype
 from jaxsolvers.hydro._step import take_step
 
+pytestmark = pytest.mark.brief
+
 needs_gpu = pytest.mark.skipif(not _backend.has_recent_gpu(), reason="needs a GPU")
 
 

@@ -9,6 +9,8 @@ from jaxsolvers import InputError
 from jaxsolvers.indexing import ScatterPlan, _plain, gather, scatter_add, scatter_set
 from tests.indexing.compiled import quick_jit
 
+pytestmark = pytest.mark.brief
+
 
 def by_loop(target, indices, values):
     gathered, added, written = np.zeros_like(values), target.copy(), target.copy()

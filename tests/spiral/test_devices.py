@@ -7,6 +7,8 @@ import pytest
 
 from jaxsolvers import Grid, boundaries, spiral
 
+pytestmark = pytest.mark.brief
+
 DEVICES = jax.devices("cpu")
 
 

@@ -48,11 +48,12 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
     assert result.catalogue["longitude"].abs().between(179, 180.1).all()
 
 
-def test_joint_inversion_of_p_and_s_with_differences():
+@pytest.mark.parametrize(("joint", "steps"), [("simultaneous", 12), ("alternating", 30)])
+def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
     picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
     picks = tomography.add_differences(picks, events_within=6, neighbours=2)
     result = tomography.invert(
-        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=12, smoothing=4, station_terms=True, joint="alternating"
+        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=steps, smoothing=4, station_terms=True, joint=joint
     )
     model = result.to_xarray()
     seen = model["coverage"] > model["coverage"].quantile(0.9)
@@ -105,7 +106,8 @@ def test_layers_staggered_grids_and_the_taper_shape_the_change():
     layered, tapered = change(layered=True), change(inversion_grid=(30, 12), depth_taper=(2, 8))
     assert np.ptp(layered, axis=(1, 2)).max() < 1e-3 * np.ptp(layered)
     assert np.abs(tapered[:2]).max() < 1e-9 and np.ptp(tapered[5]) > 0.01
-    assert np.abs(np.diff(tapered[5], 2)).mean() < 0.2 * tapered[5].std()
+    coarse, fine = (np.abs(np.diff(x[5], 2)).mean() / x[5].std() for x in (tapered, change(inversion_grid=(10, 12))))
+    assert coarse < fine / 2
 
 
 def test_a_model_is_converted_if_it_states_its_units_and_refused_if_they_are_wrong():

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .indexing import gather
+from ._copies import gather
 
 
 def corners(shape: Sequence[int], position: Array) -> tuple[Array, Array]:
