@@ -11,10 +11,13 @@ import numpy as np
 from .. import inverse
 from . import _forward
 from ._checkpoint import Checkpoint
-from ._forward import Forward, Parameters, Target
+from ._forward import CORNER, Forward, Parameters, Target
 from ._problem import Setup
+from ._survey import robust_deviation
 
 _STALLED = 1e-3
+_STALL_WINDOW = 5  # steps
+_WILD = 10  # Robust standard deviations.
 _INNER_STEPS = 10
 _ROUNDS_BY_TURNS = 2
 
@@ -106,6 +109,17 @@ class Stages:
                 fit.aux[1].raise_if_failed()
             self.report(Progress("", name, scale * (len(fit.losses) - 1), steps, float(fit.losses[-1])))
 
+        wild_loss = 0.0
+
+        def has_stalled(fit: inverse.Fit) -> bool:
+            # Progress is judged against the loss that can be lowered. One wild pick may be worth ten times that.
+            nonlocal wild_loss
+            watch(fit)
+            if len(fit.losses) == 1 and steps:
+                wild_loss = _wild_loss(np.asarray(fit.aux[0], float), target)
+            recent = fit.losses[-1 - _STALL_WINDOW :]
+            return len(recent) > _STALL_WINDOW and recent[0] - recent[-1] <= rtol * (recent[-1] - wild_loss)
+
         args, losses = (forward, target), None
         if self.setup.options.optimizer == "gauss-newton" and steps:
             newton = inverse.gauss_newton(
@@ -117,5 +131,12 @@ class Stages:
                 callback=lambda fit: watch(fit, _INNER_STEPS),
             )
             start, losses, steps = newton.parameters, newton.losses, 0
-        fit = inverse.minimize(_forward.loss, start, args=args, steps=steps, rtol=rtol, has_aux=True, callback=watch)
+        fit = inverse.minimize(_forward.loss, start, args=args, steps=steps, rtol=0, has_aux=True, callback=has_stalled)
         return Stage(name, fit.parameters, np.asarray(fit.aux[0], float), fit.losses if losses is None else losses)
+
+
+def _wild_loss(predicted: np.ndarray, target: Target) -> float:
+    """The part of the misfit that lies far beyond that of the other picks."""
+    observed, error, weight = (np.asarray(x, float) for x in (target.observed, target.error, target.weight))
+    sizes = np.abs(predicted - observed) / error
+    return CORNER * float(weight @ np.maximum(sizes - _WILD * max(robust_deviation(sizes[weight > 0]), 1), 0))
