@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import matplotlib
 import pytest
+from matplotlib import pyplot as plt
 
 from jaxsolvers import _backend
 
@@ -24,6 +25,7 @@ def forget_compiled_programs():
     """Each holds memory maps, of which a process may have only so many."""
     yield
     jax.clear_caches()
+    plt.close("all")
 
 
 def pytest_runtest_setup(item):

@@ -154,6 +154,8 @@ class _Run:
         return {"expected": expected, "relative_error": error, "passed": error < _TOLERANCE}
 
     def save(self, folder: Path) -> None:
+        from matplotlib import pyplot as plt
+
         from ..formats import write_checkpoint
         from ..plot import show
 
@@ -171,7 +173,9 @@ class _Run:
         }
         (folder / _SUMMARY).write_text(json.dumps(report, indent=1) + "\n")
         (folder / _INDEX).write_text("".join(f"{line}\n" for line in ("!NBLOCKS 1", *self.files)))
+        plt.switch_backend("agg")
         show(self.result).savefig(folder / _PICTURE, dpi=120)
+        plt.close()
 
     def _arrive(self, result: Any) -> None:
         self.result, self.step, self.time = result, int(result.state.step), float(result.state.time)

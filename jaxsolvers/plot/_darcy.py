@@ -1,6 +1,7 @@
 """Pressure and flux in a Darcy result."""
 
 import numpy as np
+from matplotlib import pyplot as plt
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
@@ -31,7 +32,7 @@ def draw(result: Flow | FluidStep, *, step: int = -1, axis: int | None = None, i
         shown.remove(axis)
         notes.append(f"{'xyz'[axis]} = {grid.axes[axis][index]:.4g}")
 
-    figure = Figure(figsize=(10, 4.5), layout="compressed")
+    figure = plt.figure(figsize=(10, 4.5), layout="compressed")
     figure.suptitle(", ".join(["Darcy flow", *notes]))
     panels = figure.subplots(1, 2, sharex=True, sharey=grid.ndim > 1)
     if grid.ndim == 1:

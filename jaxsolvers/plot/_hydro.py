@@ -1,6 +1,7 @@
 """The density, pressure, energy and speed of a gas."""
 
 import numpy as np
+from matplotlib import pyplot as plt
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
@@ -25,7 +26,7 @@ def draw(result: Result, *, log: bool = False) -> Figure:
     aspect = (y[-1] - y[0]) / (x[-1] - x[0])
 
     height = 6.0 if tube else 1.4 + 7.2 * float(np.clip(aspect, 0.3, 1.2))
-    figure = Figure(figsize=(10, height), layout="constrained")
+    figure = plt.figure(figsize=(10, height), layout="constrained")
     figure.suptitle(f"t = {float(state.time):.4g}, step {int(state.step)}")
     for axes, (name, colours), field in zip(figure.subplots(2, 2).flat, _COLOURS.items(), fields):
         values = np.asarray(field)

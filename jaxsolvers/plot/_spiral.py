@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib import pyplot as plt
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
@@ -71,7 +72,7 @@ def _scene(result: Result | Frozen, name: str, values: np.ndarray) -> tuple[Figu
         style = {"cmap": "RdBu_r", "norm": CenteredNorm(0, max(-low, high) or 1)}
     panels = 2 if isinstance(result, Frozen) else 1
     aspect = float(np.clip(np.ptp(result.grid.axes[1]) / np.ptp(result.grid.axes[0]), 0.3, 1.5))
-    figure = Figure(figsize=(1.2 + 4.8 * panels, 1.1 + 4.3 * aspect), layout="compressed")
+    figure = plt.figure(figsize=(1.2 + 4.8 * panels, 1.1 + 4.3 * aspect), layout="compressed")
     axes = figure.subplots(1, panels, squeeze=False)[0]
     images = [_blank_image(panel, result.grid, style) for panel in axes]
     figure.colorbar(images[-1], ax=axes, label=name)

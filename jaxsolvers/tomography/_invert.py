@@ -123,14 +123,15 @@ class _Tuner:
         ladder = _SMOOTHINGS[:: 2 if self.stages.is_large else 1]
         ladder = ladder if options.smoothing is None and can_tune else [options.smoothing or 1.0]
         best, smoothing = self._descend(start, ladder)
-        # Events come last, since in a rough first model they would move to make up for its errors.
+        # This is judged last, since in a rough first model events would move to make up for its errors.
         if self.setup.forward.hypocentres is not None and options.relocate is None and can_tune:
-            moved = self._try_relocating(best, smoothing)
-            self.stages.say(f"Relocating {'helps' if self.damping else 'does not help'} to predict the tuning picks.")
-            if self.damping:
-                best, smoothing = self._descend(
-                    moved, [smoothing, *(weight for weight in ladder if weight < smoothing)][:2]
-                )
+            _, needed = self._try_relocating(best, smoothing)
+            self.stages.say(f"Relocating {'helps' if needed else 'does not help'} to predict the tuning picks.")
+            if needed:
+                # That model has bent to fit the misplaced events, and a fit would not undo it. So start again.
+                moved, damping = self._try_relocating(start, ladder[0])
+                self.damping = min(needed, damping or needed)
+                best, smoothing = self._descend(moved, ladder)
         return best, smoothing
 
     def _descend(self, start: Stage, ladder: list[float]) -> tuple[Stage, float]:
@@ -152,18 +153,18 @@ class _Tuner:
             best, smoothing = stiffer, weight
         return best, smoothing
 
-    def _try_relocating(self, fixed: Stage, smoothing: float) -> Stage:
-        """Loosen the hypocentres step by step, for as long as that helps."""
-        best = moved = fixed
+    def _try_relocating(self, fixed: Stage, smoothing: float) -> tuple[Stage, float | None]:
+        """Loosen the hypocentres step by step, for as long as that helps. The damping is None if it never does."""
+        best, moved, chosen = fixed, fixed, None
         forward = self.stages.with_fields(self.setup.forward, fixed.parameters)
         for damping in _DAMPINGS:
             target = self.setup.target(self.share == FITTED, smoothing, self.setup.error, damping, model=False)
             moved = self._scored(f"relocation {damping:g}", moved, target, forward)
             if self._gains(moved, best):
-                best, self.damping = moved, damping
+                best, chosen = moved, damping
             elif self._gains(best, moved):
                 break
-        return best
+        return best, chosen
 
     def _try(self, before: Stage, smoothing: float) -> Stage:
         return self._scored(f"smoothing {smoothing:.3g}", before, self.target(smoothing))

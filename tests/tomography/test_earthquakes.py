@@ -62,6 +62,7 @@ def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
     assert mislocation(result, true).mean() < 0.5
     assert float(model["velocity"].where(seen).mean()) == pytest.approx(6, rel=0.02)
     assert float(model["vp_vs"].where(seen).mean()) == pytest.approx(1.8, rel=0.02)
+    assert float(model["velocity"].where(seen).std()) < 0.1  # The events' errors have not gone into the model.
     assert result.summary["held_back"]["median_abs"] < result.summary["start"]["median_abs"] / 4
     assert len(result.stations) == 12
     assert len(plot.show(result, field="vp_vs").axes) >= 5
