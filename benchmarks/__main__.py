@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ONE_CORE = ["peers --out {out}", "eikonal cpu", "formats", "darcy_speed cubes"]
+ONE_CORE = ["peers --out {out}", "formats", "darcy_speed cubes"]
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
 ANYWHERE = ["eikonal accuracy", "hydro_sod", "hydro problem 2"]
 WITH_DATA = [

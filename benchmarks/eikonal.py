@@ -1,8 +1,8 @@
 """Speed, accuracy and memory of travel times, through the public functions.
 
-    python benchmarks/eikonal.py gpu | memory | cpu | cores | accuracy | marmousi FILE
+    python benchmarks/eikonal.py gpu | memory | cores | accuracy | marmousi FILE
 
-`cpu` and `accuracy` need eikonalfm. Limit the cores with `taskset`.
+`accuracy` needs eikonalfm. Limit the cores with `taskset`.
 """
 
 import statistics
@@ -99,15 +99,6 @@ def fast_marching(velocity: np.ndarray, source: np.ndarray, order: int) -> np.nd
     return eikonalfm.factored_fast_marching(velocity, node, steps, order) * distance
 
 
-def cpu() -> None:
-    for rough in (False, True):
-        for order, f in [(1, first_order), (2, second_order)]:
-            ours = seconds(f, *case(128, 3, 1, rough), repeats=3)
-            peer = seconds(fast_marching, speed(128, 3, rough), source_nodes(128, 3, 1)[0], order, repeats=3)
-            name = "rough" if rough else "smooth"
-            print(f"128^3 {name}, order {order}: {ours:.2f} s, eikonalfm {peer:.2f} s, {peer / ours:.1f} times")
-
-
 def cores() -> None:
     """A batch on the cores that `taskset` allows: by default, and with JAX_NUM_CPU_DEVICES set, on those devices."""
     devices = jax.devices() if jax.device_count() > 1 else None
@@ -141,4 +132,4 @@ def marmousi(file: str) -> None:
 
 if __name__ == "__main__":
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    {f.__name__: f for f in (gpu, memory, cpu, cores, accuracy, marmousi)}[sys.argv[1]](*sys.argv[2:])
+    {f.__name__: f for f in (gpu, memory, cores, accuracy, marmousi)}[sys.argv[1]](*sys.argv[2:])

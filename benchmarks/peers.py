@@ -151,7 +151,7 @@ def refraction(folder: Path) -> Iterator[Point]:
 
 
 def draw(results: dict[str, list[Point]], path: Path) -> None:
-    figure = Figure((13, 4.4), layout="constrained")
+    figure = Figure((13, 5.2), layout="constrained")
     for axes, (name, (title, error)) in zip(figure.subplots(1, 3), PANELS.items()):
         for method in dict.fromkeys(point[0] for point in results[name]):
             ours, points = method.startswith("jaxsolvers"), [point[1:] for point in results[name] if point[0] == method]
@@ -161,7 +161,11 @@ def draw(results: dict[str, list[Point]], path: Path) -> None:
         for method, point in MEASURED_APART.items() if name == "travel times" else ():
             axes.loglog(*point, "kx", label=method)
         axes.set(title=title, xlabel="seconds on one core", ylabel=error)
-        axes.legend(fontsize=8)
+        axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False)
+        if name != "travel times":
+            axes.set_xscale("linear")
+            axes.set_xlim(left=0)
+    figure.axes[-1].set(yscale="linear", ylim=(0, None))
     figure.savefig(path, dpi=90)
 
 

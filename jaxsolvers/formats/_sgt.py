@@ -34,7 +34,9 @@ def read_sgt(everything: Rows) -> Picks:
         raise InputError("For .sgt, --columns names either the positions (x, y, z, depth) or the picks (s, g, t, err).")
     first = next((row for row in range(len(everything)) if is_count(everything, row)), len(everything))
     listed, rest = _section(everything[first:], "positions", _POSITIONS, "x")
-    positions = with_tags(_positions(listed), listed.rows.line, everything, ["name"])
+    positions = with_tags(_positions(listed).assign(shot=""), listed.rows.line, everything, ["name", "shot"])
+    shot_names = positions.pop("shot")
+    shots = positions.assign(name=shot_names.where(shot_names != "", positions["name"]))
     length_unit = listed.unit("x", "m") if "x" in listed else "m"
 
     listed, rest = _section(rest, "picks", _PICKS, "time")
@@ -53,7 +55,7 @@ def read_sgt(everything: Rows) -> Picks:
                 f"What follows the picks, from line {rest.line[0]}, is not read. The sensors give the topography."
             )
     axes = tuple(positions.columns[1:-1])
-    return assemble(reading, path, positions, positions, table, axes, (length_unit, listed.unit("time", "s")))
+    return assemble(reading, path, shots, positions, table, axes, (length_unit, listed.unit("time", "s")))
 
 
 def is_count(rows: Rows, row: int) -> bool:
@@ -144,19 +146,27 @@ def _table(listed: Table, positions: int) -> pd.DataFrame:
 def write_sgt(picks: Picks, path: FilePath) -> None:
     if picks.axes == GEOGRAPHIC or (picks.table["other_source"] >= 0).any():
         raise InputError(".sgt holds neither earthquakes nor differential times. Write src_rec or CSV.")
-    keys, table = ["name", *picks.axes], picks.table
-    both = pd.concat([picks.sources[keys], picks.receivers[keys]])
-    positions, number = distinct(both, keys)
+    table, ends = picks.table, [frame[["name", *picks.axes]] for frame in (picks.receivers, picks.sources)]
+    # pyGIMLi drops a position that is listed twice, so a shot shares the line of a geophone in the same place.
+    both = pd.concat([frame.assign(twin=frame.groupby(list(picks.axes), dropna=False).cumcount()) for frame in ends])
+    positions, number = distinct(both, [*picks.axes, "twin"])
+    # It also draws the surface through them in their order.
+    positions = positions.sort_values(list(picks.axes), kind="stable")
+    positions, number = positions.reset_index(drop=True), np.argsort(positions.index)[number]
+    geophone, shot = np.split(number, [len(picks.receivers)])
+    positions["shot"] = ""
+    renamed = positions["name"].to_numpy()[shot] != picks.sources["name"].to_numpy()
+    positions.loc[shot[renamed], "shot"] = picks.sources["name"].to_numpy()[renamed]
     # Under the name z, zeros would be read as pyGIMLi's way to save a line.
     flat = len(picks.axes) == 3 and not positions["z"].any()
     labels = ["x", "y", "depth"] if flat else list(picks.axes)
     labels = [label if picks.length_unit == "m" else f"{label}/{picks.length_unit}" for label in labels]
-    numbered = pd.DataFrame({"name": np.arange(1, len(positions) + 1).astype(str)})
+    numbered = pd.DataFrame({"name": np.arange(1, len(positions) + 1).astype(str), "shot": ""})
 
     valid = (table["fault"] == "").to_numpy()
     columns = {
-        "s": number[table["source"]] + 1,
-        "g": number[len(picks.sources) + table["receiver"]] + 1,
+        "s": shot[table["source"]] + 1,
+        "g": geophone[table["receiver"]] + 1,
         "t" if picks.time_unit == "s" else f"t/{picks.time_unit}": table["time"],
     }
     optional = {"err": (table["error"].fillna(0), 0), "weight": (table["weight"], 1), "valid": (valid.astype(int), 1)}

@@ -166,9 +166,8 @@ def write_src_rec(picks: Picks, path: FilePath) -> None:
     place = events["latitude"], events["longitude"], events["depth"], events["magnitude"]
     heads = _joined(events.index, dates, *place, np.bincount(source, minlength=len(events)), events["name"])
     heads = tag_lines(given, events[["name", "origin_time", "magnitude"]]) + _joined(heads, events["weight"]) + "\n"
-    placed = np.isfinite(events[list(GEOGRAPHIC)].to_numpy(float)).all(1)
-    order = np.argsort(np.append(np.flatnonzero(placed), source), kind="stable")
-    Path(path).write_text("".join(np.append(heads[placed], rows)[order]), encoding="utf-8")
+    order = np.argsort(np.append(events.index, source), kind="stable")
+    Path(path).write_text("".join(np.append(heads, rows)[order]), encoding="utf-8")
 
 
 def _as_fields(names: pd.Series) -> np.ndarray:

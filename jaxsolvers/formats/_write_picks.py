@@ -39,6 +39,7 @@ def write_picks(
             raise InputError(f"{count}, which {kind} cannot hold. Write CSV, or pass --drop-unplaced.")
         warnings.warn(f"{count}, and are not written.", stacklevel=2)
         picks = dataclasses.replace(picks, table=picks.table[~unplaced])
+    picks = picks if kind == "csv" else _placed_ends(picks)
     with whole_file(path, overwrite=overwrite) as draft:
         _WRITERS[kind](picks, draft)
 
@@ -49,3 +50,14 @@ def _unplaced(picks: Picks) -> np.ndarray:
         unknown = np.append(frame[list(picks.axes)].isna().any(axis=1), False)
         found |= unknown[picks.table[end]] | unknown[picks.table[f"other_{end}"]]
     return found
+
+
+def _placed_ends(picks: Picks) -> Picks:
+    """Without the sources and receivers of unknown position, which no pick names any longer."""
+    table, frames = picks.table.copy(), {}
+    for end, frame in (("source", picks.sources), ("receiver", picks.receivers)):
+        known = frame[list(picks.axes)].notna().all(axis=1).to_numpy()
+        frames[f"{end}s"], number = frame[known], np.append(np.cumsum(known) - 1, -1)
+        for column in (end, f"other_{end}"):
+            table[column] = number[table[column]]
+    return dataclasses.replace(picks, sources=frames["sources"], receivers=frames["receivers"], table=table)

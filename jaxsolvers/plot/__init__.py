@@ -13,7 +13,7 @@ __all__ = ["animate", "show"]
 
 
 def show(result: Any, **options: Any) -> Figure:
-    """Draw any solver's result and return the figure. A notebook displays it; a script can save it, or call `plt.show()`.
+    """Draw any solver's result and return the figure. A notebook displays it; a script can save or show it.
 
     The options differ by solver, and are listed on its page of the manual.
     """

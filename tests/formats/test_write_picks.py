@@ -64,6 +64,16 @@ def test_csv_holds_every_format(read, tmp_path, files):
     )
 
 
+def test_sgt_lists_a_place_once_for_a_shot_and_a_geophone(tmp_path):
+    ends = {"name": ["S"], "x": 2.0, "z": 0.0}, {"name": ["A", "B"], "x": [0.0, 2.0], "z": 0.0}
+    picks = formats.Picks(*ends, {"source": 0, "receiver": [0, 1], "time": [0.5, 0.0]}, ("x", "z"))
+    formats.write_picks(picks, tmp_path / "a.sgt")
+    assert (tmp_path / "a.sgt").read_text().startswith("2 ")
+    pd.testing.assert_frame_equal(
+        spelt_out(formats.read_picks(tmp_path / "a.sgt")), spelt_out(picks), check_dtype=False
+    )
+
+
 def test_nothing_is_dropped_or_replaced_unasked(read, tmp_path):
     picks, path = read(PHASES, STATIONS), tmp_path / "a.dat"
     with pytest.raises(InputError, match=r"1 of the 3 picks .* --drop-unplaced"):
