@@ -103,7 +103,7 @@ class Plan:
                 rows, sums = on_one_device(shared, work)
                 return lax.all_gather(rows, "sources", tiled=True) if small else rows, lax.psum(sums, "sources")
 
-            specs = {"in_specs": (whole, split), "out_specs": (whole if small else split, whole)}
+            specs: dict[str, Any] = {"in_specs": (whole, split), "out_specs": (whole if small else split, whole)}
             run = jax.shard_map(on_each_device, mesh=mesh, check_vma=False, **specs)
         rows, sums = run(shared, work)
 

@@ -66,7 +66,7 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
         for first in range(0, len(starts), group):
             # Batches are filled up by repeats, so that one compilation serves them all.
             solution = forward.solve(parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
-            mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - np.int32([first, 0])
+            mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - np.array([first, 0], np.int32)
             for chunk in np.split(mine, range(width, len(mine), width)) if len(mine) else []:
                 rays = np.asarray(_rays(solution, ends, np.resize(chunk, (width, 2))))[: len(chunk)]
                 rays = rays[(rays[:, -1] == rays[:, -2]).all(1)] - frame_origin

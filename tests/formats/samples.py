@@ -1,5 +1,7 @@
 """One small survey in each format, and the ways in which people save text."""
 
+import re
+
 SGT = """5 # positions
 #x z
 0 1.5
@@ -84,3 +86,13 @@ def _separated(text, separator):
 def numbers(picks):
     frames = picks.sources[list(picks.axes)], picks.receivers[list(picks.axes)], picks.table.select_dtypes("number")
     return [frame.drop(columns="line", errors="ignore").to_numpy(float) for frame in frames]
+
+
+def damaged(rng, texts):
+    """With up to three words or separators replaced."""
+    junk = ["", "\n", "#", "-1", "nan", "1e999", "x", "1e30", ";", ",", '"', "²", "0", "1,5", "#: a=b", "9" * 30]
+    files = [re.split(r"([ ,\n])", text) for text in texts]
+    for _ in range(rng.integers(1, 4)):
+        words = files[rng.integers(len(files))]
+        words[rng.integers(len(words))] = rng.choice(junk)
+    return list(map("".join, files))

@@ -9,7 +9,7 @@ import pytest
 from jaxsolvers import InputError, formats
 from jaxsolvers.formats._usable import faults
 
-from .samples import GTSRCE, OBSERVATIONS, PHASES, SAVED_AS, SGT, SRC_REC, STATIONS, SURVEYS, numbers
+from .samples import GTSRCE, OBSERVATIONS, PHASES, SAVED_AS, SGT, SRC_REC, STATIONS, SURVEYS, damaged, numbers
 
 
 def test_sgt_indices_do_not_shift_over_repeated_positions(read):
@@ -135,13 +135,8 @@ def test_a_broken_line_is_named(read, text, line, cause):
 @pytest.mark.parametrize("files", SURVEYS.values(), ids=SURVEYS)
 def test_damaged_files_are_read_or_refused(read, files):
     rng, refused = np.random.default_rng(0), 0
-    junk = ["", "\n", "#", "-1", "nan", "1e999", "x", "1e30", ";", ",", '"', "²", "0", "1,5", "#: a=b", "9" * 30]
     for trial in range(int(os.environ.get("TRIALS", 30))):
-        damaged = [re.split(r"([ ,\n])", text) for text in files]
-        for _ in range(rng.integers(1, 4)):
-            words = damaged[rng.integers(len(files))]
-            words[rng.integers(len(words))] = rng.choice(junk)
-        texts = list(map("".join, damaged))
+        texts = damaged(rng, files)
         texts[0] = texts[0][: rng.integers(len(texts[0]))] if trial % 10 == 0 else texts[0]
         try:
             report = read(*texts, using=formats.check)
