@@ -1,5 +1,6 @@
 """Telling the formats of picks apart by what they hold, since their file names follow no rule."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -31,6 +32,7 @@ _TAKES = {
     "quakeml": {"stations"},
 }
 _LINES_SEARCHED = 1000
+_TITLE_LINES = 6  # That may be mostly numbers.
 
 
 def read_picks(
@@ -115,16 +117,19 @@ def _kind(path: FilePath, lines: Sequence[str]) -> str:
     if geo_eas(rows):
         return "geo-eas"
     has_header = header is not None and is_complete(header.names(PICK_COLUMNS))
-    first = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))[:2]
-    if len(first) == 2 and is_count(data, first[0]) and data.width[first[1]] <= 4:
-        return "sgt"
+    numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))[:_TITLE_LINES]
+    for count, after in itertools.pairwise(numeric):
+        headed = header is not None and has_header and data.line[count] < header.line - start < data.line[after]
+        if is_count(data, count) and data.width[after] <= 4 and not headed:
+            return "sgt"
     if header is not None and has_header and not header.commented:
         return "table"
     heads = rows[are_headings(rows)]
     picks = (data.width >= 4) & (data.width <= 12) & (numbers >= 2) & (numbers < data.width)
     if len(heads) and picks[data.line > heads.line[0]][:1].any() and (heads.remark[0] > 3 or not has_header):
         return "hypodd"
-    if len(first) and data.width[first[0]] >= 11 and numbers[first[0]] >= 10 and (numbers[first[0] :] < 10).any():
+    events = numeric[(data.width[numeric] >= 11) & (numbers[numeric] >= 10)]
+    if len(events) and (numbers[events[0] :] < 10).any():
         return "src_rec"
     if header is not None:
         return "table"

@@ -64,27 +64,29 @@ class Table:
 
 
 def find_header(lines: Sequence[str], words: Mapping[str, str]) -> Header | None:
-    """The line above the first numbers that has most known names, or else the layout of those numbers."""
+    """The line above the first row of data that has most known names, or else the layout of that row."""
+    filled = [(k, line) for k, line in enumerate(lines[:_LINES_SEARCHED], 1) if line.strip(_SEPARATORS)]
     best, most = None, (0, False, 0)
-    for number, line in enumerate(lines[:_LINES_SEARCHED], 1):
+    for (number, line), (_, below) in itertools.pairwise([*filled, (0, "")]):
         if best is not None and most[0] > 1 and (both := _with_units(best, number, line)):
             return both
         commented = _is_comment(line) or line.lstrip().startswith(("%", "//"))
         text = line.lstrip("#%/ ") if commented else line
         ways = [Header(number, separator, _split(text, separator), commented) for separator in _SEPARATORS]
-        row = max(ways, key=lambda way: _figures(way) * (1 + (way.separator in "\t;")))
-        if not commented and _figures(row) >= (1 if most[0] > 1 else 2) and _is_data(row, best):
+        row = max(ways, key=lambda way: sum(_figures(way.labels)) * (1 + (way.separator in "\t;")))
+        if not commented and _is_data(row, below, best):
             if best is None:
-                return row._replace(line=number - 1, labels=[""] * len(_trimmed(row.labels)))
+                width = min(max(len(_trimmed(x)) for x in (row.labels, _split(below, row.separator))), len(row.labels))
+                return row._replace(line=number - 1, labels=[""] * width)
             # A lone "#" may head a column of row numbers, or only mark the line.
             marked = best.commented and not best.labels[0] and len(_trimmed(row.labels)) < len(best.labels)
             return best._replace(labels=best.labels[marked:])
         for way in ways:
-            known, filled = len(way.names(words)), sum(map(bool, way.labels))
-            # Of lines with no known names, the header is the last.
-            is_better = (known, not commented, filled) > most or known == most[0] < 2 < filled
-            if is_better and filled > 1 and (known > 1 or not commented):
-                best, most = way._replace(labels=_trimmed(way.labels)), (known, not commented, filled)
+            known, count = len(way.names(words)), sum(map(bool, way.labels))
+            # Of lines with no known names, the header is the last that has no number.
+            is_better = (known, not commented, count) > most or known == most[0] < 2 < count
+            if is_better and count > 1 and (known > 1 or not (commented or any(_figures(row.labels)))):
+                best, most = way._replace(labels=_trimmed(way.labels)), (known, not commented, count)
     return best if most[0] > 1 else None
 
 
@@ -109,17 +111,22 @@ def _trimmed(fields: list[str]) -> list[str]:
     return fields[: max((k + 1 for k, field in enumerate(fields) if field), default=0)]
 
 
-def _is_data(row: Header, header: Header | None) -> bool:
-    """Whether a line with numbers is a row of the table, and not part of a title."""
-    filled = sum(map(bool, row.labels))
+def _is_data(row: Header, below: str, header: Header | None) -> bool:
+    """Whether a line is a row of the table. A title may hold numbers too, but is not like the line below it."""
+    figures, next_figures = (_figures(_trimmed(fields)) for fields in (row.labels, _split(below, row.separator)))
+    if not any(figures):
+        return False
     if header is not None and len(_split(row.separator.join(row.labels), header.separator)) >= len(header.labels) > 2:
-        return header.separator != " " or 3 * _figures(row) >= filled
-    return 2 * _figures(row) >= filled
+        return header.separator != " " or 3 * sum(figures) >= len(figures)
+    if row.separator != " " and len(row.labels) == len(below.split(row.separator)) > 3 and any(next_figures):
+        return True
+    is_last, mostly = not below or _is_comment(below), 2 * sum(figures) >= len(figures)
+    return len(figures) > 1 and (figures == next_figures or (mostly and (is_last or sum(next_figures) > 1)))
 
 
-def _figures(row: Header) -> int:
-    """How many of the fields are numbers or dates."""
-    return sum(is_number(x.replace(",", ".", 1).replace("−", "-")) or bool(_CLOCK.search(x)) for x in row.labels)
+def _figures(fields: list[str]) -> list[bool]:
+    """Which are numbers or dates."""
+    return [is_number(x.replace(",", ".", 1).replace("−", "-")) or bool(_CLOCK.search(x)) for x in fields]
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -36,6 +36,7 @@ SAVED_AS = {
     "blank lines": lambda text: text.replace("\n", "\n\n") if "GAU" not in text else f"\n{text}\n\n",
     "comments": lambda text: "# second pass, 3 May\n" + text + "# the end\n",
     "title": lambda text: "Survey of the café's field\n" + text.rstrip(),
+    "title with numbers": lambda text: f"Line 3 2024\n{text}" if text not in (STATIONS, PHASES) else f"Line A3\n{text}",
     "commas": lambda text: _separated(text, ",").replace("\n", ",,\n"),
     "decimal commas": lambda text: _separated(text, ";").replace(".", ","),
     "upper case": str.upper,

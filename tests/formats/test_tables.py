@@ -73,6 +73,11 @@ def test_lists_of_stations_and_events(read):
     np.testing.assert_allclose(numbers(picks)[1], [(-0.1205, 37.3, -121.6), (np.nan,) * 3])
 
 
+def test_the_first_row_is_not_taken_for_a_header(read):
+    picks = read("E1,AAA,P,3.5,\nE2,BBB,S,4.5,0.2\nE2,AAA,S,5.5,0.2\n", STATIONS, columns="event,station,phase,t,err")
+    assert picks.table["time"].tolist() == [3.5, 4.5, 5.5]
+
+
 def test_columns_given_by_an_option(read):
     body = "0,2.5,5,1.25,39.5\n0,2.5,5,1.75,38.25\n"
     for text in (body, "a,b,c,d,e\n" + body, GEO_EAS.replace("time (ns)", "rz")):
