@@ -19,7 +19,7 @@ _STALLED = 1e-3
 _STALL_WINDOW = 5  # steps
 _WILD = 10  # Robust standard deviations.
 _INNER_STEPS = 10
-_ROUNDS_BY_TURNS = 2
+_STEPS_PER_TURN = 3  # Model and events trade off against each other, so many short turns beat a few long ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,9 +83,11 @@ class Stages:
         if not moves_events or self.setup.options.joint == "simultaneous" or steps == 0:
             return self._minimize(name, start, forward, target, steps)
         losses = []
-        for _ in range(_ROUNDS_BY_TURNS):
+        for _ in range(-(-steps // _STEPS_PER_TURN)):
             located = self._relocate(name, start, forward, self._fixing(target, "model"), steps // 2)
-            stage = self._minimize(name, located.parameters, forward, self._fixing(target, "hypocentres"), steps // 2)
+            stage = self._minimize(
+                name, located.parameters, forward, self._fixing(target, "hypocentres"), _STEPS_PER_TURN
+            )
             start = stage.parameters
             losses += [located.losses, stage.losses]
         return dataclasses.replace(stage, losses=np.concatenate(losses))
