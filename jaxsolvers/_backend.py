@@ -15,6 +15,7 @@ Backend = Literal["auto", "xla", "pallas"]
 Engine = Literal["xla", "triton", "interpreter"]
 
 _AMPERE = 8.0
+_NO_TRITON = "This JAX has no Triton lowering for Pallas; 0.12.1 is the last that has. `jaxsolvers[cuda]` installs it."
 
 
 def choose_engine(backend: Backend) -> Engine:
@@ -22,8 +23,14 @@ def choose_engine(backend: Backend) -> Engine:
     if backend not in ("auto", "xla", "pallas"):
         raise InputError(f"backend must be 'auto', 'xla' or 'pallas', not {backend!r}.")
     if backend == "pallas":
+        if not has_triton():
+            raise InputError(f"backend='pallas' cannot run. {_NO_TRITON}")
         return "triton" if has_recent_gpu() else "interpreter"
-    return "triton" if backend == "auto" and has_recent_gpu() and _triton_imports() else "xla"
+    if backend == "xla" or not has_recent_gpu():
+        return "xla"
+    if not has_triton():
+        _warn_once()
+    return "triton" if has_triton() else "xla"
 
 
 def has_recent_gpu() -> bool:
@@ -47,10 +54,14 @@ def cpu_cores() -> int:
 
 
 @functools.cache
-def _triton_imports() -> bool:
+def has_triton() -> bool:
     try:
         importlib.import_module("._triton", __package__)
-    except ImportError as error:
-        warnings.warn(f"This JAX has no Triton lowering for Pallas ({error}); using slower plain JAX.", stacklevel=2)
+    except ImportError:
         return False
     return True
+
+
+@functools.cache
+def _warn_once() -> None:
+    warnings.warn(f"Using plain JAX, which is slower on a GPU. {_NO_TRITON}", stacklevel=2)

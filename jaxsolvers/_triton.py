@@ -1,4 +1,4 @@
-"""All that is specific to Pallas's Triton lowering, which JAX has deprecated. Import this module lazily."""
+"""All that is specific to Pallas's Triton lowering, which JAX 0.12.2 removed. Import this module lazily."""
 
 import warnings
 from collections.abc import Callable, Sequence
