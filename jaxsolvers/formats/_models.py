@@ -120,8 +120,10 @@ def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:
 
 
 def _write_netcdf(model: xr.Dataset, path: Path) -> None:
-    # HDF5 does not recover from a full disk, so it writes to memory.
-    path.write_bytes(model.assign_attrs(format_version=MODEL_FORMAT_VERSION).to_netcdf(engine="h5netcdf"))
+    # HDF5 does not recover from a full disk, so it writes to memory. The view of that must not outlive this line:
+    # held by an error's traceback, it can crash Python's garbage collector.
+    content = bytes(model.assign_attrs(format_version=MODEL_FORMAT_VERSION).to_netcdf(engine="h5netcdf"))
+    path.write_bytes(content)
 
 
 def _write_csv(model: xr.Dataset, path: Path) -> None:

@@ -99,10 +99,10 @@ def run(
     if steps is not None and not (isinstance(steps, int | np.integer) and 0 <= steps <= _MOST_STEPS):
         raise InputError(f"steps must be a whole number from 0 to {_MOST_STEPS:,}, not {steps!r}.")
     typed = with_dtype(scheme, dtype)
+    if type(typed.eos) is not IdealGas and backend == "pallas":
+        raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
     engine = choose_engine(backend)
     if type(typed.eos) is not IdealGas:
-        if backend == "pallas":
-            raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
         engine = "xla"
         if devices is None:
             eos = without_closure(typed.eos, state.density, state.energy)

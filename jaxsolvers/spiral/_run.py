@@ -104,7 +104,6 @@ class _Records(NamedTuple):
 
 
 def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimuli, sheet: Sheet) -> Engine:
-    engine = choose_engine(backend)
     obstacles = {
         f"method={schedule.method!r}": schedule.method != "euler",
         "a reaction of your own": type(medium.reaction) not in (Barkley, Cardiac, FitzHughNagumo),
@@ -114,6 +113,7 @@ def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimu
     obstacle = unevenness(medium) or next((name for name, present in obstacles.items() if present), None)
     if obstacle and backend == "pallas":
         raise InputError(f"backend='pallas' cannot be used with {obstacle}. Use backend='xla'.")
+    engine = choose_engine(backend)
     return "xla" if obstacle else engine
 
 
