@@ -1,5 +1,7 @@
 """Distances and directions between points given as (depth, latitude, longitude)."""
 
+from typing import Any
+
 import numpy as np
 
 EARTH_RADIUS = 6371.0  # km
@@ -17,6 +19,15 @@ def epicentral_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """In km along sea level."""
     chord = np.linalg.norm(in_space(a * (0, 1, 1)) - in_space(b * (0, 1, 1)), axis=-1)
     return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
+
+
+def flattened(depth: Any) -> Any:
+    """Depth in the flat Earth that has the sphere's travel times."""
+    return -EARTH_RADIUS * np.log1p(-np.asarray(depth) / EARTH_RADIUS)
+
+
+def unflattened(depth: np.ndarray) -> np.ndarray:
+    return -EARTH_RADIUS * np.expm1(-depth / EARTH_RADIUS)
 
 
 def azimuth(start: np.ndarray, end: np.ndarray) -> np.ndarray:

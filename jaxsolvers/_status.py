@@ -89,6 +89,10 @@ def flat_indices(shape: tuple[int, ...]) -> Array:
     return sum((lax.broadcasted_iota(np.int32, shape, a) * s for a, s in enumerate(strides)), jnp.int32(0))
 
 
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
 def enforce(status: Status, result: T) -> T:
     """Return `result`, or raise the status's failure: at once if it is known, or else when the program runs."""
     if not isinstance(status._failed, jax.core.Tracer):

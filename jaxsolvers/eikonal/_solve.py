@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check_each, enforce
+from .._status import Status, check_each, enforce, is_traced
 from ._arrival import Medium, Source
 from ._geometry import geometry_of
 from ._inputs import (
@@ -132,12 +132,11 @@ def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
     """Run a program that returns a `Solution`, or times and a status."""
     if not throw:
         return program(plan, *arguments)
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
-    if traced or plan.engine != "triton" or plan.devices is not None:
+    if is_traced(arguments) or plan.engine != "triton" or plan.devices is not None:
         result = program(plan, *arguments)
     else:
         result, passed = _with_verdict(program, plan, *arguments)
-        if not isinstance(passed, jax.core.Tracer) and np.asarray(passed):
+        if not is_traced(passed) and np.asarray(passed):
             return result
     return enforce(_status_of(result), result)
 

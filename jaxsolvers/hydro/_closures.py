@@ -7,6 +7,8 @@ import equinox as eqx
 import jax
 from jax import Array
 
+from .._status import is_traced
+
 
 class _Traced(eqx.Module):
     """Equinox's own closure conversion would refuse arguments that are stored on other devices than the examples."""
@@ -36,7 +38,3 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Callable[..., A
     if not is_traced(closed.consts):
         return function
     return _Traced(list(closed.consts), closed.jaxpr, jax.tree.structure(result))
-
-
-def is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

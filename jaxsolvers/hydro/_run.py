@@ -14,10 +14,10 @@ from jax.typing import ArrayLike
 
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, check_each, enforce
+from .._status import Status, check, check_each, enforce, is_traced
 from ..indexing._halos import Slabs
 from . import _split
-from ._closures import CellByCell, is_traced, without_closure
+from ._closures import CellByCell, without_closure
 from ._gas import IdealGas, sound_speed_squared
 from ._lagrangian import tolerated_chill
 from ._scheme import DEFAULT, Scheme, check_scheme, scalar, with_dtype

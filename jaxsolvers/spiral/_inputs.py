@@ -58,7 +58,3 @@ def floats_as_arrays(tree: T) -> T:
 def with_dtype(tree: T, dtype: Any) -> T:
     """The tree with its floats in the state's precision."""
     return jax.tree.map(lambda x: x.astype(dtype) if isinstance(x, Array) and x.dtype.kind == "f" else x, tree)
-
-
-def is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

@@ -10,10 +10,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._backend import Backend, Engine, choose_engine
-from .._status import enforce
+from .._status import enforce, is_traced
 from ..grid import Grid
 from ._disc import check_disc, disc_weights, refuse_bad_disc
-from ._inputs import check_grid, float_type, is_traced, shaped
+from ._inputs import check_grid, float_type, shaped
 from ._reactions import Pair
 from ._sheet import Near, Sheet, coordinates, windows
 

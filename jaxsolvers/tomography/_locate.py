@@ -4,14 +4,13 @@ import dataclasses
 import itertools
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.ndimage import map_coordinates
 
 from .. import eikonal
-from .._earth import EARTH_RADIUS, epicentral_distance, km_per_unit
+from .._earth import EARTH_RADIUS, epicentral_distance, flattened, km_per_unit, unflattened
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC
@@ -42,9 +41,10 @@ def locate(picks: Picks, *, model: Any = None, hold_back: bool = False, seed: in
     """
     if not isinstance(picks, Picks):
         raise InputError(f"picks must come from formats.read_picks or formats.Picks, not be a {type(picks).__name__}.")
-    fault, table = faults(picks), picks.table.copy()
+    fault = faults(picks)
     if not (fault == NOT_LOCATED).any():
         return picks
+    table = picks.table.copy()
     waiting = table[(fault == NOT_LOCATED) & (table["other_source"] < 0)]
     waiting = waiting.assign(shear=waves(waiting) == "S")
     by_event = waiting.groupby("source")["receiver"]
@@ -92,22 +92,29 @@ class _LayeredTimes:
         aperture = max(epicentral_distance(stations, outermost).max(), 1)
         top, bottom = stations[:, 0].min(), stations[:, 0].max() + np.clip(aperture / 2, 30 * (aperture > 10), 250)
         reach = 2.5 * aperture
-        grid = Grid(_NODES, (reach / (_NODES[0] - 1), (_flat(bottom) - _flat(top)) / (_NODES[1] - 1)), (0, _flat(top)))
-        depth = -EARTH_RADIUS * np.expm1(-grid.axes[1] / EARTH_RADIUS)
-        levels = np.linspace(_flat(top), _flat(stations[:, 0].max()) + 1e-3, _LEVELS)
+        grid = Grid(
+            _NODES,
+            (reach / (_NODES[0] - 1), (flattened(bottom) - flattened(top)) / (_NODES[1] - 1)),
+            (0, flattened(top)),
+        )
+        depth = unflattened(grid.axes[1])
+        levels = np.linspace(flattened(top), flattened(stations[:, 0].max()) + 1e-3, _LEVELS)
         x, z = np.meshgrid(*grid.axes, indexing="ij")
         straight = np.hypot(x, z - levels[:, None, None])
         tables = []
         for velocity in _profiles(model, depth):
             slowness = np.broadcast_to((1 - depth / EARTH_RADIUS) / velocity, grid.shape).astype(np.float32)
-            solution = eikonal.solve(grid, slowness, np.outer(levels, (0, 1)), order=1, throw=False)
-            jax.device_get(solution.status).raise_if_failed()
+            solution = eikonal.solve(grid, slowness, np.outer(levels, (0, 1)), order=1)
             tables.append(np.where(straight > 1e-3, np.asarray(solution.times) / np.maximum(straight, 1e-3), slowness))
         return _LayeredTimes(grid, levels, np.array(tables), float(aperture))
 
     def between(self, events: np.ndarray, stations: np.ndarray, shear: np.ndarray) -> np.ndarray:
         """With the shape (events, stations)."""
-        x, z, level = epicentral_distance(events[:, None], stations), _flat(events[:, :1]), _flat(stations[:, 0])
+        x, z, level = (
+            epicentral_distance(events[:, None], stations),
+            flattened(events[:, :1]),
+            flattened(stations[:, 0]),
+        )
         index = (
             shear,
             np.interp(level, self.levels, range(_LEVELS)),
@@ -117,11 +124,6 @@ class _LayeredTimes:
         return np.hypot(x, z - level) * map_coordinates(
             self.slowness, np.broadcast_arrays(*index), order=1, mode="nearest"
         )
-
-
-def _flat(depth: Any) -> Any:
-    """Depth in the flat Earth that has the sphere's travel times."""
-    return -EARTH_RADIUS * np.log1p(-depth / EARTH_RADIUS)
 
 
 def _profiles(model: Any, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

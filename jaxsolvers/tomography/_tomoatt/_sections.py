@@ -13,7 +13,7 @@ from jax import Array
 from scipy.ndimage import map_coordinates
 
 from ... import eikonal
-from ..._earth import EARTH_RADIUS, KM_PER_DEGREE, epicentral_distance
+from ..._earth import EARTH_RADIUS, KM_PER_DEGREE, epicentral_distance, flattened, unflattened
 from ..._exceptions import InputError
 from ..._status import Status
 from ...grid import Grid
@@ -25,17 +25,13 @@ _GLOBAL_SPACING = (2.0, 0.18 * KM_PER_DEGREE)
 _FARTHEST = 120.0  # Degrees. Beyond it the first arrival is not the one that is picked.
 
 
-def _flattened(depth: Any) -> np.ndarray:
-    return -EARTH_RADIUS * np.log1p(-np.asarray(depth) / EARTH_RADIUS)
-
-
 def _section(depths: tuple[float, ...], reach: float, spacing: tuple[float, float]) -> tuple[Grid, np.ndarray]:
     """A flat grid with a column of nodes at distance zero, and the true depths of its rows."""
-    top, bottom = _flattened(depths)
+    top, bottom = flattened(depths)
     rows, margin = math.ceil((bottom - top) / spacing[0]) + 1, 4
     shape = rows, math.ceil(reach / spacing[1]) + 2 * margin
     grid = Grid(shape, ((bottom - top) / (rows - 1), spacing[1]), (top, -margin * spacing[1]))
-    return grid, -EARTH_RADIUS * np.expm1(-grid.axes[0] / EARTH_RADIUS)
+    return grid, unflattened(grid.axes[0])
 
 
 def incoming_times(project: Project, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,10 +55,10 @@ def incoming_times(project: Project, events: np.ndarray) -> tuple[np.ndarray, np
     earth = earth_model(name)
     slowness = (1 - depth / EARTH_RADIUS) / np.interp(depth, earth["depth"], earth["velocity"])
     slowness = np.broadcast_to(slowness[:, None], section.shape)
-    row = (_flattened(nodes[:, 0]) - section.origin[0]) / section.spacing[0]
+    row = (flattened(nodes[:, 0]) - section.origin[0]) / section.spacing[0]
     times = np.empty_like(distance)
     for source_depth in np.unique(hypocentres[:, 0]):
-        solution = eikonal.solve(section, slowness, np.array([[_flattened(source_depth), 0]]), order=1, throw=False)
+        solution = eikonal.solve(section, slowness, np.array([[flattened(source_depth), 0]]), order=1, throw=False)
         solution.status.raise_if_failed()
         for event in np.flatnonzero(hypocentres[:, 0] == source_depth):
             column = (distance[event] - section.origin[1]) / section.spacing[1]
@@ -94,8 +90,8 @@ class LayeredPaths(eqx.Module):
         depths, solve = np.unique(start[:, 0], return_inverse=True)
         arrays = (
             (shares * (1 - depth / EARTH_RADIUS)[:, None]).astype(np.float32),
-            np.column_stack([_flattened(depths), np.zeros_like(depths)]),
-            np.column_stack([_flattened(end[:, 0]), distance]),
+            np.column_stack([flattened(depths), np.zeros_like(depths)]),
+            np.column_stack([flattened(end[:, 0]), distance]),
             np.column_stack([solve, np.arange(len(solve))]),
         )
         return LayeredPaths(section, devices, *map(jnp.asarray, arrays))
