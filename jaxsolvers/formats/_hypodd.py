@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .._exceptions import InputError
 from ._catalogue import assemble, events_in, look_up
 from ._dates import from_fields, from_parts
 from ._picks import Picks
@@ -53,6 +54,8 @@ def read_hypodd(files: Sequence[Rows], stations: pd.DataFrame, listed: pd.DataFr
             problem = "event {} is in no phase file, and in no list given with --events."
             head.refuse((ends[:, k] >= known) & (head.width <= 3), problem, head.words(k))
         tables.append(_picks(rows, is_heading, ends))
+        if rows is not files[0] and tables[-1].empty:
+            raise InputError(f"{rows.path} holds no differential times.")
     table, delays = pd.concat(tables, ignore_index=True), np.pad(delays, (0, len(events) + 1 - len(delays)))
     table["time"] -= delays[table["source"]] - delays[table["other_source"]]
     dates = events["origin_time"].to_numpy()[table["source"]]

@@ -103,7 +103,7 @@ def _with_units(header: Header, number: int, line: str) -> Header | None:
     if len(units) > len(header.labels) or (header.separator == " " and len(units) < len(header.labels)):
         return None
     pairs = itertools.zip_longest(header.labels, units, fillvalue="")
-    labels = [f"{label} ({unit})" if is_unit(unit) else label for label, unit in pairs]
+    labels = [f"{label} ({unit})" if is_unit(unit) and f"({unit})" not in label else label for label, unit in pairs]
     return header._replace(line=number, labels=labels)
 
 

@@ -58,6 +58,11 @@ def test_hypodd_with_differential_files(read):
     assert faults(picks).tolist() == ["", "position not known", "", "", ""]
 
 
+def test_an_empty_differential_file_is_refused(read):
+    with pytest.raises(InputError, match="lags0 holds no differential times"):
+        read(PHASES, STATIONS, differential=[""])
+
+
 def test_tomodd_takes_its_events_from_a_list(read):
     picks = read(
         "# 101\nAAA 1.75 1.0 P\n", STATIONS, events="19991231 23595950 37.25 -121.5 6.5 2.0 0.1 0.2 0.05 101\n"

@@ -62,6 +62,10 @@ def test_rows_of_units_and_totals_and_positions_given_once(read):
     assert picks.sources[["name", "x"]].to_numpy().tolist() == [["A", 0.5]]
 
 
+def test_a_row_of_units_may_repeat_the_headers(read):
+    assert read("sx (m),rx (m),t (ms)\nm,m,ms\n0,4,8\n").time_unit == "ms"
+
+
 def test_lists_of_stations_and_events(read):
     events = "id;time;lat;lon;depth (m)\ne1;2020-01-01 00:00:10;37.2;-121.5;6500\n"
     stations = "net,sta,lon,lat,elev\nNC,AAA,-121.6,37.3,120.5\n"
