@@ -29,7 +29,7 @@ OURS: dict[str, Callable[..., jax.Array]] = {
 }
 
 
-def milliseconds(calls: dict[str, Callable[[], Any]], rounds: int = 7, repeats: int = 10) -> dict[str, float]:
+def milliseconds(calls: dict[str, Callable[[], Any]], rounds: int = 9, repeats: int = 20) -> dict[str, float]:
     """The median time of each call. They take turns, so that a change in the machine's speed affects them all."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds + 1):

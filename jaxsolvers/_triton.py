@@ -1,5 +1,9 @@
-"""All that is specific to Pallas's Triton lowering, which JAX 0.12.2 removed. Import this module lazily."""
+"""All that is specific to Pallas's Triton lowering, which JAX 0.12.2 removed. Import this module lazily.
 
+Its two imports from `jax._src` cannot go stale, since no further release of JAX will have that lowering.
+"""
+
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,13 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental import pallas as pl
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import arith
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
+    from jax._src.pallas.triton import lowering
+    from jax._src.state.types import WriteEffect
     from jax.experimental.pallas import triton
 
     load, store = triton.load, triton.store
-    atomic_add, atomic_max, atomic_xchg = triton.atomic_add, triton.atomic_max, triton.atomic_xchg
 
 
 def kernel_call(
@@ -46,13 +54,13 @@ def where(condition: Array, a: Any, b: Any) -> Array:
 
 
 def accumulate(ref: Any, how: str, index: tuple[Array, ...], values: Array, mask: Array, *, interpret: bool) -> None:
-    """Under `mask`, atomically "add" floats to `ref[index]`, or take their "max" with it. Indices may repeat."""
+    """Under `mask`, atomically "add" to `ref[index]`, or take the "max" of integers with it. Indices may repeat."""
     if interpret:
         # The interpreter's own atomics take no mask, and lose repeats.
         places = ref[...].at[(where(mask, index[0], ref.shape[0]), *index[1:])]
         ref[...] = getattr(places, how)(values, mode="drop")
     else:
-        {"add": atomic_add, "max": atomic_max}[how](ref, index, values, mask=mask)
+        _atomic(ref, how, index, values, mask)
 
 
 class Warp:
@@ -66,16 +74,18 @@ class Warp:
         self.interpret = interpret
         self.lane = jnp.arange(32, dtype=jnp.int32)
 
-    def shift(self, x: Array, lanes: int) -> Array:
-        """The value held `lanes` further on. Lanes with no such partner get an arbitrary one."""
+    def shift(self, x: Array, lanes: int, group: int, beyond: Array) -> Array:
+        """The value held `lanes` further on, or `beyond` if that lane is not in the same `group` of consecutive lanes."""
         if self.interpret:
-            return jnp.roll(x, -lanes)
+            return jnp.where((self.lane + lanes) // group == self.lane // group, jnp.roll(x, -lanes), beyond)
         way, clamp = ("down", 31) if lanes > 0 else ("up", 0)
-        shuffle = f"shfl.sync.{way}.b32 {{}}, {{}}, {abs(lanes)}, {clamp}, -1;".format
+        shuffle = f"shfl.sync.{way}.b32 {{0}}|p, {{0}}, {abs(lanes)}, {(32 - group) << 8 | clamp}, -1;".format
         if x.dtype.itemsize == 4:
-            return _ptx(shuffle("$0", "$1"), x)
-        halves = shuffle("lo", "lo") + shuffle("hi", "hi")
-        return _ptx("{ .reg .b32 lo, hi; mov.b64 {lo, hi}, $1; " + halves + " mov.b64 $0, {lo, hi}; }", x)
+            return _ptx(
+                "{ .reg .pred p; .reg .b32 x; mov.b32 x, $1; " + shuffle("x") + " selp.b32 $0, x, $2, p; }", x, beyond
+            )
+        split = "{ .reg .pred p; .reg .b32 lo, hi; .reg .b64 x; mov.b64 {lo, hi}, $1; "
+        return _ptx(split + shuffle("lo") + shuffle("hi") + " mov.b64 x, {lo, hi}; selp.b64 $0, x, $2, p; }", x, beyond)
 
     def union(self, bits: Array) -> Array:
         """The bitwise or over all lanes, in every lane."""
@@ -106,25 +116,41 @@ class Warp:
             index = where(mask, index, ref.shape[0])
         store(ref.at[index], values, mask=mask)
 
-    def exchange(self, ref: Any, index: Array, values: Array, mask: Array) -> Array:
-        """Atomically write `values` at distinct indices, and return what was there."""
+    def add(self, ref: Any, index: Array, values: Array) -> Array:
+        """Atomically add the integers that are not zero, at distinct indices, and return what was there."""
         if not self.interpret:
-            return atomic_xchg(ref, (index,), values, mask=mask)
-        old = self.load(ref, index, mask, 0)
-        self.store(ref, index, values, mask)
+            return where(values != 0, _atomic(ref, "add", (index,), values, values != 0), 0)
+        old = self.load(ref, index, values != 0, 0)
+        self.store(ref, index, old + values, values != 0)
         return old
 
     def append(self, queue: Any, offset: Array, lengths: Any, slot: Array, items: Array, mask: Array) -> None:
         """Atomically add the masked `items` to the list that starts at `offset` and has length `lengths[slot]`."""
         chosen = self.union(mask.astype(jnp.int32) << self.lane)
-        count = jnp.max(lax.population_count(chosen))
+        count = where(self.lane == 0, lax.population_count(chosen), 0)
+        first = self.union(self.add(lengths, slot + 0 * self.lane, count))
+        self.store(queue, offset + first + lax.population_count(chosen & ((np.int32(1) << self.lane) - 1)), items, mask)
 
-        @pl.when(count > 0)
-        def _() -> None:
-            # One scalar atomic: on a vector of integers, atomic_add is lowered to a float addition.
-            first = atomic_add(lengths, (slot,), count)
-            rank = lax.population_count(chosen & ((np.int32(1) << self.lane) - 1))
-            self.store(queue, offset + first + rank, items, mask)
+
+_atomic_p = Primitive("jaxsolvers_atomic")
+_atomic_p.def_effectful_abstract_eval(lambda ref, values, *_, how: (values, {WriteEffect(0)}))
+
+
+def _atomic(ref: Any, how: str, index: tuple[Array, ...], values: Array, mask: Array) -> Array:
+    """Returns what was there. Pallas's own atomics put a fence on each side, which costs more than the operation."""
+    how = "fadd" if how == "add" and values.dtype.kind == "f" else how
+    return _atomic_p.bind(ref, *jnp.broadcast_arrays(values, mask, *index), how=how)
+
+
+@lowering.register_lowering(_atomic_p)
+def _lower_atomic(context: Any, pointer: Any, values: Any, mask: Any, *index: Any, how: str) -> Any:
+    shape, sizes = context.avals_out[0].shape, context.avals_in[0].shape
+    pointer, wide = lowering._splat(pointer, shape), ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(64))
+    for axis, i in enumerate(index):
+        offset = arith.muli(arith.extsi(wide, i), lowering._full(wide, math.prod(sizes[axis + 1 :])))
+        pointer = lowering._add(pointer, offset)
+    dialect = lowering.tt_dialect
+    return lowering._atomic_rmw(dialect.RMWOp[how.upper()], pointer, values, mask, dialect.MemSemantic.RELAXED)
 
 
 def _ptx(instruction: str, *operands: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._geometry import Geometry, Vector
-from ._upwind import REACHED_BELOW, UNREACHED, Anisotropy, Arithmetic, Elliptical, Isotropic, total
+from ._upwind import REACHED_BELOW, UNREACHED, Anisotropy, Arithmetic, Elliptical, Isotropic, gains_of, total
 
 # Between these distances from a source, in cells, tau fades from the straight ray's to the upwind equation's.
 # A sharp edge would make the times jump as the source moves.
@@ -39,6 +39,7 @@ class Node(NamedTuple):
     anchor: Array
     freedom: Array
     per_freedom: Array
+    closeness: Array
 
 
 def squared_distance(geometry: Geometry, index: Vector, source: Source) -> Array:
@@ -119,12 +120,12 @@ class Arrival:
         goal, per_step = medium.slowness**2 * closeness, [1 / step for step in geometry.steps(index)]
         equation: Any
         if medium.anisotropy is None:
-            equation = Isotropic(goal, stretch, per_step)
+            equation = Isotropic(goal, stretch, gains_of(stretch), per_step)
         else:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
-            equation = Elliptical(goal, stretch, per_step, medium.anisotropy._replace(eta=eta))
+            equation = Elliptical(goal, stretch, gains_of(stretch), per_step, medium.anisotropy._replace(eta=eta))
         anchor, freedom = anchoring(geometry, index, medium, source, maths)
-        return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)))
+        return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)), closeness)
 
     def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         guess = jnp.minimum((now - node.anchor) * node.per_freedom, REACHED_BELOW)
@@ -135,16 +136,16 @@ class Arrival:
     def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         root = self.root(now, below, above, node, maths)
         new = maths.multiply_add(node.freedom, root, node.anchor)
-        return jnp.where((root < REACHED_BELOW) & (new < now), new, now)
+        return jnp.where(root < REACHED_BELOW, jnp.minimum(new, now), now)
 
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return old > (1 + self.tolerance) * new
 
     def feeds(
-        self, axis: int, side: int, value: Array, beyond: Array, index: Vector, source: Source | None, node: Node
+        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Source | None, node: Node
     ) -> Array:
         # The slope at the node beyond is positive if value < beyond × (1 + its stretch). Bound that stretch from ours.
-        gain = 1 + side * node.equation.stretch[axis]
+        gain = jnp.where(ahead, *node.equation.gains[axis])
         step = self.geometry.steps(index)[axis]
         if isinstance(node.equation, Elliptical):
             # A ray can run against the time's slope, by the angle between it and the wavefront's normal.
@@ -152,5 +153,5 @@ class Arrival:
             value -= 8 * jnp.abs(eta) * step * jnp.sqrt(node.equation.goal) / (1 - 4 * (xi * xi + eta * eta))
         if source is None:
             return value < beyond
-        gain += 2 * step * step / jnp.maximum(squared_distance(self.geometry, index, source), 1e-4)
+        gain += 2 * step * step * node.closeness
         return (value < beyond * gain) | (squared_cells(index, source) < (OUTER + 1.5) ** 2)

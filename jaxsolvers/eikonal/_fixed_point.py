@@ -13,7 +13,7 @@ from ._geometry import Geometry, node_indices
 from ._leaning import leaning_of, local_update
 from ._linear import Linear, Scale, System
 from ._tiles import Engine, Relaxed, relax
-from ._timetable import straight_ray_levels
+from ._ranks import guessed_ranks, solved_ranks
 from ._upwind import REACHED_BELOW, UNREACHED, Plain, total
 from ._volumes import per_volume, shifted
 
@@ -25,7 +25,7 @@ class Scheme:
     geometry: Geometry
     engine: Engine
     tolerance: float
-    pace: float  # Levels per tile that a front is held to, or 0 to let it run.
+    ordered: bool  # Whether tiles wait for the neighbours that they probably depend on.
 
     @property
     def most_levels(self) -> int:
@@ -34,19 +34,19 @@ class Scheme:
         return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
 
 
-def first_guess(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Array:
-    """The level until which each tile should wait, if there is no similar solve to learn from."""
+def first_ranks(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Array:
+    """The order in which to take the tiles, if there is no similar solve to learn from."""
     tiling = scheme.engine.tiling
-    if source is None or not scheme.pace:
-        return jnp.repeat(tiling.colours(), count, axis=0)
-    return straight_ray_levels(scheme.geometry, tiling, scheme.pace, *lax.stop_gradient((medium, source)))
+    if source is None or not scheme.ordered:
+        return jnp.zeros((count, *tiling.counts), medium.slowness.dtype)
+    return guessed_ranks(scheme.geometry, tiling, medium, source)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Array | None) -> Relaxed:
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 
-    `due` may give the level at which each tile last moved in a similar solve. Waiting until then saves visits.
+    `rank` may give the order of the tiles in a similar solve.
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
@@ -54,7 +54,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Arra
     anchor, freedom = anchoring(scheme.geometry, index, medium, per_volume(source, axes), Plain())
     start = jnp.where((freedom == 0) & (medium.slowness > 0), anchor, UNREACHED)
     if source is None:
-        seeded = tiling.largest(start < REACHED_BELOW)
+        seeded = tiling.by_tile(jnp.max, start < REACHED_BELOW)
         awake = functools.reduce(
             jnp.logical_or, [shifted(seeded, a, k, False) for a in range(axes) for k in (-1, 0, 1)]
         )
@@ -62,9 +62,9 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, due: Arra
         places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + OUTER for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
-    due = first_guess(scheme, medium, source, len(start)) if due is None else due
+    rank = first_ranks(scheme, medium, source, len(start)) if rank is None else rank
     rule = Arrival(scheme.geometry, scheme.tolerance)
-    return relax(scheme.engine, rule, start, medium, source, due, awake, scheme.most_levels)
+    return relax(scheme.engine, rule, start, medium, source, rank, awake, scheme.most_levels)
 
 
 @fixed_point.defjvp
@@ -72,29 +72,28 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
     solved = fixed_point(scheme, *primals)
     primals, tangents = primals[:2], tangents[:2]
     leaning = leaning_of(scheme.geometry, solved.values, *primals)
+    rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
 
     def unspread(x: Array) -> Array:
         leans = enumerate(leaning.weights)
         return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
 
     def spread(outward: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, System(push, leaning.weights), primals[1], solved.changed, outward)
+        return _solve_linear(scheme, System(push, leaning.weights), primals[1], rank, outward)
 
     # Recomputing this in the backward pass is cheaper than storing its intermediate volumes.
     _, push = jax.jvp(jax.checkpoint(functools.partial(local_update, scheme.geometry, leaning)), primals, tangents)
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
-    no_change = [jax.custom_derivatives.zero_from_primal(x) for x in solved[1:]]
-    return solved, Relaxed(change, *no_change)
+    return solved, Relaxed(change, jax.custom_derivatives.zero_from_primal(solved.converged))
 
 
-def _solve_linear(scheme: Scheme, system: System, source: Source | None, changed: Array, outward: bool) -> Array:
+def _solve_linear(scheme: Scheme, system: System, source: Source | None, rank: Array, outward: bool) -> Array:
     """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
     tiling = scheme.engine.tiling
     axes = tuple(range(1, system.push.ndim))
-    # The order in which the tiles settled is nearly the order in which they depend on each other.
-    due = changed if outward else (changed.max() + 1) // 2 * 2 - changed
-    largest = tiling.largest(jnp.abs(system.push))
+    rank = rank if outward else -rank
+    largest = tiling.by_tile(jnp.max, jnp.abs(system.push))
     scale = Scale(None if source is None else source.position, 1e-3 * largest.max(axes))
     rule, limit = Linear(scheme.tolerance, outward), 2 * scheme.most_levels
-    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, scale, due, largest != 0, limit)
+    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, scale, rank, largest != 0, limit)
     return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

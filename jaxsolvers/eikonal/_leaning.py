@@ -14,7 +14,7 @@ from jax import Array, lax
 from ._arrival import Arrival, Medium, Source, anchoring, factoring, squared_time
 from ._geometry import Geometry, node_indices
 from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
-from ._volumes import neighbours_of, per_volume
+from ._volumes import for_each_source, neighbours_of, per_volume
 
 
 class Leaning(NamedTuple):
@@ -58,7 +58,7 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
 def local_update(geometry: Geometry, leaning: Leaning, medium: Medium, source: Source | None) -> Array:
     """A function whose derivatives are those of each node's update, with its neighbours held fixed."""
     index = node_indices(geometry.shape, leaning.root.dtype)
-    source = per_volume(source, len(index))
+    medium, source = for_each_source(medium, leaning.root.shape), per_volume(source, len(index))
     closeness, stretch = factoring(geometry, index, source, Guarded())
     anchor, freedom = anchoring(geometry, index, medium, source, Plain())
     goal = medium.slowness**2 * closeness

@@ -5,13 +5,13 @@ A node leans on one neighbour per axis: the lower one where that axis's weight i
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from ._geometry import Vector
-from ._upwind import Arithmetic, dot
+from ._upwind import Arithmetic, dot, negated
 
 
 class System(NamedTuple):
@@ -49,8 +49,8 @@ class Linear:
         leans, leaned_on = [], []
         for axis, sign in enumerate(heading):
             behind, own, ahead = (read(axis, side).weights[axis] * sign for side in (-1, 0, 1))
-            leans.append((jnp.maximum(own, 0), jnp.maximum(-own, 0)))
-            leaned_on.append((jnp.maximum(-behind, 0), jnp.maximum(ahead, 0)))
+            leans.append((jnp.maximum(own, 0), jnp.maximum(negated(own), 0)))
+            leaned_on.append((jnp.maximum(negated(behind), 0), jnp.maximum(ahead, 0)))
         takes, gives = (leans, leaned_on) if self.outward else (leaned_on, leans)
         return Node(read().push, takes, gives, scale.negligible)
 
@@ -61,6 +61,6 @@ class Linear:
         return jnp.abs(new - old) > self.tolerance * (jnp.abs(new) + node.negligible)
 
     def feeds(
-        self, axis: int, side: int, value: Array, beyond: Array, index: Vector, scale: Scale, node: Node
+        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, scale: Scale, node: Node
     ) -> Array:
-        return node.gives[axis][side > 0] > 0
+        return jnp.where(ahead, node.gives[axis][1], node.gives[axis][0]) > 0

@@ -21,9 +21,8 @@ from ._second_order import second_order
 from ._tiles import Relaxed, Tiling
 from ._tiles_xla import XlaEngine
 
-# By the number of axes: the lattice of a warp's lanes, and the block of nodes in each lane.
-_WARP_LAYOUTS = {2: ((4, 8), (4, 2)), 3: ((2, 4, 4), (2, 1, 2))}
-_PACES = {2: 2.0, 3: 3.0}
+# By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
+_WARP_LAYOUTS = {2: ((2, 16), 4), 3: ((1, 4, 8), 4)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,10 +44,10 @@ class Plan:
         """Solve for one batch of sources on one device."""
         tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
         engine = self._tile_engine(count)
-        # Holding the front back saves a third of the visits but doubles the levels, so it needs wide levels to pay.
+        # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
-        pace = _PACES[self.grid.ndim] if width > (100 if jax.default_backend() == "cpu" else 1000) else 0
-        scheme = Scheme(geometry_of(self.grid), engine, tolerance, pace)
+        ordered = width > (100 if jax.default_backend() == "cpu" else 1000)
+        scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
         return second_order(scheme, medium, source, count)
@@ -57,11 +56,15 @@ class Plan:
         shape = self.grid.shape
         if self.engine != "xla":
             from ._tiles_pallas import PallasEngine
+            from ._warp_tile import Layout
 
-            lanes, block = _WARP_LAYOUTS[len(shape)]
+            lanes, run = _WARP_LAYOUTS[len(shape)]
             if len(shape) == 2 and self.grid.size < 2**18:
-                block = (2, 1)  # A small section takes longer to compile than to solve, and this compiles sooner.
-            return PallasEngine(shape, lanes, block, interpret=self.engine == "interpreter")
+                lanes, run = (
+                    (4, 8),
+                    2,
+                )  # A small section takes longer to compile than to solve, and this compiles sooner.
+            return PallasEngine(Layout(shape, lanes, run), interpret=self.engine == "interpreter")
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192))

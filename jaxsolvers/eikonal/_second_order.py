@@ -5,36 +5,45 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ._arrival import Medium, Source, factoring, freedom_at
-from ._fixed_point import Scheme, first_guess, fixed_point
+from ._fixed_point import Scheme, first_ranks, fixed_point
 from ._geometry import Geometry, Vector, node_indices
+from ._ranks import solved_ranks
 from ._tiles import Relaxed
-from ._upwind import REACHED_BELOW, UNREACHED, Guarded, elliptical_flow, total
-from ._volumes import neighbours_of, per_volume
+from ._upwind import REACHED_BELOW, Guarded, elliptical_flow, total
+from ._volumes import for_each_source, neighbours_of, per_volume
 
 _CORRECTIONS = 2
 
 
 def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Relaxed:
     """As `fixed_point`, to second order. Derivatives pass through the corrections too."""
+    geometry, shape = scheme.geometry, (count, *scheme.geometry.shape)
 
-    def improve(before: Relaxed, _: None) -> tuple[Relaxed, None]:
-        slowness = _corrected_slowness(scheme.geometry, before.values, medium, source)
-        after = fixed_point(scheme, medium._replace(slowness=slowness), source, before.changed)
+    def uncorrected(_: Array) -> tuple[Array, Array]:
+        return jnp.broadcast_to(medium.slowness, shape), first_ranks(scheme, medium, source, count)
+
+    def corrected(tau: Array) -> tuple[Array, Array]:
+        rank = solved_ranks(geometry, scheme.engine.tiling, tau, source) if scheme.ordered else uncorrected(tau)[1]
+        return _corrected_slowness(geometry, tau, medium, source), rank
+
+    def improve(before: Relaxed, is_first: Array) -> tuple[Relaxed, None]:
+        slowness, rank = lax.cond(is_first, uncorrected, corrected, before.values)
+        after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
         return after._replace(converged=before.converged & after.converged), None
 
-    # Nothing is corrected where nothing is reached, so the first solve shares the loop and its compilation.
-    nothing = jnp.full((count, *scheme.geometry.shape), UNREACHED, medium.slowness.dtype)
-    due = first_guess(scheme, medium, source, count)
-    return lax.scan(improve, Relaxed(nothing, due, jnp.ones(count, bool)), length=1 + _CORRECTIONS)[0]
+    # The first solve shares the loop, and so its compilation.
+    nothing = Relaxed(jnp.zeros(shape, medium.slowness.dtype), jnp.ones(count, bool))
+    return lax.scan(improve, nothing, np.arange(1 + _CORRECTIONS) == 0)[0]
 
 
 @functools.partial(jax.checkpoint, static_argnums=0, prevent_cse=False)
 def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Array:
     index = node_indices(geometry.shape, tau.dtype)
-    source = per_volume(source, len(index))
+    medium, source = for_each_source(medium, tau.shape), per_volume(source, len(index))
     closeness, stretch = factoring(geometry, index, source, Guarded())
     freedom = freedom_at(index, medium, source)
     reached = tau < REACHED_BELOW

@@ -1,5 +1,6 @@
 """The public ways to ask for travel times."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -132,20 +133,20 @@ def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
     """Run a program that returns a `Solution`, or times and a status."""
     if not throw:
         return program(plan, *arguments)
-    if is_traced(arguments) or plan.engine != "triton" or plan.devices is not None:
-        result = program(plan, *arguments)
-    else:
+    if not is_traced(arguments) and plan.engine == "triton" and plan.devices is None:
         result, passed = _with_verdict(program, plan, *arguments)
         if not is_traced(passed) and np.asarray(passed):
             return result
+    result = program(plan, *arguments)
     return enforce(_status_of(result), result)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _with_verdict(program: Any, plan: Plan, *arguments: Any) -> tuple[Any, Array]:
-    # Fetching this from the card afterwards would take half as long as solving for a source.
+    """The result, and whether it is sound. To say why not, and fetch that from the card, would take half a solve."""
     result = program(plan, *arguments)
-    return result, jax.device_put(_status_of(result).ok, jax.memory.Space.Host)
+    bare = dataclasses.replace(result, status=Status()) if isinstance(result, Solution) else (result[0], Status())
+    return bare, jax.device_put(_status_of(result).ok, jax.memory.Space.Host)
 
 
 def _status_of(result: Any) -> Status:
@@ -170,7 +171,7 @@ def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: 
     source, placed = point_sources(plan.grid, medium, sources)
 
     def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Any, None]:
-        tau, _, converged = plan.solve(medium, batch, len(numbers))
+        tau, converged = plan.solve(medium, batch, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
@@ -194,7 +195,7 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
     given = jnp.where(known, times - epoch, 0) / unit
 
     def job(medium: Medium, numbers: Array, batch: Array) -> tuple[Any, None]:
-        tau, _, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
+        tau, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
@@ -216,7 +217,7 @@ def _travel_times(
 
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
         medium, unit, shot, ends = shared
-        tau, _, converged = plan.solve(medium, batch, len(numbers))
+        tau, converged = plan.solve(medium, batch, len(numbers))
         factored = Factored(tau, batch, unit)
         if pairs is None:
             return (converged, factored.at(geometry, numbers[:, None] - numbers[0], ends)), None

@@ -17,6 +17,8 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine
+from ..indexing import gather
+from ..indexing._plain import write_distinct
 from ._geometry import Vector
 from ._sweep_stencil import CENTRE, Hop
 from ._tiles import strides
@@ -95,8 +97,7 @@ class Planes:
             first, length, mirror = row
             nodes = _Gathered(self, lax.dynamic_slice(schedule.order, (first,), lane.shape), mirror)
             new = jnp.where(active, rule(nodes, values, given), nodes.read(values, CENTRE))
-            slots = jnp.where(lane < length, nodes.node, len(values) + lane)
-            return values.at[slots].set(new, mode="drop", unique_indices=True), None
+            return write_distinct(values, nodes.node, new, lane < length), None
 
         return lax.scan(step, values, schedule[1:])[0]
 
@@ -116,10 +117,10 @@ class _Gathered:
     def read(self, values: Array, hop: Hop) -> Array:
         """Each source's value at a neighbour, or zero beyond the grid."""
         node, inside = self.planes.neighbour(self.index, self.node, hop)
-        return jnp.where(inside, jnp.take(values, node, axis=0, mode="clip"), 0)
+        return gather(values, jnp.where(inside[:, 0], node, -1), check=False)
 
     def shared(self, field: Array) -> Array:
-        return jnp.take(field, self.node, mode="clip")[:, None]
+        return gather(field, self.node, check=False)[:, None]
 
     def of_source(self, values: Array) -> Array:
         return values

@@ -16,10 +16,10 @@ import numpy as np
 from jax import Array, lax
 
 from ._geometry import Vector
+from ._turns import first_turns, is_queued
 from ._upwind import Arithmetic
 from ._volumes import padded
 
-NEVER = -1
 MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
 
 
@@ -43,8 +43,8 @@ class Rule(Protocol):
     def moved(self, old: Array, new: Array, node: Any) -> Array:
         """Whether a change is large enough to pass on."""
 
-    def feeds(self, axis: int, side: int, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
-        """Whether the neighbour on that side, which holds `beyond`, could depend on this node."""
+    def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
+        """Whether the neighbour `ahead`, or else behind, which holds `beyond`, could depend on this node."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,36 +77,22 @@ class Tiling:
     def colours(self) -> Array:
         return sum(jnp.indices(self.counts, jnp.int32, sparse=True), jnp.zeros((), jnp.int32))[None] % 2
 
-    def largest(self, volumes: Array) -> Array:
-        """The maximum over each tile of a stack of volumes that are not negative."""
+    def by_tile(self, reduction: Callable[..., Array], volumes: Array) -> Array:
+        """Reduce each tile of a stack of volumes, which is padded with zeros."""
         padding = [(0, 0)] + [(0, overhang) for overhang in self.overhangs]
         split = [size for pair in zip(self.counts, self.tile) for size in pair]
-        return jnp.pad(volumes, padding).reshape(-1, *split).max(tuple(range(2, 2 * len(self.shape) + 1, 2)))
+        return reduction(jnp.pad(volumes, padding).reshape(-1, *split), tuple(range(2, len(split) + 1, 2)))
 
 
 def strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-class Timetable(NamedTuple):
-    """Each tile's first level. Until then a tile that is woken only waits; one that is still asleep then is skipped."""
-
-    due: Array  # Per tile.
-    order: Array  # The tiles, sorted by that.
-    starts: Array  # Per level, where its tiles begin in `order`. None is due at the last two.
-
-    def span(self, level: Array) -> tuple[Array, Array]:
-        """Where the tiles that are due at this level begin and end in `order`."""
-        level = jnp.minimum(level, self.starts.shape[0] - 2)
-        return self.starts[level], self.starts[level + 1]
-
-
 class State(NamedTuple):
     values: Array  # Per node.
-    queue: Array  # Two lists of woken tiles, for even and odd levels.
+    queue: Array  # Two lists of tiles, for even and odd levels.
     lengths: Array  # Per level, the length of its list.
-    woken: Array  # Per tile, the last level that it was woken for, or NEVER.
-    changed: Array  # Per tile, the last level at which it moved.
+    turns: Array  # Per tile; see `_turns`.
 
 
 class Engine(Protocol):
@@ -119,22 +105,19 @@ class Engine(Protocol):
     def margins(self) -> Sequence[tuple[int, int]]:
         """Per axis, how many nodes to store before and after the grid."""
 
-    def advance(
-        self, rule: Rule, fields: Any, sources: Any, timetable: Timetable, level: Array, state: State
-    ) -> tuple[Array, State]:
+    def advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
         """Run one or more levels, at most 64. Each field is flat, and holds one volume or one per source."""
 
 
 class Relaxed(NamedTuple):
-    """Per source: the values, the last level at which each tile moved, and whether all came to rest."""
+    """Per source: the values, and whether all came to rest."""
 
     values: Array
-    changed: Array
     converged: Array
 
 
 def relax(
-    engine: Engine, rule: Rule, start: Array, fields: Any, sources: Any, due: Array, awake: Array, most_levels: int
+    engine: Engine, rule: Rule, start: Array, fields: Any, sources: Any, rank: Array, awake: Array, most_levels: int
 ) -> Relaxed:
     """Relax a stack of volumes to the rule's fixed point.
 
@@ -142,7 +125,7 @@ def relax(
         start: The first values, one volume per source.
         fields: A pytree of stacks of volumes, each of one volume or one per source.
         sources: A pytree of arrays with one number per source.
-        due: Per source and tile, its first level, which must be odd or even as its colour is.
+        rank: A number for each source and tile. A tile is not visited until its neighbours of lower rank have had a turn.
         awake: Per source and tile, whether it needs a visit even if no neighbour moves.
         most_levels: When to give up.
     """
@@ -159,7 +142,7 @@ def relax(
             stacked = jax.tree.map(
                 lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), [*arguments], batched
             )
-            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True, True)  # type: ignore[arg-type]
+            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True)  # type: ignore[arg-type]
 
         def merge(x: Array, is_batched: bool) -> Array:
             rest = x.shape[1 + is_batched :]
@@ -168,39 +151,36 @@ def relax(
         merged = jax.tree.map(merge, [*arguments], batched)
         merged[1] = jax.tree.map(lambda x, b, m: x if not b and len(x) == 1 else m, arguments[1], batched[1], merged[1])
         result = jax.tree.map(lambda x: x.reshape(size, count, *x.shape[1:]), run(*merged))
-        return result, Relaxed(True, True, True)  # type: ignore[arg-type]
+        return result, Relaxed(True, True)  # type: ignore[arg-type]
 
-    return run(start, fields, sources, due, awake)
+    return run(start, fields, sources, rank, awake)
 
 
 def _run_levels(
-    engine: Engine, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, due: Array, awake: Array
+    engine: Engine, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
 ) -> Relaxed:
-    tiles, last_due = due.size, 16 * sum(engine.tiling.counts)
-    due = jnp.where(due > last_due, last_due - (due & 1), due)  # The timetable only saves work, so it may be cut short.
-    by_level, order = lax.sort_key_val(due.ravel(), jnp.arange(tiles, dtype=jnp.int32))
-    search = "scan" if jax.default_backend() == "cpu" else "scan_unrolled"  # Quicker to compile, or to run.
-    starts = jnp.searchsorted(by_level, np.arange(last_due + 3, dtype=np.int32), method=search).astype(jnp.int32)
-    timetable = Timetable(due.ravel(), order, starts)
+    tiles, turns = rank.size, first_turns(rank, awake).ravel()
+    odd = jnp.broadcast_to(engine.tiling.colours(), rank.shape).ravel() == 1
+    counted = jnp.cumsum(is_queued(turns) & jnp.stack([~odd, odd]), 1, jnp.int32)
+    slot = jnp.where(is_queued(turns), jnp.where(odd, tiles + counted[1], counted[0]) - 1, 2 * tiles)
 
     fields = jax.tree.map(lambda field: padded(field, engine.margins, 0).ravel(), fields)
     stored = padded(start, engine.margins, rule.outside)
     state = State(
         values=stored.ravel(),
-        queue=jnp.zeros(2 * tiles, jnp.int32),
-        lengths=jnp.zeros(most_levels + 66, jnp.int32),
-        woken=jnp.where(awake, np.int32(0), np.int32(NEVER)).ravel(),
-        changed=jnp.broadcast_to(engine.tiling.colours(), due.shape).ravel(),
+        queue=jnp.zeros(2 * tiles, jnp.int32).at[slot].set(lax.iota(np.int32, tiles), mode="drop"),
+        lengths=jnp.pad(counted[:, -1], (0, most_levels + 64)),
+        turns=turns,
     )
 
     def busy(level: Array, state: State) -> Array:
-        return (state.lengths[level] > 0) | (level <= by_level[-1])
+        return (state.lengths[level] > 0) | (level == 0)  # The first list may be empty when the second is not.
 
     level, state = lax.while_loop(
         lambda carry: busy(*carry) & (carry[0] < most_levels),
-        lambda carry: engine.advance(rule, fields, sources, timetable, *carry),
+        lambda carry: engine.advance(rule, fields, sources, *carry),
         (jnp.zeros((), jnp.int32), state),
     )
     converged = jnp.broadcast_to(~busy(level, state), len(start))
     inside = [slice(low, low + n) for (low, _), n in zip(engine.margins, engine.tiling.shape)]
-    return Relaxed(state.values.reshape(stored.shape)[:, *inside], state.changed.reshape(due.shape), converged)
+    return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged)

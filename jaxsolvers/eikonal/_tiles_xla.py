@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ._tiles import MOST_PASSES, NEVER, Rule, State, Tiling, Timetable, strides
+from ._tiles import MOST_PASSES, Rule, State, Tiling, strides
+from ._turns import feed, is_queued, release, was_fed
 from ._upwind import Plain, total
 
 
@@ -25,40 +26,39 @@ class XlaEngine:
         # With whole tiles and a halo in memory no gather needs a mask, which would triple its cost on a CPU.
         return [(1, overhang + 1) for overhang in self.tiling.overhangs]
 
-    def advance(
-        self, rule: Rule, fields: Any, sources: Any, timetable: Timetable, level: Array, state: State
-    ) -> tuple[Array, State]:
-        this_list, next_list = (((level + k) & 1) * len(state.woken) for k in (0, 1))
-        first, last = timetable.span(level)
-        lanes = jnp.arange(self.chunk, dtype=jnp.int32)
+    def advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
+        this_list, next_list = (((level + k) & 1) * len(state.turns) for k in (0, 1))
+        lanes, length = jnp.arange(self.chunk, dtype=jnp.int32), state.lengths[level]
+        faces = jnp.arange(2 * len(self.tiling.shape), dtype=jnp.int32)[:, None]
 
-        def admit(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            slot = first + i * self.chunk + lanes
-            tile = _take(timetable.order, slot)
-            return _append(*carry, tile, (slot < last) & (_take(state.woken, tile) != NEVER))
+        def take_turns(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            """Also closes up the list round the tiles that need no visit."""
+            turns, queue, next_end, end = carry
+            tile, listed = _take(queue, this_list + i * self.chunk + lanes), i * self.chunk + lanes < length
+            turn = jnp.where(listed, _take(turns, tile), 0)
+            queue, end = _append(queue, end, tile, was_fed(turn))
+            turns = _add(turns, tile, -turn)
+            return *self._tell_neighbours(turns, queue, next_end, tile, release(turn, faces)), end
 
-        queue, end = lax.fori_loop(
-            0, self._chunks(last - first), admit, (state.queue, this_list + state.lengths[level])
-        )
+        waiting = state.turns, state.queue, next_list + state.lengths[level + 1]
+        *waiting, end = lax.fori_loop(0, self._chunks(length), take_turns, (*waiting, this_list))
 
         def work(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            values, changed, woken, queue, next_end = carry
+            values, turns, queue, next_end = carry
             # Spare lanes repeat the last tile, which does no harm.
             tile = _take(queue, jnp.minimum(this_list + i * self.chunk + lanes, end - 1))
-            values, moved, fed = self._visit(rule, fields, sources, values, tile)
-            woken, neighbour, chosen = self._wake(woken, level, tile, fed)
-            chosen &= _take(timetable.due, neighbour) <= level
-            return values, _put(changed, tile, level, moved), woken, *_append(queue, next_end, neighbour, chosen)
+            values, fed = self._visit(rule, fields, sources, values, tile)
+            return values, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
 
-        carry = state.values, state.changed, state.woken, queue, next_list
-        values, changed, woken, queue, next_end = lax.fori_loop(0, self._chunks(end - this_list), work, carry)
-        return level + 1, State(values, queue, state.lengths.at[level + 1].set(next_end - next_list), woken, changed)
+        carry = state.values, *waiting
+        values, turns, queue, next_end = lax.fori_loop(0, self._chunks(end - this_list), work, carry)
+        return level + 1, State(values, queue, state.lengths.at[level + 1].set(next_end - next_list), turns)
 
     def _chunks(self, length: Array) -> Array:
         return lax.div(length + (self.chunk - 1), np.int32(self.chunk))
 
-    def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array, Array]:
-        """Relax the tiles. Returns the new values, which tiles moved, and which of their faces feed a neighbour."""
+    def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
+        """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""
         sides = self.tiling.tile
         axes = range(len(sides))
         stored = tuple(low + n + high for n, (low, high) in zip(self.tiling.shape, self.margins))
@@ -104,23 +104,28 @@ class XlaEngine:
         moved = rule.moved(window(old_box), new, node)
 
         def feeds(axis: int, side: int) -> Array:
-            passed_on = moved & rule.feeds(axis, side, new, window(box, axis, side), index, source, node)
+            passed_on = moved & rule.feeds(axis, side > 0, new, window(box, axis, side), index, source, node)
             face = lax.index_in_dim(passed_on, (sides[axis] - 1) * (side > 0), axis).any(tuple(axes))
             return face & (place[axis] + side >= 0) & (place[axis] + side < self.tiling.counts[axis])
 
         fed = jnp.stack([feeds(axis, side) for axis in axes for side in (-1, 1)])
-        return _put(values, addresses(values, [False] * len(sides)), new), moved.any(tuple(axes)), fed
+        return _put(values, addresses(values, [False] * len(sides)), new), fed
 
-    def _wake(self, woken: Array, level: Array, tile: Array, fed: Array) -> tuple[Array, Array, Array]:
-        """Mark the neighbours that are fed. Also returns all neighbours, and which are newly woken, once each."""
+    def _tell_neighbours(
+        self, turns: Array, queue: Array, end: Array, tile: Array, change: Array
+    ) -> tuple[Array, Array, Array]:
+        """Add `change`, a row for each face, to the neighbours' turns. Those that it makes due join the queue."""
         hops = np.array([side * stride for stride in strides(self.tiling.counts) for side in (-1, 1)], np.int32)
-        neighbour = (tile + hops[:, None]).ravel()
-        fed = fed.ravel() & (_take(woken, neighbour) <= level)
-        # Several tiles may wake one neighbour. Each writes its own mark, and the one whose mark stays is chosen.
-        mark = level + 1 + jnp.arange(len(fed), dtype=jnp.int32)
-        woken = _put(woken, neighbour, mark, fed)
-        chosen = fed & (_take(woken, neighbour) == mark)
-        return _put(woken, neighbour, level + 1, chosen), neighbour, chosen
+        neighbour, change = (tile + hops[:, None]).ravel(), change.ravel()
+        before = _take(turns, neighbour)
+        # No turn is negative. XLA copies the whole array unless each write depends on the read before it.
+        turns = _add(turns, neighbour, jnp.where(before < 0, 0, change))
+        # Several tiles may make one neighbour due. Each writes its own mark, and the one whose mark stays is chosen.
+        told, mark = _take(turns, neighbour), jnp.arange(len(change), dtype=jnp.int32)
+        due = (change != 0) & ~is_queued(before) & is_queued(told)
+        turns = _put(turns, neighbour, mark, due)
+        chosen = due & (_take(turns, neighbour) == mark)
+        return _put(turns, neighbour, told, chosen), *_append(queue, end, neighbour, chosen)
 
 
 def _append(queue: Array, end: Array, tile: Array, chosen: Array) -> tuple[Array, Array]:
@@ -136,3 +141,7 @@ def _take(array: Array, index: Array) -> Array:
 def _put(array: Array, index: Array, values: Array, mask: Array | None = None) -> Array:
     index = index if mask is None else jnp.where(mask, index, len(array))
     return array.at[index].set(values, mode="drop", wrap_negative_indices=False)
+
+
+def _add(array: Array, index: Array, values: Array) -> Array:
+    return array.at[index].add(values, mode="drop", wrap_negative_indices=False)

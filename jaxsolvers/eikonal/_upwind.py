@@ -58,6 +58,11 @@ def total(terms: Any) -> Array:
     return functools.reduce(lambda a, b: a + b, terms)
 
 
+def negated(x: Array) -> Array:
+    """Free on a GPU. In a kernel, `-x` becomes 0 - x, which takes an instruction or a register."""
+    return x * -1
+
+
 def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None = None) -> Array:
     """`start` plus the sum of the pairs' products."""
     for a, b in pairs:
@@ -66,21 +71,29 @@ def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None
     return start
 
 
+def gains_of(stretch: Vector) -> list[Vector]:
+    """Per axis, the factors of tau in the slopes from the lower and the upper neighbour."""
+    # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
+    return [(jnp.maximum(1 + e, 1e-3), jnp.maximum(1 - e, 1e-3)) for e in stretch]
+
+
 class Isotropic(NamedTuple):
     """The equation: the sum over axes of weight × max(tau - threshold, 0)², on the steeper side, is `goal`."""
 
     goal: Array
     stretch: Vector
+    gains: Sequence[Vector]
     per_step: Vector
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
         """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
-        threshold, weight, twice = [], [], 2 * guess
-        for low, high, e, per_step in zip(below, above, self.stretch, self.per_step):
+        threshold, weight = [], []
+        for low, high, (low_gain, high_gain), per_step in zip(below, above, self.gains, self.per_step):
             # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
-            from_below = low - high < e * twice
-            # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
-            gain = jnp.maximum(1 + jnp.where(from_below, e, -e), 1e-3)
+            from_below = maths.multiply_add(low_gain, guess, negated(low)) > maths.multiply_add(
+                high_gain, guess, negated(high)
+            )
+            gain = jnp.where(from_below, low_gain, high_gain)
             threshold.append(jnp.where(from_below, low, high) * maths.reciprocal(gain))
             weight.append((gain * per_step) ** 2)
         axes = range(len(threshold))
@@ -88,7 +101,7 @@ class Isotropic(NamedTuple):
         squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
 
         def others_at_threshold(a: int) -> Array:
-            excess = {b: jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0) for b in axes if b != a}
+            excess = {b: jnp.maximum(squares[a, b] if a < b else negated(squares[b, a]), 0) for b in axes if b != a}
             return dot([(weight[b], square) for b, square in excess.items()], maths)
 
         # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
@@ -96,7 +109,7 @@ class Isotropic(NamedTuple):
         weights = total(weight)
         spread = dot([(weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items()], maths)
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.
-        radical = maths.sqrt(jnp.maximum(maths.multiply_add(weights, self.goal, -spread), 0))
+        radical = maths.sqrt(jnp.maximum(maths.multiply_add(weights, self.goal, negated(spread)), 0))
         rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], maths, radical)
         return maths.multiply_add(rise, maths.reciprocal(weights), lowest)
 
@@ -158,6 +171,7 @@ class Elliptical(NamedTuple):
 
     goal: Array
     stretch: Vector
+    gains: Sequence[Vector]
     per_step: Vector
     anisotropy: Anisotropy
 
@@ -171,7 +185,7 @@ class Elliptical(NamedTuple):
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, [*below, *above]))
         rises, gains = [maths.sqrt(size * self.goal)], []
         for low, high, e, k, part, side in zip(below, above, self.stretch, self.per_step, flow, from_below):
-            e = jnp.where(side, e, -e)
+            e = jnp.where(side, e, negated(e))
             rises.append(part * k * (jnp.where(side, low, high) - lowest - e * lowest))
             gains.append(part * k * (1 + e))
         gain = total(gains)

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from ._upwind import UNREACHED
 
@@ -35,15 +36,26 @@ def padded(volumes: Array, margins: Sequence[tuple[int, int]], fill: float) -> A
     return lax.cond(always, lambda: lax.dynamic_update_slice(blank(), volumes, corner), blank)
 
 
-def neighbours_of(tau: Array, reach: int) -> Callable[[int, int], Array]:
+def neighbours_of(tau: Array, reach: int, beyond: float = UNREACHED) -> Callable[[int, int], Array]:
     """A function of (axis, hop) that gives tau's neighbours, up to `reach` nodes away."""
-    wider = padded(tau, [(reach, reach)] * (tau.ndim - 1), UNREACHED)
+    wider = padded(tau, [(reach, reach)] * (tau.ndim - 1), beyond)
 
     def neighbour(axis: int, hop: int) -> Array:
         starts = [reach + hop * (a == axis) for a in range(tau.ndim - 1)]
         return wider[:, *(slice(start, start + n) for start, n in zip(starts, tau.shape[1:]))]
 
     return neighbour
+
+
+def for_each_source(fields: Any, shape: tuple[int, ...]) -> Any:
+    """Volumes that the sources share, repeated for each, so that their gradient is summed with the axes in order.
+
+    On a GPU, XLA would put the sources innermost for that sum, and so transpose every volume that leads up to it.
+    """
+    if jax.default_backend() == "cpu":
+        return fields
+    in_order = Layout(tuple(range(len(shape))))
+    return jax.tree.map(lambda field: with_layout_constraint(jnp.broadcast_to(field, shape), in_order), fields)
 
 
 def per_volume(source: Any, axes: int) -> Any:

@@ -103,10 +103,12 @@ def _scatter_set(target: Array, slots: Array, values: Array, method: _Method) ->
     # XLA promises no order among repeats, so each entry's last writer is found first.
     if method in ("triton", "interpreter"):
         last = _pallas().last_writers(slots, len(target), method == "interpreter")
+    elif method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "triton":
+        last = _pallas().last_writers(slots, len(target), False)
     else:
         last = _plain.last_writers(slots, len(target), _replicas(method, slots, target))
-        if len(slots) < len(target):
-            return _plain.write_winners(target, slots, rows, last)
+    if method in ("xla", "replicas") and len(slots) < len(target):
+        return _plain.write_winners(target, slots, rows, last)
     written = (last >= 0).reshape(-1, *[1] * (target.ndim - 1))
     return jnp.where(written, _gather(rows, last, method), target)
 

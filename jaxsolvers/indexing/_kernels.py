@@ -16,12 +16,12 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from .. import _triton
-from .._exceptions import InputError
 from ._plain import replica_of, replicas_for
 
 _TILE = 512  # Numbers per program, which four warps share.
 _WARPS = 4
-_MOST_TICKETS = 254 * 2**23  # There are this many positive normal numbers in float32.
+_CACHED = 2**22  # Integers that stay in a GPU's second-level cache while the slots stream past.
+_MOST_PARTS = 8
 
 
 def gather(table: Array, slots: Array, interpret: bool) -> Array:
@@ -36,35 +36,25 @@ def sums(rows: Array, slots: Array, size: int, interpret: bool) -> Array:
 
 def last_writers(slots: Array, size: int, interpret: bool) -> Array:
     """For each entry, the last position in `slots` that names it, or -1."""
-    count = len(slots)
-    if count > _MOST_TICKETS:
-        raise InputError(f"The kernel for scatter_set takes at most {_MOST_TICKETS:,} indices, not {count:,}.")
-    tiles, crowded = pl.cdiv(count, _TILE), replicas_for(count, (size,)) > 1
+    tiles, crowded = pl.cdiv(len(slots), _TILE), replicas_for(len(slots), (size,)) > 1
+    # Atomics that miss the cache take four times as long, so a target a few times too large is done a part at a time.
+    parts = pl.cdiv(size, _CACHED) if size <= min(_MOST_PARTS * _CACHED, 4 * len(slots)) else 1
+    part_size = pl.cdiv(size, parts)
 
     def kernel(slots_ref: Any, _none: Any, last_ref: Any) -> None:
         # Going backwards, most writers find that they have lost by reading, which needs no turn in a queue.
         position = (tiles - 1 - pl.program_id(0)) * _TILE + lax.iota(np.int32, _TILE)
-        slot = _slots_at(slots_ref, position)
-        contends = (slot >= 0) & (slot < size) & (slot != _slots_at(slots_ref, position + 1))
+        slot, first = _slots_at(slots_ref, position), pl.program_id(1) * part_size
+        contends = (slot >= first) & (slot < jnp.minimum(first + part_size, size))
+        contends &= slot != _slots_at(slots_ref, position + 1)
         if crowded:
-            seen = _triton.load(last_ref.at[slot], mask=contends, other=jnp.zeros(_TILE, np.float32))
-            contends &= lax.bitcast_convert_type(seen, np.int32) < _ticket(position)
+            contends &= _triton.load(last_ref.at[slot], mask=contends, other=jnp.zeros(_TILE, np.int32)) < position
+        _triton.accumulate(last_ref, "max", (slot,), position, contends, interpret=interpret)
 
-        @pl.when(contends.astype(np.int32).max() > 0)
-        def _() -> None:
-            tickets = lax.bitcast_convert_type(_ticket(position), np.float32)
-            _triton.accumulate(last_ref, "max", (slot,), tickets, contends, interpret=interpret)
-
-    none = jnp.zeros(size, np.float32)
-    (tickets,) = _triton.kernel_call(
-        kernel, [none], grid=(tiles,), interpret=interpret, name="last_writers", aliases={1: 0}, warps=_WARPS
-    )(slots, none)
-    return jnp.maximum(lax.bitcast_convert_type(tickets, np.int32) - _ticket(0), -1)
-
-
-def _ticket(position: Any) -> Any:
-    """The bits of a normal float that rises with the position: the atomic maximum of integers does not lower."""
-    return position + np.int32(2**23)
+    none = jnp.full(size, -1, np.int32)
+    return _triton.kernel_call(
+        kernel, [none], grid=(tiles, parts), interpret=interpret, name="last_writers", aliases={1: 0}, warps=_WARPS
+    )(slots, none)[0]
 
 
 def _slots_at(ref: Any, position: Array) -> Array:

@@ -17,13 +17,13 @@ _MOST_REPLICAS = 128
 _FEWEST_REPLICAS = 8
 _VALUES_PER_REPLICA = 16  # With fewer, clearing and summing the replicas is no longer a small part of the work.
 _CACHED = 2**21  # Numbers in all the replicas, so that they stay in a GPU's second-level cache.
-_WORTH_A_LAUNCH = 2**17  # Values.
+WORTH_A_LAUNCH = 2**17  # Values.
 
 
 def replicas_for(count: int, shape: tuple[int, ...]) -> int:
     """How many replicas, a power of two, suit `count` indices into an array of this shape."""
     room = min(_MOST_REPLICAS, count // (_VALUES_PER_REPLICA * shape[0]), _CACHED // math.prod(shape))
-    return 1 << (room.bit_length() - 1) if room >= _FEWEST_REPLICAS and count >= _WORTH_A_LAUNCH else 1
+    return 1 << (room.bit_length() - 1) if room >= _FEWEST_REPLICAS and count >= WORTH_A_LAUNCH else 1
 
 
 def replica_of(position: Array, replicas: int) -> Array:
@@ -69,10 +69,15 @@ def last_writers(slots: Array, size: int, replicas: int) -> Array:
 
 
 def write_winners(target: Array, slots: Array, rows: Array, last: Array) -> Array:
-    """Write the rows that are their entry's `last` writer. The others are sent out of range, each to its own slot."""
+    """Write the rows that are their entry's `last` writer."""
     writer = lax.iota(np.int32, len(slots))
     wins = (slots >= 0) & (slots < len(target)) & (_read(last, slots) == writer)
-    places = target.at[jnp.where(wins, slots, -1 - writer)]
+    return write_distinct(target, slots, rows, wins)
+
+
+def write_distinct(target: Array, slots: Array, rows: Array, wanted: Array) -> Array:
+    """Write the wanted rows, whose slots do not repeat. The others are sent out of range, each to its own slot."""
+    places = target.at[jnp.where(wanted, slots, -1 - lax.iota(np.int32, len(slots)))]
     return places.set(rows, mode="drop", unique_indices=True, wrap_negative_indices=False)
 
 

@@ -40,7 +40,7 @@ def backend(request, monkeypatch):
     """Each way of running. Replicas are for large inputs on a GPU, so here any input is given them."""
     if request.param == "xla":
         return "xla"
-    monkeypatch.setattr(_plain, "_WORTH_A_LAUNCH", 0)
+    monkeypatch.setattr(_plain, "WORTH_A_LAUNCH", 0)
     if request.param == "replicas":
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     return "auto" if request.param == "replicas" else "pallas"

@@ -1,0 +1,46 @@
+"""When a tile joins the queue. All that decides it is one integer per tile, so one atomic addition settles it.
+
+A tile's first turn comes once each neighbour of lower rank has had its own. It is visited then only if it has been
+fed; after that, it joins the queue whenever it is fed. Taking a tile from the queue clears its integer.
+"""
+
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ._volumes import neighbours_of
+
+# From the lowest bit: which neighbours wait for this tile, a bit for each face, numbered 2 × axis + upper;
+_HAS_TURN = np.int32(1 << 6)  # whether its first turn is still to come;
+_FED = np.int32(1 << 7)  # how often it has been fed;
+_WAITING = np.int32(1 << 28)  # and how many neighbours it waits for.
+
+
+def first_turns(rank: Array, awake: Array) -> Array:
+    """The integers at the start, from stacks with a value for each tile."""
+    turns = jnp.where(awake, _FED, np.int32(0))
+    neighbour = neighbours_of(rank, 1, jnp.nan)  # Beyond the grid, a rank is neither higher nor lower.
+    for face, (axis, side) in enumerate(itertools.product(range(rank.ndim - 1), (-1, 1))):
+        turns += (neighbour(axis, side) > rank) * np.int32(1 << face) + (neighbour(axis, side) < rank) * _WAITING
+    return turns + (turns != 0) * _HAS_TURN
+
+
+def is_queued(turn: Array) -> Array:
+    return (turn != 0) & (turn < _WAITING)
+
+
+def was_fed(turn: Array) -> Array:
+    """Of a tile in the queue."""
+    return turn >= _FED
+
+
+def release(turn: Array, face: Array) -> Array:
+    """What a tile, on leaving the queue, adds to the neighbour beyond this face."""
+    return ((turn >> face) & np.int32(1)) * -_WAITING
+
+
+def feed(fed: Array) -> Array:
+    """What a visit adds to a neighbour."""
+    return fed.astype(jnp.int32) * _FED
