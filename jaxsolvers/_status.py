@@ -83,6 +83,15 @@ def check_each(bad: Array, values: Array, message: str, *, error: type[Exception
     return check(first < bad.size, message, error=error, index=index, value=value)
 
 
+def check_finite(name: str, values: Array, *, signed: bool = True) -> Status:
+    """Fail at the first value that is not finite or, unless `signed`, is negative."""
+    bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
+    rule = f"{name} must be finite{'' if signed else ' and not negative'}"
+    if jnp.ndim(values) == 0:
+        return check(bad, rule + ", not {value}.", value=values)
+    return check_each(bad, values, rule + ", but is {value} at index {index}.")
+
+
 def flat_indices(shape: tuple[int, ...]) -> Array:
     """Each point's position in the flattened array, made without the reshaping that would move it between devices."""
     strides = [np.int32(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]

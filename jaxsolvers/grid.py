@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arguments import shaped
 from ._earth import EARTH_RADIUS
 from ._exceptions import InputError
 
@@ -164,7 +165,7 @@ def _counts(shape: Any, least: int) -> tuple[int, ...]:
 
 
 def _numbers(name: str, value: ArrayLike, count: int) -> tuple[float, ...]:
-    array = np.asarray(value, float)
+    array = np.asarray(shaped(name, value), float)
     if array.shape not in ((), (count,)) or not np.isfinite(array).all():
         raise InputError(f"{name} must hold {count} finite numbers, not {value}.")
     return tuple(np.broadcast_to(array, count).tolist())

@@ -40,3 +40,8 @@ def test_a_box_may_cross_the_date_line():
 def test_refusals_name_the_argument(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+def test_words_in_place_of_numbers_are_named():
+    with pytest.raises(InputError, match="spacing must hold real numbers"):
+        Grid(3, spacing="fine")

@@ -4,6 +4,7 @@ from ._gas import IdealGas
 from ._run import Result, run, step
 from ._scheme import Scheme
 from ._stages import (
+    PdV,
     accelerate,
     advect_cells,
     advect_momentum,
@@ -17,6 +18,7 @@ from ._state import State, Summary, initial_state, summarize
 
 __all__ = [
     "IdealGas",
+    "PdV",
     "Result",
     "Scheme",
     "State",

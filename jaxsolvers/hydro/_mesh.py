@@ -154,7 +154,7 @@ class Mesh:
         return lax.slice(values, (start + margins).tolist(), (start + margins + shape).tolist())
 
     def _fill_ghosts(self, values: Array, place: Place, axis: int) -> Array:
-        faces: list[boundaries.Condition | None] = [None, None]
+        faces: list[Any] = [None, None]
         if self.walls[axis] == "periodic":
             faces[axis] = boundaries.Periodic()
         else:

@@ -15,11 +15,12 @@ from jax.sharding import PartitionSpec
 
 from .._backend import Engine
 from .._exceptions import InputError
+from ..boundaries import Wall
 from ..grid import Grid
 from ..indexing import gather
 from ..indexing._halos import AXIS, Slabs
 from ._mesh import Window
-from ._scheme import Scheme
+from ._scheme import Scheme, walls_of
 from ._state import State
 from ._step import Fault, settle_walls, take_step
 
@@ -30,7 +31,7 @@ def slabs_for(devices: Sequence[Any], grid: Grid, scheme: Scheme) -> Slabs:
     """The slabs of the rows of nodes. On a periodic axis the last row is left out, since it repeats the first."""
     if grid.shape[0] < HALO:
         raise InputError(f"devices splits x, which needs at least {HALO} cells, but the grid's shape is {grid.shape}.")
-    periodic = scheme.walls[0] == "periodic"
+    periodic = walls_of(scheme)[0] == "periodic"
     return Slabs.of(devices, grid.shape[0] + (not periodic), least=HALO, periodic=periodic)
 
 
@@ -49,7 +50,7 @@ def join(slabs: Slabs, state: State, scheme: Scheme) -> State:
     cells, nodes = _fields(state)[:2], [slabs.join(x) for x in _fields(state)[2:]]
     nodes = [jnp.pad(x, ((0, 1), (0, 0))) for x in nodes] if slabs.periodic else nodes
     whole = spread(slabs, _with_fields(state, [x[: state.grid.shape[0]] for x in cells] + nodes))
-    return settle_walls(whole, scheme.walls) if slabs.periodic else whole
+    return settle_walls(whole, walls_of(scheme)) if slabs.periodic else whole
 
 
 def take_split_step(
@@ -58,7 +59,7 @@ def take_split_step(
     """`take_step`, for a state from `split`."""
     grid, height = state.grid, slabs.rows + 2 * HALO
     if slabs.periodic:
-        scheme = dataclasses.replace(scheme, walls=("mirror", scheme.walls[1]))
+        scheme = dataclasses.replace(scheme, faces=[(Wall(), Wall()), scheme.faces[1]])
     else:
         height = min(height, slabs.size)
     window_grid = Grid((height - 1, grid.shape[1]), grid.spacing)

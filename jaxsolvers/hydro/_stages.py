@@ -13,13 +13,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import scalar
 from .._exceptions import InputError
 from .._status import Status, check, enforce
 from . import _lagrangian as lagrangian
 from . import _remap as remap
 from ._gas import sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Place
-from ._scheme import DEFAULT, Scheme, scalar, with_dtype
+from ._scheme import DEFAULT, Scheme, walls_of, with_dtype
 from ._state import State, repack, require_shape, unpack
 from ._step import allowed_timestep, check_cells
 
@@ -39,7 +40,7 @@ def equation_of_state(state: State, scheme: Scheme = DEFAULT) -> tuple[Array, Ar
     eos = _Stage(state, scheme).scheme.eos
     squared = sound_speed_squared(eos, state.density, state.energy)
     # The root has no derivative in cold gas.
-    cold = abs(squared) <= lagrangian.tolerated_chill(state.grid.spacing, state.timestep)
+    cold = abs(squared) <= lagrangian.tolerated_chill(state.grid.spacing, state.dt)
     return eos(state.density, state.energy), jnp.where(cold, 0, jnp.sqrt(jnp.where(cold, 1, squared)))
 
 
@@ -47,21 +48,21 @@ def equation_of_state(state: State, scheme: Scheme = DEFAULT) -> tuple[Array, Ar
 def viscosity(state: State, scheme: Scheme = DEFAULT) -> Array:
     """The artificial viscosity q: a pressure that spreads shocks over a few cells."""
     stage = _Stage(state, scheme)
-    return lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.timestep)[0].values
+    return lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.dt)[0].values
 
 
 @eqx.filter_jit
 def timestep(state: State, scheme: Scheme = DEFAULT) -> Array:
     """The length of the next step."""
     stage = _Stage(state, scheme)
-    _, stable, _ = lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.timestep)
+    _, stable, _ = lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.dt)
     return allowed_timestep(state, stage.scheme, stable)
 
 
 def pdv(
     state: State,
     stress: ArrayLike,
-    duration: ArrayLike,
+    dt: ArrayLike,
     scheme: Scheme = DEFAULT,
     *,
     new_velocity: Pair | None = None,
@@ -76,34 +77,34 @@ def pdv(
     Args:
         state: The state at the start of the step.
         stress: The pressure plus the viscosity, in each cell.
-        duration: For how long the cells move.
-        scheme: Only its walls are used.
+        dt: For how long the cells move.
+        scheme: Only its faces are used.
         new_velocity: The x and y velocities from `accelerate`. The nodes then move at the mean of old and new.
         throw: Whether a failure raises. If not, look at the result's `status`.
     """
     stage = _Stage(state, scheme)
-    swept = stage.swept_volumes(duration, new_velocity)
+    swept = stage.swept_volumes(dt, new_velocity)
     density, energy, reports = lagrangian.pdv(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), swept)
     status = check_cells(reports.values.max(), state.grid, state.step + 1)
     finite = jnp.isfinite(density.values) & jnp.isfinite(energy.values)
-    status &= check(~finite.all(), "pdv needs a positive density, and a finite stress, duration, energy and velocity.")
+    status &= check(~finite.all(), "pdv needs a positive density, and a finite stress, dt, energy and velocity.")
     kept = jnp.where(status.ok, density.values, state.density), jnp.where(status.ok, energy.values, state.energy)
     return PdV(*(enforce(status, kept) if throw else kept), status)
 
 
-def accelerate(state: State, stress: ArrayLike, duration: ArrayLike, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
+def accelerate(state: State, stress: ArrayLike, dt: ArrayLike, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
     """The x and y velocities after the cells' stress (pressure plus viscosity) has pushed the nodes."""
     stage = _Stage(state, scheme)
-    duration = scalar("duration", duration, state.density.dtype)
-    u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), duration)
+    dt = scalar("dt", dt, state.density.dtype)
+    u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), dt)
     return u.values, v.values
 
 
 def volume_fluxes(
-    state: State, duration: ArrayLike, scheme: Scheme = DEFAULT, *, new_velocity: Pair | None = None
+    state: State, dt: ArrayLike, scheme: Scheme = DEFAULT, *, new_velocity: Pair | None = None
 ) -> tuple[Array, Array]:
     """The share of a cell's volume that each face sweeps in `pdv`: (nx + 1, ny) along x, and (nx, ny + 1) along y."""
-    x, y = _Stage(state, scheme).swept_volumes(duration, new_velocity)
+    x, y = _Stage(state, scheme).swept_volumes(dt, new_velocity)
     return x.values, y.values
 
 
@@ -128,7 +129,7 @@ def advect_momentum(
     _, to_come = stage.sweep(fluxes, axis, first)
     carrier = stage.field("mass_flux", mass_flux, FACES[axis])
     gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, to_come, axis, scheme.conserve_energy)
-    return repack(state, gas, state.time, state.timestep, state.step)
+    return repack(state, gas, state.time, state.dt, state.step)
 
 
 class _Stage:
@@ -138,7 +139,7 @@ class _Stage:
         self.gas = unpack(state)
         self.dtype = state.density.dtype
         self.scheme = with_dtype(scheme, self.dtype)
-        self.mesh = Mesh(state.grid, self.scheme.walls)
+        self.mesh = Mesh(state.grid, walls_of(self.scheme))
 
     def field(self, name: str, values: ArrayLike, place: Place) -> Field:
         array = jnp.asarray(values, self.dtype)
@@ -150,11 +151,11 @@ class _Stage:
             raise InputError(f"{name} must be a pair of arrays, for x and y.")
         return tuple(self.field(f"{name}[{axis}]", values[axis], places[axis]) for axis in (0, 1))
 
-    def swept_volumes(self, duration: ArrayLike, new_velocity: Pair | None) -> list[Field]:
+    def swept_volumes(self, dt: ArrayLike, new_velocity: Pair | None) -> list[Field]:
         velocities: list[tuple[Field, ...]] = [(self.gas.u, self.gas.v)]
         if new_velocity is not None:
             velocities.append(self.pair("new_velocity", new_velocity, VELOCITY))
-        return lagrangian.swept_volumes(self.mesh, velocities, scalar("duration", duration, self.dtype))
+        return lagrangian.swept_volumes(self.mesh, velocities, scalar("dt", dt, self.dtype))
 
     def sweep(self, fluxes: Pair, axis: int, first: bool) -> tuple[Field, Field | None]:
         if axis not in (0, 1):

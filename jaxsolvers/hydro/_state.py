@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import scalar
 from .._exceptions import InputError
 from ..grid import Grid
 from ._lagrangian import MOST_CELLS, Gas
 from ._mesh import CELLS, VELOCITY, Field
-from ._scheme import DEFAULT, Scheme, scalar
+from ._scheme import DEFAULT, Scheme
 
 _NAMES = "density", "energy", "x_velocity", "y_velocity"
 
@@ -27,7 +28,7 @@ class State(eqx.Module):
         x_velocity: On the cells' corners, (nx + 1, ny + 1).
         y_velocity: Likewise.
         time: The time reached.
-        timestep: The last time step, which limits how long the next may be.
+        dt: The last time step, which limits how long the next may be.
         step: The number of steps taken.
     """
 
@@ -37,7 +38,7 @@ class State(eqx.Module):
     x_velocity: Array
     y_velocity: Array
     time: Array
-    timestep: Array
+    dt: Array
     step: Array
 
 
@@ -63,7 +64,7 @@ def initial_state(
     y_velocity: ArrayLike = 0.0,
     *,
     time: ArrayLike = 0.0,
-    timestep: ArrayLike = jnp.inf,
+    dt: ArrayLike = jnp.inf,
 ) -> State:
     """A state from numbers or 2-D arrays, whose axes of length 1 are broadcast. Its dtype is their common one.
 
@@ -74,7 +75,7 @@ def initial_state(
         x_velocity: On the cells' corners, (nx + 1, ny + 1).
         y_velocity: Likewise.
         time: The time at the start.
-        timestep: What the first step takes for the previous time step. By default that does not limit it.
+        dt: What the first step takes for the previous time step. By default that does not limit it.
     """
     arrays = [jnp.asarray(x) for x in (density, energy, x_velocity, y_velocity)]
     dtype = jnp.result_type(*arrays, float)
@@ -83,7 +84,7 @@ def initial_state(
         if array.ndim not in (0, 2) or any(m not in (1, n) for m, n in zip(array.shape, shape)):
             require_shape(name, array, shape)
         fields[name] = jnp.broadcast_to(array.astype(dtype), shape)
-    clock = {"time": time, "timestep": timestep}
+    clock = {"time": time, "dt": dt}
     scalars = {name: jnp.asarray(scalar(name, value, dtype)) for name, value in clock.items()}
     state = State(grid, **fields, **scalars, step=jnp.zeros((), jnp.int32))
     unpack(state)
@@ -113,18 +114,18 @@ def unpack(state: State) -> Gas:
     arrays = [getattr(state, name) for name in _NAMES]
     for name, array, shape in zip(_NAMES, arrays, _shapes(state.grid)):
         require_shape(name, array, shape)
-    dtypes = sorted({str(x.dtype) for x in (*arrays, state.time, state.timestep)})
+    dtypes = sorted({str(x.dtype) for x in (*arrays, state.time, state.dt)})
     if dtypes not in (["float32"], ["float64"]):
         raise InputError(f"A state must be all float32 or all float64, but this one holds {' and '.join(dtypes)}.")
-    if state.time.ndim or state.timestep.ndim:
-        raise InputError("A state's time and timestep must be single numbers.")
+    if state.time.ndim or state.dt.ndim:
+        raise InputError("A state's time and dt must be single numbers.")
     return Gas(*map(Field, arrays, (CELLS, CELLS, *VELOCITY)))
 
 
-def repack(state: State, gas: Sequence[Field], time: Array, timestep: Array, step: Array) -> State:
+def repack(state: State, gas: Sequence[Field], time: Array, dt: Array, step: Array) -> State:
     """A state on the same grid with these fields."""
     density, energy, u, v = (field.values for field in gas)
-    return State(state.grid, density, energy, u, v, time, timestep, step)
+    return State(state.grid, density, energy, u, v, time, dt, step)
 
 
 def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:

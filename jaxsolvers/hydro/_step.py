@@ -15,7 +15,7 @@ from ..grid import Grid
 from . import _lagrangian as lagrangian
 from ._mesh import VELOCITY, Mesh, Window, obey_walls
 from ._remap import remap
-from ._scheme import Scheme
+from ._scheme import Scheme, walls_of
 from ._state import State, repack, unpack
 
 
@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 
     report: Array  # The gravest report of a cell, as `_lagrangian` encodes it.
     stalled: Array  # Whether the time step was too short, or had no limit.
-    timestep: Array
+    dt: Array
 
     @property
     def happened(self) -> Array:
@@ -46,7 +46,7 @@ def take_step(
 ) -> tuple[State, Fault]:
     """The next state, sweeping along `first_axis` first. Whatever the engine, the derivative is that of plain JAX."""
     if engine == "xla":
-        return _step_on(Mesh(state.grid, scheme.walls, window), first_axis, state, scheme, end_time, wanted)
+        return _step_on(Mesh(state.grid, walls_of(scheme), window), first_axis, state, scheme, end_time, wanted)
     return _kernel_step(first_axis, engine, window, state, scheme, end_time, wanted)
 
 
@@ -56,7 +56,7 @@ def _kernel_step(
 ) -> tuple[State, Fault]:
     from ._kernels import KernelMesh
 
-    mesh = KernelMesh(state.grid, scheme.walls, window, interpret=engine == "interpreter")
+    mesh = KernelMesh(state.grid, walls_of(scheme), window, interpret=engine == "interpreter")
     return _step_on(mesh, first_axis, state, scheme, *rest)
 
 
@@ -71,13 +71,13 @@ def _step_on(
     mesh: Mesh, first_axis: int, state: State, scheme: Scheme, end_time: Array, wanted: Array
 ) -> tuple[State, Fault]:
     gas = unpack(state)
-    q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme, state.timestep)
+    q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme, state.dt)
     allowed = allowed_timestep(state, scheme, stable)
     remaining = end_time - state.time
     lands = (remaining <= allowed) & (not scheme.overshoot)
     dt = jnp.where(lands, remaining, allowed)
     time = jnp.where(lands, end_time, state.time + dt)
-    stalled = ~((allowed >= scheme.min_timestep) & (time > state.time) & jnp.isfinite(time))
+    stalled = ~((allowed >= scheme.min_dt) & (time > state.time) & jnp.isfinite(time))
     # A step that will be thrown away must still be finite, or it would spoil the derivative.
     duration = jnp.where(wanted & ~stalled, dt, 0)
 
@@ -89,19 +89,19 @@ def _step_on(
     fault = Fault(report * wanted, stalled & wanted, lax.stop_gradient(dt))
     halted = ~wanted | fault.happened
 
-    before, after = (state.time, state.timestep, state.step), (time, allowed, state.step + 1)
+    before, after = (state.time, state.dt, state.step), (time, allowed, state.step + 1)
     clock = (jnp.where(halted, old, new) for old, new in zip(before, after))
     return repack(state, remap(mesh, moved, fluxes, first_axis, scheme.conserve_energy, halted, gas), *clock), fault
 
 
 def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:
     """The time step, given the stability limit from `find_viscosity`."""
-    if scheme.fixed_timestep is not None:
-        return jnp.asarray(scheme.fixed_timestep)
+    if scheme.fixed_dt is not None:
+        return jnp.asarray(scheme.fixed_dt)
     # The previous step may be infinite, and its product with a derivative of zero would be NaN.
-    first = jnp.isinf(state.timestep)
-    grown = jnp.where(first, jnp.inf, scheme.timestep_rise * jnp.where(first, 0, state.timestep))
-    return jnp.minimum(jnp.minimum(jnp.where(stable > 0, stable, jnp.inf), grown), scheme.max_timestep)
+    first = jnp.isinf(state.dt)
+    grown = jnp.where(first, jnp.inf, scheme.dt_rise * jnp.where(first, 0, state.dt))
+    return jnp.minimum(jnp.minimum(jnp.where(stable > 0, stable, jnp.inf), grown), scheme.max_dt)
 
 
 def settle_walls(state: State, walls: tuple[str, str]) -> State:
@@ -114,12 +114,12 @@ def check_cells(report: Array, grid: Grid, step: Array) -> Status:
     """The failure that a report of a cell stands for."""
     fault, after = jnp.divmod(report, grid.size)
     cell = jnp.stack(jnp.divmod(grid.size - 1 - after, grid.shape[1]))
-    advice = "The time step is too long for this flow: lower max_timestep."
+    advice = "The time step is too long for this flow: lower max_dt, or in a deck max_timestep."
     messages = {
         lagrangian.NEGATIVE_VOLUME: f"negative volume in cell {{cell}}, which turned inside out. {advice}",
         lagrangian.NEGATIVE_CELL_VOLUME: f"negative cell volume in cell {{cell}}, two of whose sides crossed. {advice}",
         lagrangian.UNPHYSICAL: "cell {cell} has no positive density, real speed of sound or finite velocity. "
-        "If the gas began with them, lower max_timestep, or give cold gas a little more energy.",
+        "If the gas began with them, lower max_dt (max_timestep in a deck), or give cold gas a little more energy.",
     }
     status = Status()
     for code, message in messages.items():
@@ -129,11 +129,11 @@ def check_cells(report: Array, grid: Grid, step: Array) -> Status:
 
 def check_fault(fault: Fault, state: State) -> Status:
     """The failure of the step after `state`."""
-    step, endless = state.step + 1, jnp.isinf(fault.timestep)
-    unlimited = "Step {step}: nothing limits the time step of cold gas at rest. Give an end_time or a max_timestep."
-    short = "Step {step}: small timestep. It fell to {dt} at time {time}, below min_timestep or the time's rounding."
+    step, endless = state.step + 1, jnp.isinf(fault.dt)
+    unlimited = "Step {step}: nothing limits the time step of cold gas at rest. Give an end_time or a max_dt."
+    short = "Step {step}: small timestep. It fell to {dt} at time {time}, below min_dt or the time's rounding."
     return (
         check_cells(fault.report, state.grid, step)
         & check(fault.stalled & endless, unlimited, step=step)
-        & check(fault.stalled, short, error=ConvergenceError, step=step, dt=fault.timestep, time=state.time)
+        & check(fault.stalled, short, error=ConvergenceError, step=step, dt=fault.dt, time=state.time)
     )

@@ -7,8 +7,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped
 from ..grid import Grid
-from ._inputs import check_grid, float_type, shaped
+from ._inputs import check_grid
 
 
 class Contour(eqx.Module):

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from .._exceptions import InputError
-from ..boundaries import Dirichlet, face_name
+from ..boundaries._conditions import Dirichlet, at_time, face_name
 from ._diffusion import Conductances, conductances_of, diffuse
 from ._medium import Medium
 from ._reactions import Pair
@@ -53,10 +53,8 @@ class Equation:
         for axis, index in enumerate(self.sheet.indices()):
             for side, face in enumerate(self.medium.faces[axis]):
                 if isinstance(face, Dirichlet):
-                    on_face, values = (
-                        index == side * (grid.shape[axis] - 1),
-                        self._face_values(face.at(time), axis, side),
-                    )
+                    on_face = index == side * (grid.shape[axis] - 1)
+                    values = self._face_values(at_time(face, time), axis, side)
                     u, v = (jnp.where(on_face, value.astype(u.dtype), field) for value, field in zip(values, (u, v)))
         if self.medium.tissue is not None or self.sheet.shape != grid.shape:
             alive = self.alive()

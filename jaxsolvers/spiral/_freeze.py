@@ -8,14 +8,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, enforce, is_traced
+from .._status import Status, check, check_finite, enforce, is_traced
 from ._diffusion import fastest_decay
 from ._disc import check_disc
 from ._equation import Equation
 from ._frame import Frame, turned
-from ._inputs import float_type, floats_as_arrays, shaped, with_dtype
-from ._medium import Medium, check_finite, checked_state, levels_of_tips, middle, unevenness
+from ._inputs import floats_as_arrays, with_dtype
+from ._medium import Medium, checked_state, levels_of_tips, middle, unevenness
 from ._reactions import Pair
 from ._results import Frozen
 from ._sheet import Sheet

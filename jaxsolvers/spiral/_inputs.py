@@ -1,9 +1,8 @@
-"""Checks of shape and type, which fail while tracing, and the conversion of arguments to arrays."""
+"""The grids that a sheet may have, and the precision of a run's arguments."""
 
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -20,34 +19,6 @@ def check_grid(grid: Any) -> None:
 
 def bounds(grid: Grid) -> str:
     return " and ".join(f"{name} from {axis[0]:.7g} to {axis[-1]:.7g}" for name, axis in zip("xy", grid.axes))
-
-
-def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
-    """`value` as an array of real numbers with one of these shapes. What is on the host stays there."""
-    array = value
-    if not isinstance(value, Array | np.ndarray):
-        on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value))
-        try:
-            array = jnp.asarray(value) if on_device else np.asarray(value)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {value!r}.")
-    if shapes and array.shape not in shapes:
-        wanted = " or ".join(f"have shape {shape}" if shape else "be a number" for shape in shapes)
-        raise InputError(f"{name} must {wanted}, but its shape is {array.shape}.")
-    return array
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value < 2**31:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
-
-def float_type(*arrays: Any) -> Any:
-    """The precision to compute in: that of the arrays, or JAX's default if they hold no floats."""
-    return jnp.promote_types(jnp.result_type(*arrays, float), np.float32)
 
 
 def floats_as_arrays(tree: T) -> T:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped
 from .._backend import Backend, Engine, choose_engine
 from .._status import enforce, is_traced
 from ..grid import Grid
 from ._disc import check_disc, disc_weights, refuse_bad_disc
-from ._inputs import check_grid, float_type, shaped
+from ._inputs import check_grid
 from ._reactions import Pair
 from ._sheet import Near, Sheet, coordinates, windows
 
@@ -29,7 +31,8 @@ def moment_integrals(
     centre: ArrayLike | Sequence[ArrayLike],
     radius: ArrayLike,
     backend: Backend = "auto",
-) -> tuple[Array, Array]:
+    throw: bool = True,
+) -> Any:
     """M[i, j] = ⟨Tᵢ template, Tⱼ state⟩ and b[i] = ⟨Tᵢ template, tendency⟩, to second order.
 
     The generators T are ∂/∂x, ∂/∂y and x ∂/∂y - y ∂/∂x, with x and y measured from the middle of the grid. The inner
@@ -44,14 +47,16 @@ def moment_integrals(
         centre: `(x, y)` of the disc, in the grid's coordinates.
         radius: Of the disc, which must lie within the grid.
         backend: `"pallas"` or `"xla"`. `"auto"` runs the Pallas kernel on a recent GPU.
+        throw: Whether a disc outside the grid raises. If not, `((M, b), status)` is returned.
     """
     check_grid(grid)
     shape, engine = (2, *grid.shape), choose_engine(backend)
     fields = shaped("template", template, shape), shaped("state", state, shape), shaped("tendency", tendency, shape)
     disc = shaped("centre", centre, (2,)), shaped("radius", radius, ())
-    if is_traced(disc):
+    if is_traced(disc) or not throw:
         disc_array = jnp.append(*disc)
-        return enforce(check_disc(grid, disc_array), _moment_integrals(grid, engine, *fields, disc_array))
+        integrals, status = _moment_integrals(grid, engine, *fields, disc_array), check_disc(grid, disc_array)
+        return enforce(status, integrals) if throw else (integrals, status)
     (x, y), r = disc[0].tolist(), disc[1].item()
     refuse_bad_disc(grid, x, y, r)
     return _moment_integrals(grid, engine, *fields, np.array([x, y, r], float))

@@ -10,11 +10,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, one_of, shaped
 from .._exceptions import InputError
-from .._status import Status, check, check_each
-from ..boundaries import Dirichlet, Faces, Flux, Neumann, Wall, face_name, face_pairs
+from .._status import Status, check, check_finite
+from ..boundaries._conditions import Dirichlet, Faces, Flux, Neumann, Wall, face_name, plane_faces
 from ..grid import Grid
-from ._inputs import check_grid, float_type, shaped
+from ._inputs import check_grid
 from ._reactions import Model, Pair
 
 Laplacian = Literal["five-point", "nine-point", "fourth-order"]
@@ -74,8 +75,7 @@ class Medium(eqx.Module):
         if isinstance(reaction, Model):
             for name, value in vars(reaction).items():
                 shaped(f"The reaction's {name}", value, (), grid.shape)
-        if laplacian not in get_args(Laplacian):
-            raise InputError(f"laplacian must be one of {get_args(Laplacian)}, not {laplacian!r}.")
+        one_of("laplacian", laplacian, get_args(Laplacian))
         if tip_levels is not None:
             if not isinstance(tip_levels, tuple | list) or len(tip_levels) != 2 or tip_levels[0] is None:
                 raise InputError(f"tip_levels must be (u, v) or (u, None), not {tip_levels!r}.")
@@ -86,7 +86,7 @@ class Medium(eqx.Module):
         self.fibre_angle = 1.0 * shaped("fibre_angle", fibre_angle, (), grid.shape)
         self.v_diffusion = real("v_diffusion", v_diffusion)
         self.tissue = None if tissue is None else shaped("tissue", tissue, grid.shape).astype(bool)
-        self.faces = _checked_faces([Wall(), Wall()] if faces is None else faces)
+        self.faces = plane_faces(faces, _is_allowed, "Wall(), Neumann(0), Flux(0) or Dirichlet(value)")
         if laplacian == "fourth-order" and (reason := uneven_diffusion(self)):
             raise InputError(f"laplacian='fourth-order' cannot be used with {reason}.")
 
@@ -146,9 +146,7 @@ def check_medium(medium: Medium) -> Status:
     status = check_finite("fibre_angle", medium.fibre_angle)
     for name in ("diffusivity", "across", "v_diffusion"):
         if (value := getattr(medium, name)) is not None:
-            status &= _check_values(
-                ~(jnp.isfinite(value) & (value >= 0)), value, f"{name} must be finite and not negative"
-            )
+            status &= check_finite(name, value, signed=False)
     for axis, pair in enumerate(medium.faces):
         for side, face in enumerate(pair):
             if isinstance(face, Neumann | Flux):
@@ -157,26 +155,6 @@ def check_medium(medium: Medium) -> Status:
     return status
 
 
-def check_finite(name: str, values: Array) -> Status:
-    return _check_values(~jnp.isfinite(values), values, f"{name} must be finite")
-
-
-def _check_values(bad: Array, values: Array, rule: str) -> Status:
-    if values.ndim == 0:
-        return check(bad, rule + ", not {value}.", value=values)
-    return check_each(bad, values, rule + ", but is {value} at index {index}.")
-
-
-def _checked_faces(faces: Faces) -> list[tuple[Any, Any]]:
-    pairs = face_pairs(faces, None)
-    if len(pairs) != 2:
-        raise InputError(f"faces must list the conditions of two axes, not of {len(pairs)}.")
-    for axis, pair in enumerate(pairs):
-        for side, face in enumerate(pair):
-            steady_flux = isinstance(face, Neumann | Flux) and not callable(face.values()[0])
-            if not (steady_flux or isinstance(face, Wall | Dirichlet)):
-                raise InputError(
-                    f"In faces, {face_name(axis, side)} must be Wall(), Neumann(0), Flux(0) or Dirichlet(value), "
-                    f"not {face!r}."
-                )
-    return pairs
+def _is_allowed(face: Any) -> bool:
+    steady_flux = isinstance(face, Neumann | Flux) and not callable(face.values()[0])
+    return steady_flux or isinstance(face, Wall | Dirichlet)

@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped
 from .._exceptions import InputError
 from .._status import Status, check, check_each, enforce
-from ._inputs import float_type, shaped
 from ._tips import Tips
 
 

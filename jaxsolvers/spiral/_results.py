@@ -6,6 +6,7 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
+from .._arguments import refuse_batch
 from .._exceptions import InputError
 from .._status import Status
 from ..grid import Grid
@@ -49,7 +50,7 @@ class Result(eqx.Module):
         """
         if self.tips is None:
             raise InputError("This run tracked no tips. Pass tips=, the most to track at once.")
-        _check_single(self)
+        refuse_batch("tip_paths", self.state.ndim != 3)
         side = max(float(np.ptp(axis)) for axis in self.grid.axes)
         return link_paths(np.asarray(self.times), self.tips, side / 10 if longest_jump is None else longest_jump)
 
@@ -125,15 +126,10 @@ class Frozen(eqx.Module):
         return _dataset(self, variables | {"centre": ("axis", self.centre), "radius": ("", self.radius)})
 
 
-def _check_single(result: Result | Frozen) -> None:
-    if result.state.ndim != 3:
-        raise InputError("This needs the result of one run, not a batch of them.")
-
-
 def _dataset(result: Result | Frozen, variables: dict[str, tuple[str, Any]]) -> Any:
     import xarray as xr
 
-    _check_single(result)
+    refuse_batch("to_xarray", result.state.ndim != 3)
     u, v = np.asarray(result.state)
     variables = {"u": ("x y", u), "v": ("x y", v), "snapshots": ("time field x y", result.snapshots), **variables}
     arrays = {

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped, whole
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, enforce, is_traced
+from .._status import Status, check, check_finite, enforce, is_traced
 from ._equation import Equation
-from ._inputs import float_type, floats_as_arrays, shaped, whole, with_dtype
-from ._medium import Medium, check_finite, checked_state, levels_of_tips, unevenness
+from ._inputs import floats_as_arrays, with_dtype
+from ._medium import Medium, checked_state, levels_of_tips, unevenness
 from ._probes import Beats, check_electrodes, read_electrodes
 from ._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
 from ._results import Result

@@ -1,6 +1,5 @@
-"""Explicit Runge-Kutta steps, their stability, and loops over them whose gradients fit in memory."""
+"""Explicit Runge-Kutta steps, their stability, and the loop over them."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -11,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .._arguments import float_type, one_of, shaped, whole
 from .._exceptions import InputError
-from .._status import Status, check, check_each
+from .._loops import forgetful, in_legs
+from .._status import Status, check, check_each, check_finite
 from ._diffusion import fastest_decay
 from ._equation import fastest_reaction, react
-from ._inputs import float_type, shaped, whole, with_dtype
-from ._medium import Medium, check_finite, check_medium
+from ._inputs import with_dtype
+from ._medium import Medium, check_medium
 
 Method = Literal["euler", "midpoint", "rk3", "rk4"]
 
@@ -52,8 +53,7 @@ class Schedule(eqx.Module):
         every = max(steps, 1) if every is None else whole("every", every, 1)
         if steps % every:
             raise InputError(f"steps ({steps}) must be a multiple of every ({every}).")
-        if method not in _TABLEAUS:
-            raise InputError(f"method must be one of {tuple(_TABLEAUS)}, not {method!r}.")
+        one_of("method", method, _TABLEAUS)
         return cls(1.0 * shaped("start_time", start_time, ()), 1.0 * shaped("dt", dt, ()), steps, every, method)
 
     @property
@@ -128,37 +128,15 @@ def march(
     # An Euler step cannot overwrite its input. On a GPU two in a row swap their buffers, where one would copy.
     unroll = 2 if schedule.method == "euler" and jax.default_backend() != "cpu" else 1
 
-    @_forgetful
+    @forgetful
     def one_step(carry: Any) -> tuple[Any, None]:
         number, state = carry
         return (number + 1, step(state, number)), None
 
     def one_output(carry: Any) -> tuple[Any, Any]:
-        carry, _ = _in_legs(one_step, carry, schedule.every, leg, unroll)
-        return carry, _forgetful(record)(carry[1])
+        carry, _ = in_legs(one_step, carry, schedule.every, leg, unroll=unroll)
+        return carry, forgetful(record)(carry[1])
 
     outputs = schedule.steps // schedule.every
-    (_, last), records = _in_legs(one_output, (np.int32(0), start), outputs, leg // schedule.every, unroll=1)
+    (_, last), records = in_legs(one_output, (np.int32(0), start), outputs, leg // schedule.every)
     return last, jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), record(start), records)
-
-
-_forgetful = functools.partial(jax.checkpoint, prevent_cse=False)
-
-
-def _in_legs(body: Callable[[Any], Any], carry: Any, count: int, leg: int, unroll: int) -> tuple[Any, Any]:
-    """Scan `body` `count` times, in checkpointed legs of about `leg`. If `leg` is 0, the body has legs of its own."""
-
-    def scan(function: Callable[[Any], Any], length: int, unroll: int) -> Callable[[Any], Any]:
-        return lambda carry: lax.scan(lambda carry, _: function(carry), carry, length=length, unroll=unroll)
-
-    if leg == 0 or count == 0:
-        return scan(body, count, unroll)(carry)
-    # A remainder, of the count or of the unrolling, has to be compiled apart.
-    lengths = range(leg // 2 + 1, min(2 * leg, count) + 1)
-    length = min(lengths, key=lambda n: (count % n > 0, n % unroll, abs(n - leg)), default=count)
-    carry, records = scan(_forgetful(scan(body, length, unroll)), count // length, 1)(carry)
-    records = jax.tree.map(lambda x: x.reshape(x.shape[0] * length, *x.shape[2:]), records)
-    if count % length:
-        carry, rest = _forgetful(scan(body, count % length, unroll))(carry)
-        records = jax.tree.map(lambda *parts: jnp.concatenate(parts), records, rest)
-    return carry, records

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import shaped
 from .._exceptions import InputError
-from .._status import Status, check
+from .._status import Status, check, check_finite
 from ..grid import Grid
-from ._inputs import shaped
-from ._medium import check_finite
 
 
 class Pulse(eqx.Module):

@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import float_type, shaped, whole
 from ..grid import Grid
 from ._equation import Equation
-from ._inputs import check_grid, float_type, shaped, whole
+from ._inputs import check_grid
 from ._medium import levels_of_tips
 from ._reactions import Pair
 from ._sheet import Near, Offset, Sheet, coordinates
@@ -36,14 +37,15 @@ class Tips(eqx.Module):
     count: Array
 
 
-def find_tips(grid: Grid, first: ArrayLike, second: ArrayLike, *, slots: int = 8) -> Tips:
+def find_tips(grid: Grid, first: ArrayLike, second: ArrayLike, *, tips: int = 8) -> Tips:
     """The points where both fields, interpolated bilinearly, are zero. Their positions are differentiable.
 
-    Pass `u - u_tip` first, then `v - v_tip` or `-u_t`. Two opposite tips within one cell cancel.
+    Pass `u - u_tip` first, then `v - v_tip` or `-u_t`. `tips` is the most to locate. Two opposite tips within one cell
+    cancel.
     """
     check_grid(grid)
     pair = shaped("first", first, grid.shape), shaped("second", second, grid.shape)
-    return _find_tips(Sheet(grid), pair, whole("slots", slots, 1))
+    return _find_tips(Sheet(grid), pair, whole("tips", tips, 1))
 
 
 @functools.partial(jax.jit, static_argnames="slots")

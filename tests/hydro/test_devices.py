@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, _backend, hydro
+from jaxsolvers.boundaries import Periodic, Wall
 from jaxsolvers.hydro import _split
 from jaxsolvers.hydro._scheme import with_dtype
 from jaxsolvers.hydro._step import take_step
@@ -28,7 +29,7 @@ def assert_close(split, whole):
 
 # With 58 rows of nodes, two slabs are equal, the last of three is short, and two of eight devices have none.
 START = stirred((57, 3))
-SCHEME = with_dtype(hydro.Scheme(walls=("cloverleaf", "mirror")), float)
+SCHEME = with_dtype(hydro.Scheme(cloverleaf_walls=True), float)
 
 
 def one_step(state, count, engine="xla"):
@@ -68,8 +69,8 @@ def test_a_periodic_run_exchanges_only_halos_and_fails_in_the_same_cell():
     def run(state, dt, devices):
         # Conserving energy gives a step its longest reach.
         scheme = hydro.Scheme(
-            walls=("periodic", "mirror"),
-            fixed_timestep=dt,
+            faces=[Periodic(), Wall()],
+            fixed_dt=dt,
             conserve_energy=True,
             eos=lambda rho, e: (0.4 + dt) * rho * e,
         )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import Grid, _backend, hydro
+from jaxsolvers.boundaries import Periodic, Wall
 from jaxsolvers.hydro._scheme import with_dtype
 from jaxsolvers.hydro._step import take_step
 
@@ -28,13 +29,13 @@ def assert_close(ours, plain, tolerance):
     ("walls", "first_axis"),
     [pytest.param(("cloverleaf", "periodic"), 0, marks=needs_gpu), (("mirror", "cloverleaf"), 1)],
 )
-def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, walls, first_axis):
+def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, monkeypatch, walls, first_axis):
+    monkeypatch.setattr("jaxsolvers.hydro._step.walls_of", lambda _: walls)  # Two kinds in one compilation.
+
     @quick_jit
     def both(state, dt):
         scheme = with_dtype(
-            hydro.Scheme(
-                walls=walls, min_timestep=dt, cloverleaf_viscosity=first_axis == 0, conserve_energy=first_axis == 1
-            ),
+            hydro.Scheme(min_dt=dt, cloverleaf_viscosity=first_axis == 0, conserve_energy=first_axis == 1),
             float,
         )
         engines = _backend.choose_engine("pallas"), "xla"
@@ -50,7 +51,7 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, wal
 
 
 def test_a_run_lowers_for_cuda(lower_for_cuda):
-    scheme = hydro.Scheme(walls=("mirror", "periodic"))
+    scheme = hydro.Scheme(faces=[Wall(), Periodic()])
     text = lower_for_cuda(lambda state: hydro.run(state, scheme, steps=3, throw=False), stirred((37, 300), np.float32))
     assert text.count("triton") >= 16
 
@@ -58,13 +59,13 @@ def test_a_run_lowers_for_cuda(lower_for_cuda):
 @needs_gpu
 @pytest.mark.parametrize(("shape", "dtype", "tolerance"), [((37, 301), np.float32, 1e-3), ((50, 1), np.float64, 1e-10)])
 def test_a_run_on_the_gpu_equals_plain_jax(shape, dtype, tolerance):
-    start, scheme = stirred(shape, dtype), hydro.Scheme(walls=("periodic", "mirror"))
+    start, scheme = stirred(shape, dtype), hydro.Scheme(faces=[Periodic(), Wall()])
     assert_close(*(hydro.run(start, scheme, steps=3, backend=name).state for name in ("pallas", "xla")), tolerance)
 
 
 @needs_gpu
 def test_the_gpu_reports_the_same_failure():
-    start, scheme = stirred((37, 301), np.float64), hydro.Scheme(fixed_timestep=0.04)
+    start, scheme = stirred((37, 301), np.float64), hydro.Scheme(fixed_dt=0.04)
     ours, plain = (hydro.run(start, scheme, steps=50, backend=name, throw=False) for name in ("pallas", "xla"))
     assert not ours.status.ok
     assert_close((ours.state, ours.status), (plain.state, plain.status), 1e-8)

@@ -9,6 +9,7 @@ import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, hydro, plot
 from jaxsolvers._status import Status
+from jaxsolvers.boundaries import Dirichlet, Periodic, Wall
 
 GRID = Grid((12, 9), spacing=(0.1, 0.15))
 NODES = 13, 10
@@ -42,7 +43,7 @@ def test_mirror_walls_let_nothing_through(seed):
 
 
 def test_the_remap_can_conserve_energy_in_two_dimensions(quick_jit):
-    scheme = hydro.Scheme(walls=("mirror", "periodic"), conserve_energy=True)
+    scheme = hydro.Scheme(faces=[Wall(), Periodic()], conserve_energy=True)
     totals = quick_jit(lambda state: hydro.run(state, scheme, steps=30, observe=hydro.summarize))(stirred()).history
     assert totals.kinetic_energy[-1] < 0.7 * totals.kinetic_energy[0]
     np.testing.assert_allclose(totals.total_energy, totals.total_energy[0], rtol=1e-14)
@@ -72,7 +73,7 @@ def test_the_stages_make_up_a_step(quick_jit):
         for axis in (0, 1):
             state, mass_flux = hydro.advect_cells(state, fluxes, axis=axis, first=axis == 0)
             state = hydro.advect_momentum(state, fluxes, mass_flux, axis=axis, first=axis == 0)
-        return dataclasses.replace(state, time=dt, timestep=dt, step=1)
+        return dataclasses.replace(state, time=dt, dt=dt, step=1)
 
     assert_same(quick_jit(by_stages)(stirred()), hydro.step(stirred()).state, 1e-13)
 
@@ -122,7 +123,7 @@ def test_pdv_does_the_work_of_an_even_squeeze():
 def test_a_failure_under_jit_names_the_step_and_keeps_the_last_good_state(quick_jit):
     @quick_jit
     def advance(state, duration):
-        result = hydro.run(state, hydro.Scheme(fixed_timestep=1.0), steps=5, throw=False)
+        result = hydro.run(state, hydro.Scheme(fixed_dt=1.0), steps=5, throw=False)
         return result, hydro.pdv(state, np.ones(GRID.shape), duration).density
 
     state = dataclasses.replace(squeezed(-2.4, -2.4), step=jnp.int32(7))
@@ -136,7 +137,7 @@ def test_a_failure_under_jit_names_the_step_and_keeps_the_last_good_state(quick_
 
 def test_a_time_step_that_is_too_short_or_has_no_limit_is_a_failure():
     with pytest.raises(ConvergenceError, match="Step 1: small timestep"):
-        hydro.run(stirred(), hydro.Scheme(min_timestep=1.0), steps=3)
+        hydro.run(stirred(), hydro.Scheme(min_dt=1.0), steps=3)
     with pytest.raises(InputError, match="nothing limits the time step"):
         hydro.run(hydro.initial_state(GRID, 1.0, 0.0), steps=3)
 
@@ -158,12 +159,14 @@ def test_an_impossible_value_is_named_with_its_place(name, value):
         (lambda: hydro.initial_state(GRID, 1.0, 1.0, np.ones((12, 9))), r"x_velocity .* \(13, 10\) .* corners"),
         (lambda: hydro.initial_state(Grid(5), 1.0, 1.0), "two axes"),
         (lambda: hydro.initial_state(Grid((10**6, 10**6)), 1.0, 1.0), "the limit is"),
-        (lambda: hydro.Scheme(walls="open"), "walls must be"),
+        (lambda: hydro.Scheme(faces=[Wall(), Dirichlet(0)]), r"low face of axis 1 must be Wall\(\) or Periodic"),
+        (lambda: hydro.Scheme(faces=[Periodic(jump=1.0), Wall()]), "low face of axis 0 must be"),
+        (lambda: hydro.run(stirred(), steps=1, observe="density"), "observe must be a function"),
         (lambda: hydro.run(stirred()), "Give steps, end_time or both"),
         (lambda: hydro.run(stirred(), steps=2.5), "steps must be a whole number"),
         (lambda: hydro.run(stirred(), end_time=1.0, observe=hydro.summarize), "observe needs steps"),
         (lambda: hydro.run(stirred(), end_time=np.nan), "end_time must be a number"),
-        (lambda: hydro.step(stirred(), hydro.Scheme(max_timestep=-1.0)), "max_timestep must be above 0, not -1"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(max_dt=-1.0)), "max_dt must be above 0, not -1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=hydro.IdealGas(0.9))), "gamma must be above 1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=lambda rho, e: 1.0)), "one pressure for each cell"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=jnp.multiply), backend="pallas"), "for an IdealGas"),

@@ -5,11 +5,12 @@ import pytest
 from scipy.optimize import brentq
 
 from jaxsolvers import Grid, hydro
+from jaxsolvers.boundaries import Periodic, Wall
 
 CELLS = 1600
 GRID = Grid((CELLS, 1), spacing=2 / CELLS, origin=-1 + 1 / CELLS)
 X, NODES = GRID.axes[0][:, None], np.linspace(-1, 1, CELLS + 1)[:, None]
-SCHEME = hydro.Scheme(walls=("periodic", "mirror"), conserve_energy=True)
+SCHEME = hydro.Scheme(faces=[Periodic(), Wall()], conserve_energy=True)
 
 
 def flow(density, pressure, velocity, time):

@@ -72,6 +72,14 @@ def test_area_and_gradients_for_any_disc(quick_jit):
         jax.block_until_ready(measure(fields, np.array([2, 0.5, 1.1]), weights))
 
 
+def test_a_disc_outside_the_grid_can_go_in_a_status():
+    fields = np.zeros((3, 2, 7, 9))
+    (matrix, _), status = spiral.moment_integrals(box(7, 9), *fields, centre=(2.5, 0.5), radius=0.8, throw=False)
+    assert matrix.shape == (3, 3)
+    with pytest.raises(InputError, match="outside the grid"):
+        status.raise_if_failed()
+
+
 def test_the_kernel_matches_plain_jax_in_float32(quick_jit, request):
     grid = box(21, 75)
     fields = np.random.default_rng(2).standard_normal((3, 2, *grid.shape)).astype(np.float32)

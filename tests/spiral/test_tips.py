@@ -12,7 +12,7 @@ X, Y = np.meshgrid(*GRID.axes, indexing="ij")
 
 @pytest.fixture(scope="module")
 def find(quick_jit):
-    return quick_jit(lambda first, second: spiral.find_tips(GRID, first, second, slots=3))
+    return quick_jit(lambda first, second: spiral.find_tips(GRID, first, second, tips=3))
 
 
 def test_the_tip_of_bilinear_fields_is_exact_and_counted_once(find):
@@ -43,7 +43,7 @@ def test_several_tips_come_nearest_first(find):
 
 
 def test_a_tip_has_a_gradient_beside_empty_slots(quick_jit):
-    slope = quick_jit(jax.grad(lambda level: spiral.find_tips(GRID, 2 * X - level, Y - 0.1, slots=2).position[0, 0]))
+    slope = quick_jit(jax.grad(lambda level: spiral.find_tips(GRID, 2 * X - level, Y - 0.1, tips=2).position[0, 0]))
     assert slope(0.3) == pytest.approx(0.5)
 
 

@@ -1,83 +1,29 @@
-"""Conditions on the faces of a box, and the ghost values that impose them.
-
-`faces` lists one `(low, high)` pair per axis; a single condition in place of a pair holds on both faces. Each value
-in a condition is a number, an array with the shape of the face, or a function of time that returns one.
-"""
+"""Ghost values that impose the conditions on the faces."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ._exceptions import InputError
-from ._status import Status, check, enforce
-
-__all__ = ["Dirichlet", "Flux", "Neumann", "Periodic", "Robin", "Wall", "fill_ghosts"]
-
-Value = ArrayLike | Callable[[Any], ArrayLike]
-
-
-def as_pytree(value: Any) -> Any:
-    """Wrap a plain function so that it can be an argument of `jax.jit`, and read a list as an array."""
-    if callable(value) and jax.tree_util.all_leaves([value]):
-        return jax.tree_util.Partial(value)
-    return jnp.asarray(value) if isinstance(value, list | tuple) else value
-
-
-class Condition(eqx.Module):
-    """What holds on one face."""
-
-    def values(self) -> list[Any]:
-        """The condition's arguments, in order."""
-        return [getattr(self, field.name) for field in dataclasses.fields(self)]
-
-    def at(self, time: ArrayLike) -> Self:
-        """The same condition, with its functions of time evaluated."""
-        return type(self)(*(value(time) if callable(value) else value for value in self.values()))
-
-
-class Dirichlet(Condition):
-    """The field equals `value` on the face."""
-
-    value: Value = eqx.field(default=0.0, converter=as_pytree)
-
-
-class Neumann(Condition):
-    """The field's outward derivative is `derivative`."""
-
-    derivative: Value = eqx.field(default=0.0, converter=as_pytree)
-
-
-class Flux(Condition):
-    """The outward flux per unit area is `flux`."""
-
-    flux: Value = eqx.field(default=0.0, converter=as_pytree)
-
-
-class Robin(Condition):
-    """The outward flux per unit area is `conductance * (the field on the face - value)`."""
-
-    conductance: Value = eqx.field(converter=as_pytree)
-    value: Value = eqx.field(default=0.0, converter=as_pytree)
-
-
-class Periodic(Condition):
-    """The field repeats along the axis, rising by `jump` each period. Either face may give the jump, or both."""
-
-    jump: Value | None = eqx.field(default=None, converter=as_pytree)
-
-
-class Wall(Condition):
-    """Nothing crosses the face. A scalar is mirrored; so is a vector, whose normal component changes sign."""
-
-
-Faces = Sequence[Condition | Sequence[Condition | None] | None]
+from .._arguments import whole
+from .._exceptions import InputError
+from .._status import enforce
+from ._conditions import (
+    Dirichlet,
+    Faces,
+    Flux,
+    Neumann,
+    Periodic,
+    Wall,
+    face_name,
+    face_pairs,
+    face_value,
+    periodic_jump,
+)
 
 
 def fill_ghosts(
@@ -115,8 +61,7 @@ def fill_ghosts(
         raise InputError(f"faces lists {ndim} axes, but the field's shape is {field.shape}.")
     if vector and (lead == 0 or len(field) != ndim):
         raise InputError(f"A vector field needs its {ndim} components on its first axis; its shape is {field.shape}.")
-    if not isinstance(width, int | np.integer) or width < 0:
-        raise InputError(f"width must be a whole number of layers, not {width!r}.")
+    whole("width", width, 0)
     on_face = _per_axis("nodes", nodes, ndim)
     spacings = _per_axis("spacing", spacing, ndim)
     mobilities = _per_axis("mobility", mobility if isinstance(mobility, tuple) else (mobility,) * ndim, ndim)
@@ -131,51 +76,6 @@ def fill_ghosts(
         field = (_wrap if isinstance(pairs[axis][0], Periodic) else _mirror)(field, pairs[axis], along, width)
         margins[lead + axis] = (width * (pairs[axis][0] is not None), width * (pairs[axis][1] is not None))
     return field
-
-
-def face_name(axis: int, side: int) -> str:
-    """How messages refer to a face."""
-    return f"the {('low', 'high')[side]} face of axis {axis}"
-
-
-def face_pairs(faces: Faces, time: ArrayLike | None) -> list[tuple[Any, Any]]:
-    """The checked `(low, high)` conditions of each axis at `time`, or unevaluated if that is None."""
-    if not isinstance(faces, list | tuple) or not 1 <= len(faces) <= 3:
-        raise InputError(f"faces must list a (low, high) pair of conditions for each of 1 to 3 axes, not {faces!r}.")
-    pairs = []
-    for axis, entry in enumerate(faces):
-        pair = entry if isinstance(entry, list | tuple) else (entry, entry)
-        if len(pair) != 2 or not all(face is None or isinstance(face, Condition) for face in pair):
-            raise InputError(
-                f"faces[{axis}] must be a (low, high) pair of conditions like Dirichlet(0), not {entry!r}."
-            )
-        periodic = [isinstance(face, Periodic) for face in pair]
-        if periodic[0] != periodic[1]:
-            raise InputError(
-                f"In faces, {face_name(axis, periodic[1])} is periodic but has no partner: "
-                "make the opposite face Periodic too."
-            )
-        low, high = (face if face is None or time is None else face.at(time) for face in pair)
-        pairs.append((low, high))
-    return pairs
-
-
-def face_value(value: Any, shape: tuple[int, ...], axis: int, name: str, dtype: Any) -> Array:
-    """A value on a face of an array of this shape, with as many axes as the array but only one layer along `axis`."""
-    value, face = jnp.asarray(value, dtype), shape[:axis] + shape[axis + 1 :]
-    if value.ndim > len(face) or any(m not in (1, n) for m, n in zip(value.shape[::-1], face[::-1])):
-        raise InputError(f"The value on {name} must be a number or have the face's shape {face}, not {value.shape}.")
-    return jnp.expand_dims(value.reshape((1,) * (len(face) - value.ndim) + value.shape), axis)
-
-
-def periodic_jump(pair: tuple[Periodic, Periodic], axis: int) -> tuple[Any, Status]:
-    """The jump along a periodic axis, or None, and whether its two faces agree on it."""
-    low, high = (face.jump for face in pair)
-    if low is None or high is None or low is high:
-        return high if low is None else low, Status()
-    low, high = jnp.asarray(low), jnp.asarray(high)
-    # The mean shares the derivative between the two copies.
-    return (low + high) / 2, check(jnp.any(low != high), f"The periodic faces of axis {axis} give different jumps.")
 
 
 def _per_axis(name: str, value: Any, ndim: int) -> Sequence[Any]:

@@ -1,0 +1,189 @@
+"""Many steps, without leaving the device."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .._backend import Engine
+from .._exceptions import ConvergenceError, InputError
+from .._loops import forgetful, in_equal_legs
+from .._status import Status, check, check_each, check_finite, is_traced
+from ..indexing._halos import Slabs
+from . import _split
+from ._gas import sound_speed_squared
+from ._lagrangian import tolerated_chill
+from ._scheme import Scheme, check_scheme, walls_of
+from ._state import State
+from ._step import Fault, check_fault, no_fault, settle_walls, take_step
+
+if TYPE_CHECKING:
+    pass
+
+
+class Problem(NamedTuple):
+    start: State
+    scheme: Scheme
+    end_time: Array
+    steps: Array
+    observe: Callable[[State], Any] | None
+    slabs: Slabs | None
+
+
+_Outcome = tuple[State, Any, Status, Array]  # The last state, the history, the status and whether that is ok.
+
+
+class _Progress(NamedTuple):
+    state: State  # On several devices, padded to equal slabs.
+    fault: Fault
+
+    @classmethod
+    def at_start(cls, problem: Problem) -> "_Progress":
+        start = problem.start
+        return cls(start if problem.slabs is None else _split.split(problem.slabs, start), no_fault(start))
+
+    def whole_state(self, problem: Problem) -> State:
+        return self.state if problem.slabs is None else _split.join(problem.slabs, self.state, problem.scheme)
+
+
+def march(problem: Problem, *, bound: int, timed: bool, engine: Engine) -> _Outcome:
+    """Take the steps. A derivative and the history allow for `bound` of them; a `timed` run may end sooner."""
+    # Outside every transformation, going round the derivative's rule saves milliseconds a call.
+    return (_differentiable if is_traced(problem) else _advance)(problem, bound=bound, timed=timed, engine=engine)
+
+
+def _advance(problem: Problem, *, bound: int, timed: bool, engine: Engine) -> _Outcome:
+    return _loop(problem, bound if problem.observe else 0, engine)
+
+
+_differentiable = eqx.filter_custom_jvp(_advance)
+
+
+@_differentiable.def_jvp
+def _advance_jvp(primals: Any, tangents: Any, *, bound: int, timed: bool, engine: Engine) -> Any:
+    # A loop of unknown length cannot be run backwards, so derivatives take the same steps in scans.
+    return eqx.filter_jvp(lambda problem: _checkpointed(problem, bound, timed, engine), primals, tangents)
+
+
+@eqx.filter_jit
+def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
+    problem, inputs = _prepare(problem)
+
+    def body(carry: Any) -> Any:
+        count, progress, records = carry
+        progress, pair = _two_steps(problem, progress, engine, lambda function: function)
+        return count + 1, progress, jax.tree.map(lambda all_pairs, new: all_pairs.at[count].set(new), records, pair)
+
+    records = jax.tree.map(lambda x: jnp.zeros((rows // 2 + 1, 2, *x.shape), x.dtype), _observed(problem))
+    start = _Progress.at_start(problem)
+    _, progress, records = lax.while_loop(lambda carry: _unfinished(problem, carry[1]), body, (0, start, records))
+    return _finish(problem, inputs, progress, records, rows)
+
+
+@eqx.filter_jit
+def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> _Outcome:
+    problem, inputs = _prepare(problem)
+    pairs = bound // 2 + 1
+    # A leg stores two states for each of its pairs of steps, so memory is least near this length.
+    progress, records = in_equal_legs(
+        lambda progress: _two_steps(problem, progress, engine, forgetful),
+        _Progress.at_start(problem),
+        pairs,
+        leg=math.ceil(math.sqrt(pairs / 2)),
+        unfinished=functools.partial(_unfinished, problem) if timed else None,
+        record=jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), _observed(problem)),
+    )
+    return _finish(problem, inputs, progress, records, bound)
+
+
+def _two_steps(
+    problem: Problem, progress: _Progress, engine: Engine, wrap: Callable[[Any], Any]
+) -> tuple[_Progress, Any]:
+    """An odd step and an even one, which sweep in opposite orders. A branch would make the GPU wait for the host."""
+    records = []
+    take = take_step if problem.slabs is None else functools.partial(_split.take_split_step, problem.slabs)
+    for first_axis in (0, 1):
+
+        def one_step(progress: _Progress, first_axis: int = first_axis) -> _Progress:
+            wanted = _unfinished(problem, progress) & (progress.state.step % 2 == first_axis)
+            state, fault = take(progress.state, problem.scheme, problem.end_time, wanted, first_axis, engine)
+            return _Progress(state, jax.tree.map(lambda new, old: jnp.where(wanted, new, old), fault, progress.fault))
+
+        progress = wrap(one_step)(progress)
+        records.append(_observed(problem, progress))
+    return progress, jax.tree.map(lambda *pair: jnp.stack(pair), *records)
+
+
+def _unfinished(problem: Problem, progress: _Progress) -> Array:
+    state = progress.state
+    # CloverLeaf's own test, with its own tolerance.
+    early = state.time + 1e-16 <= problem.end_time if problem.scheme.overshoot else state.time < problem.end_time
+    return early & (state.step - problem.start.step < problem.steps) & ~progress.fault.happened
+
+
+def _observed(problem: Problem, progress: _Progress | None = None) -> Any:
+    if problem.observe is None:
+        return None
+    return jax.tree.map(
+        jnp.asarray, problem.observe(problem.start if progress is None else progress.whole_state(problem))
+    )
+
+
+def _prepare(problem: Problem) -> tuple[Problem, Status]:
+    """The problem with its walls imposed, and with no steps to take if its input is bad."""
+    state, scheme = (
+        problem.start if problem.slabs is None else _split.spread(problem.slabs, problem.start),
+        problem.scheme,
+    )
+    # If a state is a constant of the caller's program, XLA would take half a minute to check it while compiling.
+    state = lax.optimization_barrier(state)
+    pressure = jax.eval_shape(lambda: scheme.eos(state.density, state.energy))
+    if getattr(pressure, "shape", None) != state.density.shape or pressure.dtype != state.density.dtype:
+        raise InputError(f"eos must return one pressure for each cell, in {state.density.dtype}, not {pressure}.")
+    status = check_scheme(scheme) & check(jnp.isnan(problem.end_time), "end_time must be a number, not NaN.")
+    status &= check(~(state.dt > 0), "The state's dt must be positive, not {dt}.", dt=state.dt)
+    status &= check_finite("The state's time", state.time)
+    status &= _check_fields(state, scheme, "", InputError)
+    return problem._replace(start=settle_walls(state, walls_of(scheme)), steps=problem.steps * status.ok), status
+
+
+def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
+    state, eos = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (state, scheme.eos))
+    sound = sound_speed_squared(eos, state.density, state.energy)
+    rules = [
+        ("density", state.density > 0, "positive and finite", "cell"),
+        (
+            "energy",
+            sound >= -tolerated_chill(state.grid.spacing, state.dt),
+            "finite and give a real speed of sound",
+            "cell",
+        ),
+        ("x_velocity", True, "finite", "node"),
+        ("y_velocity", True, "finite", "node"),
+    ]
+    status = Status()
+    for name, good, rule, place in rules:
+        values, message = getattr(state, name), f"{when}{name} must be {rule}, but is {{value}} in {place} {{index}}."
+        status &= check_each(~(good & jnp.isfinite(values)), values, message, error=error)
+    return status
+
+
+def _finish(problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int) -> _Outcome:
+    state, start = settle_walls(progress.whole_state(problem), walls_of(problem.scheme)), problem.start
+    cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
+    status = inputs & check_fault(progress.fault, state)
+    status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)
+    status &= check(_unfinished(problem, progress), cut_short, taken=state.step - start.step, time=state.time)
+
+    def history(first: Array, pairs: Array) -> Array:
+        # A run that starts on an even step leaves the first place of the first pair unused.
+        taken = jnp.minimum(jnp.arange(rows + 1), state.step - start.step)
+        table = jnp.concatenate([first[None], pairs.reshape(2 * len(pairs), *first.shape)])
+        return table[jnp.where(taken > 0, taken + start.step % 2, 0)]
+
+    return state, jax.tree.map(history, _observed(problem), records), status, status.ok
