@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsolvers import hydro
-from jaxsolvers.formats._cloverleaf import KNOWN_KINETIC_ENERGY, Deck, Region
+from jaxsolvers.formats._deck import KNOWN_KINETIC_ENERGY, Deck, Region
 
 jax.config.update("jax_enable_x64", True)
 

@@ -62,7 +62,9 @@ def calaveras(data: Path) -> None:
     """Relocate from catalogue differences within 150 km, and compare with hypoDD, which also had correlation lags."""
     folder = data / "field/calaveras_hypodd"
     picks = tomography.select(formats.read_picks(folder / "Calaveras.pha", folder / "station.dat"), distances=(0, 150))
-    picks = tomography.weigh(tomography.add_differences(picks, events_within=2, neighbours=10), type_weights=(0, 1, 1))
+    picks = tomography.weigh(
+        tomography.add_differences(picks, event_separation=2, neighbours=10), type_weights=(0, 1, 1)
+    )
     result = tomography.relocate(picks, model=formats.read_model(folder / "model_1d.txt"), spacing=(4, 1), depth=28)
     reference = np.loadtxt(folder / "hypoDD.reloc", usecols=(0, 3, 1, 2))
     for label, events in [("catalogue", picks.sources), ("relocated", result.catalogue)]:

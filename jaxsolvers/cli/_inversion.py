@@ -101,7 +101,7 @@ def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataAr
     tables = {
         "residuals.csv": result.residuals,
         "catalogue.csv": result.catalogue,
-        "station_delays.csv": result.stations,
+        "station_delays.csv": result.station_delays,
     }
     for name, table in tables.items():
         if table is not None:

@@ -8,18 +8,26 @@ from typer import Option
 
 from .._exceptions import InputError
 from ._cluster import joined
-from ._files import Columns, DayFirst, Differential, Domain, Events, Format, PicksFile, Stations
+from ._options import (
+    Backend,
+    Columns,
+    DayFirst,
+    Differential,
+    Domain,
+    Events,
+    Format,
+    Overwrite,
+    PicksFile,
+    Stations,
+    option,
+    reading,
+)
 from ._runtime import configure_jax
 
 _GRID, _FIT, _QUAKES, _SELECT, _TESTS = "Grid and start", "Fit", "Earthquakes", "Selection", "Resolution"
 _MANY = "Several processes"
 
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in --out.")]
 Pair = tuple[float, float] | None
-
-
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
 
 
 def invert(
@@ -32,46 +40,46 @@ def invert(
     format: Format = None,
     columns: Columns = None,
     day_first: DayFirst = None,
-    model: Annotated[Path | None, _option(_GRID, "The start: a table, .tvel, NetCDF or TomoATT's HDF5.")] = None,
+    model: Annotated[Path | None, option(_GRID, "The start: a table, .tvel, NetCDF or TomoATT's HDF5.")] = None,
     domain: Domain = None,
-    spacing: Annotated[float | None, _option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
-    vertical_spacing: Annotated[float | None, _option(_GRID, "Needs --spacing.")] = None,
-    depth: Annotated[float | None, _option(_GRID, "Of the grid's floor.")] = None,
-    bounds: Annotated[Pair, _option(_GRID, "On the velocity.", metavar="LOW HIGH")] = None,
-    order: Annotated[int, _option(_GRID, "Of the travel times: 1 (default) or 2.")] = 1,
-    smoothing: Annotated[float | None, _option(_FIT, "The weight of the prior. Larger is smoother.")] = None,
-    error: Annotated[float | None, _option(_FIT, "The standard error of picks that have none.")] = None,
-    width: Annotated[list[float] | None, _option(_FIT, "A size of the model's features. Repeat for more.")] = None,
-    inversion_grid: Annotated[Pair, _option(_FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
-    layered: Annotated[bool, _option(_FIT, "Invert for a 1-D model.", "--layered")] = False,
-    depth_taper: Annotated[Pair, _option(_FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
-    anisotropy: Annotated[bool, _option(_FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
-    station_terms: Annotated[bool, _option(_FIT, "Invert for each receiver's delay.", "--station-terms")] = False,
-    optimizer: Annotated[str, _option(_FIT, "lbfgs (default) or gauss-newton.")] = "lbfgs",
-    steps: Annotated[int | None, _option(_FIT, "The most gradients in each stage.")] = None,
-    seed: Annotated[int, _option(_FIT, "For the split of the picks.")] = 0,
-    backend: Annotated[str, _option(_FIT, "auto (default), xla or pallas.")] = "auto",
-    relocate: Annotated[bool | None, _option(_QUAKES, "By default, only if the tuning picks gain by it.")] = None,
-    joint: Annotated[str, _option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
-    event_pairs: Annotated[
-        float | None, _option(_QUAKES, "Add differences for events this near.", metavar="KM")
+    spacing: Annotated[float | None, option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
+    vertical_spacing: Annotated[float | None, option(_GRID, "Needs --spacing.")] = None,
+    depth: Annotated[float | None, option(_GRID, "Of the grid's floor.")] = None,
+    bounds: Annotated[Pair, option(_GRID, "On the velocity.", metavar="LOW HIGH")] = None,
+    order: Annotated[int, option(_GRID, "Of the travel times: 1 (default) or 2.")] = 1,
+    smoothing: Annotated[float | None, option(_FIT, "The weight of the prior. Larger is smoother.")] = None,
+    error: Annotated[float | None, option(_FIT, "The standard error of picks that have none.")] = None,
+    width: Annotated[list[float] | None, option(_FIT, "A size of the model's features. Repeat for more.")] = None,
+    inversion_grid: Annotated[Pair, option(_FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
+    layered: Annotated[bool, option(_FIT, "Invert for a 1-D model.", "--layered")] = False,
+    depth_taper: Annotated[Pair, option(_FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
+    anisotropy: Annotated[bool, option(_FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
+    station_delays: Annotated[bool, option(_FIT, "Invert for each receiver's delay.", "--station-delays")] = False,
+    optimizer: Annotated[str, option(_FIT, "lbfgs (default) or gauss-newton.")] = "lbfgs",
+    steps: Annotated[int | None, option(_FIT, "The most gradients in each stage.")] = None,
+    seed: Annotated[int, option(_FIT, "For the split of the picks.")] = 0,
+    backend: Backend = "auto",
+    relocate: Annotated[bool | None, option(_QUAKES, "By default, only if the tuning picks gain by it.")] = None,
+    joint: Annotated[str, option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
+    event_separation: Annotated[
+        float | None, option(_QUAKES, "Add differences for events this near.", metavar="KM")
     ] = None,
-    station_pairs: Annotated[float | None, _option(_QUAKES, "Likewise for stations.", metavar="KM")] = None,
-    decluster: Annotated[float | None, _option(_QUAKES, "Weight down clusters of this size.", metavar="KM")] = None,
-    balance: Annotated[bool, _option(_QUAKES, "Give each type of time the same total weight.", "--balance")] = False,
-    latitudes: Annotated[Pair, _option(_SELECT, "Of events and stations.", metavar="SOUTH NORTH")] = None,
-    longitudes: Annotated[Pair, _option(_SELECT, "Of events and stations.", metavar="WEST EAST")] = None,
-    depths: Annotated[Pair, _option(_SELECT, "Of events.", metavar="TOP BOTTOM")] = None,
-    distances: Annotated[Pair, _option(_SELECT, "From source to receiver.", metavar="LEAST MOST")] = None,
-    phase: Annotated[list[str] | None, _option(_SELECT, "A phase to keep. Repeat for more.")] = None,
-    min_picks: Annotated[int | None, _option(_SELECT, "Per source.")] = None,
-    max_gap: Annotated[float | None, _option(_SELECT, "In azimuth round an event, in degrees.")] = None,
-    checkerboard: Annotated[bool, _option(_TESTS, "Test the recovery of a checkerboard.", "--checkerboard")] = False,
-    spread: Annotated[int, _option(_TESTS, "Map the posterior's spread from this many samples.")] = 0,
-    distributed: Annotated[bool, _option(_MANY, "Join the others that Slurm or MPI started.", "--distributed")] = False,
-    coordinator: Annotated[str | None, _option(_MANY, "Where process 0 listens.", metavar="HOST:PORT")] = None,
-    processes: Annotated[int | None, _option(_MANY, "How many there are.")] = None,
-    process: Annotated[int | None, _option(_MANY, "This one's number, from 0.")] = None,
+    station_separation: Annotated[float | None, option(_QUAKES, "Likewise for stations.", metavar="KM")] = None,
+    cluster_size: Annotated[float | None, option(_QUAKES, "Weight down clusters of this size.", metavar="KM")] = None,
+    balance: Annotated[bool, option(_QUAKES, "Give each type of time the same total weight.", "--balance")] = False,
+    latitudes: Annotated[Pair, option(_SELECT, "Of events and stations.", metavar="SOUTH NORTH")] = None,
+    longitudes: Annotated[Pair, option(_SELECT, "Of events and stations.", metavar="WEST EAST")] = None,
+    depths: Annotated[Pair, option(_SELECT, "Of events.", metavar="TOP BOTTOM")] = None,
+    distances: Annotated[Pair, option(_SELECT, "From source to receiver.", metavar="LEAST MOST")] = None,
+    phase: Annotated[list[str] | None, option(_SELECT, "A phase to keep. Repeat for more.")] = None,
+    min_picks: Annotated[int | None, option(_SELECT, "Per source.")] = None,
+    max_gap: Annotated[float | None, option(_SELECT, "In azimuth round an event, in degrees.")] = None,
+    checkerboard: Annotated[bool, option(_TESTS, "Test the recovery of a checkerboard.", "--checkerboard")] = False,
+    spread: Annotated[int, option(_TESTS, "Map the posterior's spread from this many samples.")] = 0,
+    distributed: Annotated[bool, option(_MANY, "Join the others that Slurm or MPI started.", "--distributed")] = False,
+    coordinator: Annotated[str | None, option(_MANY, "Where process 0 listens.", metavar="HOST:PORT")] = None,
+    processes: Annotated[int | None, option(_MANY, "How many there are.")] = None,
+    process: Annotated[int | None, option(_MANY, "This one's number, from 0.")] = None,
 ) -> None:
     """Turn a file of picks into a velocity model. Whatever is not set is chosen from the picks.
 
@@ -84,17 +92,20 @@ def invert(
         from .. import formats, tomography
         from ._inversion import print_problems, run
 
-        layout: dict[str, Any] = {"format": format, "columns": columns or (), "day_first": day_first}
-        table = formats.read_picks(picks, stations, events=events, differential=differential or (), **layout)
+        table = formats.read_picks(picks, stations, **reading(events, differential, format, columns, day_first))
         start = None if model is None else formats.read_model(model, domain=domain)
         print_problems(formats.check(table))
         table = tomography.locate(table, model=start, hold_back=True, seed=seed)
-        box = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths, "distances": distances}
-        table = tomography.select(table, **box, phases=phase, min_picks=min_picks, max_gap=max_gap)
-        if event_pairs is not None or station_pairs is not None:
-            table = tomography.add_differences(table, events_within=event_pairs, stations_within=station_pairs)
-        if decluster is not None or balance:
-            table = tomography.weigh(table, cluster_size=decluster, balance=balance)
+        tests: dict[str, Any] = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths}
+        tests |= {"distances": distances, "phases": phase, "min_picks": min_picks, "max_gap": max_gap}
+        if any(test is not None for test in tests.values()):
+            table = tomography.select(table, **tests)
+        if event_separation is not None or station_separation is not None:
+            table = tomography.add_differences(
+                table, event_separation=event_separation, station_separation=station_separation
+            )
+        if cluster_size is not None or balance:
+            table = tomography.weigh(table, cluster_size=cluster_size, balance=balance)
         options = {
             "model": start,
             "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
@@ -108,7 +119,7 @@ def invert(
             "layered": layered,
             "depth_taper": depth_taper,
             "anisotropy": anisotropy,
-            "station_terms": station_terms,
+            "station_delays": station_delays,
             "optimizer": optimizer,
             "steps": steps,
             "seed": seed,

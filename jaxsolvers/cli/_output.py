@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -42,6 +43,10 @@ def staged_folder(out: Path, names: Sequence[str], *, overwrite: bool, replace_a
             stage.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def warn(message: object) -> None:
+    print(f"jaxsolvers: warning: {message}", file=sys.stderr)
 
 
 def _swap(stage: Path, out: Path, earlier: Path, names: set[str]) -> None:

@@ -1,28 +1,25 @@
 """`jaxsolvers tomoatt`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ._output import staged_folder
+from ._options import Overwrite
+from ._output import staged_folder, warn
 from ._runtime import configure_jax, devices_for_sources
 
 
 def tomoatt(
     parameters: Annotated[Path, typer.Argument(help="TomoATT's file of parameters.", metavar="INPUT.yaml")],
     out: Annotated[Path | None, typer.Option(help="Write here, and not to the file's output_dir.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run a TomoATT project, in any of its modes 0 to 4, and write TomoATT's output files."""
     configure_jax()
     from ..formats._tomoatt_yaml import read_settings
     from ..tomography._tomoatt._results import RESULT_PATTERNS
     from ..tomography._tomoatt._run import run
-
-    def warn(message: str) -> None:
-        print(f"jaxsolvers: warning: {message}", file=sys.stderr)
 
     settings = read_settings(parameters)
     out = out or Path(settings["output_setting.output_dir"])

@@ -14,7 +14,7 @@ from ._plausible import implausible
 from ._read_picks import read_with
 from ._reading import Finding, Reading, findings_at
 from ._text import FilePath, some
-from ._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, waves
+from ._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
 
 _RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
 _FAULTS = {
@@ -57,7 +57,9 @@ class Report:
     problems: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "problems": [{**vars(p), "count": len(p.lines)} for p in self.problems]}
+        """What `jaxsolvers check --json` prints."""
+        problems = [{**vars(problem), "count": len(problem.lines)} for problem in self.problems]
+        return {"format_version": 1, **vars(self), "problems": problems}
 
     def __str__(self) -> str:
         units = {"latitude": "degrees", "longitude": "degrees", "time": self.time_unit}
@@ -117,9 +119,9 @@ def _extent(picks: Picks, ends: Sequence[pd.DataFrame]) -> dict[str, tuple[float
 def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
     table = picks.table
     for end, frame, kind in (("receiver", picks.receivers, "station"), ("source", picks.sources, "source")):
-        unknown = np.append(frame[list(picks.axes)].isna().any(axis=1), False)
+        unknown = np.append(has_no_position(picks, end), False)
         reason = NOT_LOCATED if end == "source" and picks.axes == GEOGRAPHIC else NO_POSITION
-        chosen = (fault == reason) & (unknown[table[end]] | unknown[table[f"other_{end}"]])
+        chosen = (fault == reason) & unplaced(picks, end)
         numbers = np.unique(table[[end, f"other_{end}"]][chosen])
         names = frame["name"].iloc[numbers[unknown[numbers]]].tolist()
         if reason == NOT_LOCATED:

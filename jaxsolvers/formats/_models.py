@@ -10,6 +10,7 @@ import xarray as xr
 
 from .._earth import in_space
 from .._exceptions import InputError
+from ._archive import check_version
 from ._model_table import MODEL_COLUMNS, read_model_table
 from ._names import meaning
 from ._picks import GEOGRAPHIC
@@ -54,6 +55,8 @@ def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
     In VTK, a model on the sphere has Earth-centred coordinates in km.
     """
     model = model.to_xarray() if hasattr(model, "to_xarray") else model
+    if not isinstance(model, xr.Dataset):
+        raise InputError(f"model must be an xarray Dataset or a solver's result, not a {type(model).__name__}.")
     writers = {".nc": _write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
     if (suffix := Path(path).suffix.lower()) not in writers:
         raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk or .csv.")
@@ -74,8 +77,9 @@ def _read_netcdf(path: FilePath) -> xr.Dataset:
         raise
     except (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError) as error:
         raise InputError(f"Cannot read {path} as NetCDF: {str(error).splitlines()[0]}") from None
-    if not isinstance(version := model.attrs.get("format_version", 0), str) and version > MODEL_FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. Upgrade jaxsolvers to read it.")
+    # Other programs' files may have an attribute of this name, usually a string such as "1.0".
+    if isinstance(version := model.attrs.get("format_version"), int | np.integer):
+        check_version(path, version, MODEL_FORMAT_VERSION)
     model = xr.Dataset(model.data_vars, {name: model[name].variable for name in model.coords}, model.attrs)
     for name in list(model.variables):
         if (ours := meaning(str(name), MODEL_COLUMNS)[0]) and ours not in model.variables:
@@ -140,4 +144,4 @@ def _write_vtk(model: xr.Dataset, path: Path) -> None:
         nodes = np.stack([model[axis].broadcast_like(model).transpose(*axes) for axis in GEOGRAPHIC], -1)
         write_curved_vtk(path, in_space(nodes), fields)
     else:
-        write_vtk(path, [model[axis] for axis in axes], points=fields)
+        write_vtk([model[axis] for axis in axes], path, points=fields)

@@ -129,7 +129,9 @@ def _kind(path: FilePath, lines: Sequence[str]) -> str:
     if len(heads) and picks[data.line > heads.line[0]][:1].any() and (heads.remark[0] > 3 or not has_header):
         return "hypodd"
     events = numeric[(data.width[numeric] >= 11) & (numbers[numeric] >= 10)]
-    if len(events) and (numbers[events[0] :] < 10).any():
+    # A differential row has as many numbers as an event's line, and a teleseismic file may hold no other kind.
+    paired = data.each(11, lambda word: word.lower().endswith((",cs", ",cr")))
+    if len(events) and ((numbers < 10) | paired)[events[0] :].any():
         return "src_rec"
     if header is not None:
         return "table"

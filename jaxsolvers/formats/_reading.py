@@ -28,6 +28,7 @@ class Finding:
 
     @property
     def title(self) -> str:
+        """The kind, to start a sentence."""
         return self.kind[0].upper() + self.kind[1:]
 
     def __str__(self) -> str:

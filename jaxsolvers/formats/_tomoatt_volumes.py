@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._earth import EARTH_RADIUS
+from .._earth import EARTH_RADIUS, in_space
 from .._exceptions import InputError
 from ._rows import read_rows
 from ._text import FilePath
@@ -76,9 +76,8 @@ def add_fields(path: FilePath, fields: Mapping[str, np.ndarray], dtype: DTypeLik
 
 def write_mesh(path: FilePath, grid: "SphericalGrid", dtype: DTypeLike) -> None:
     depth, latitude, longitude = np.meshgrid(*grid.axes, indexing="ij")
-    radius, north, east = EARTH_RADIUS - depth, np.radians(latitude), np.radians(longitude)
-    ring = radius * np.cos(north)
-    places = radius, latitude, longitude, ring * np.cos(east), ring * np.sin(east), radius * np.sin(north)
+    cartesian = np.moveaxis(in_space(np.stack([depth, latitude, longitude], -1)), -1, 0)
+    places = EARTH_RADIUS - depth, latitude, longitude, *cartesian
     add_fields(path, {f"Mesh/node_coords_{axis}": x for axis, x in zip("rtpxyz", places)}, dtype)
     first = np.arange(grid.size).reshape(grid.shape)[:-1, :-1, :-1].reshape(-1, 1)
     round_a_face = (0, 1, grid.shape[2] + 1, grid.shape[2])

@@ -8,16 +8,39 @@ from ._rows import per_distinct
 
 NO_POSITION, NOT_LOCATED = "position not known", "event not located"
 
+ABSOLUTE, COMMON_SOURCE, COMMON_RECEIVER = range(3)
 _FIRST_ARRIVALS = {wave + branch: wave for wave in "PS" for branch in ("", "G", "N", "B", "1", "*")}
 
 
 def waves(table: pd.DataFrame) -> pd.Series:
-    """ "P" or "S" for each first arrival, and NaN for any other phase."""
+    """For each first arrival "P" or "S", and NaN for any other phase."""
 
     def wave(phase: str) -> str | None:
         return _FIRST_ARRIVALS.get(phase.strip().upper())
 
     return pd.Series(per_distinct(table["phase"].astype(str).fillna("").to_numpy(object), wave), table.index)
+
+
+def kinds(table: pd.DataFrame) -> np.ndarray:
+    """Per pick: ABSOLUTE, COMMON_SOURCE or COMMON_RECEIVER."""
+    other = table["other_source"]
+    return np.select([other < 0, other == table["source"]], [ABSOLUTE, COMMON_SOURCE], COMMON_RECEIVER)
+
+
+def has_no_position(picks: Picks, end: str) -> np.ndarray:
+    """Per "source" or "receiver"."""
+    return ~np.isfinite(getattr(picks, f"{end}s")[list(picks.axes)].to_numpy(float)).all(1)
+
+
+def unplaced(picks: Picks, end: str) -> np.ndarray:
+    """Per pick, whether its "source" or "receiver", or the other one of a difference, has no position."""
+    unknown = np.append(has_no_position(picks, end), False)
+    return unknown[picks.table[end]] | unknown[picks.table[f"other_{end}"]]
+
+
+def awaiting_location(picks: Picks) -> np.ndarray:
+    """Per pick, whether it lacks only its hypocentre. It is quick if every source has a position, as most have."""
+    return faults(picks) == NOT_LOCATED if has_no_position(picks, "source").any() else np.zeros(len(picks), bool)
 
 
 def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
@@ -26,19 +49,15 @@ def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
     sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
     time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
 
-    def unplaced(end: str, points: np.ndarray) -> np.ndarray:
-        unknown = np.append(~np.isfinite(points).all(1), False)
-        return unknown[table[end]] | unknown[table[f"other_{end}"]]
-
     reasons = {
-        NO_POSITION: unplaced("receiver", receivers) | (unplaced("source", sources) & (not earthquakes)),
+        NO_POSITION: unplaced(picks, "receiver") | (unplaced(picks, "source") & (not earthquakes)),
         "time is not a number": ~np.isfinite(time),
         "not a first P or S": waves(table).isna().to_numpy(),
         "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
         "time is zero": absolute & (time == 0),
         # An earthquake's origin time may be wrong, but a shot's is known.
         "time is negative": absolute & (time < 0) & (not earthquakes),
-        unlocated: unplaced("source", sources),
+        unlocated: unplaced(picks, "source"),
     }
     found = np.array([*reasons, ""], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]
     return np.where(table["fault"] != "", table["fault"].to_numpy(object), found)

@@ -13,8 +13,8 @@ from ._whole_file import whole_file
 
 
 def write_vtk(
-    path: FilePath,
     axes: Sequence[ArrayLike],
+    path: FilePath,
     *,
     points: Mapping[str, ArrayLike] | None = None,
     cells: Mapping[str, ArrayLike] | None = None,
@@ -24,8 +24,8 @@ def write_vtk(
     """Write named fields, indexed `[x, y, z]`, in double precision. The file appears whole or not at all.
 
     Args:
-        path: The new file.
         axes: The coordinates of the points along each of 1 to 3 axes.
+        path: The new file.
         points: Fields with a value at every point.
         cells: Fields with a value in every cell between the points.
         binary: If false, write the numbers as text, which is larger and slower.

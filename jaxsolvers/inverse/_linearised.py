@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
+from .._arguments import whole
 from .._exceptions import InputError
 from ._minimize import Fit, as_parameters, moved
 
@@ -32,7 +33,7 @@ def gauss_newton(
     Each step solves the linearised problem by `inner_steps` conjugate gradients, each one `jvp` and one `vjp`.
     It stops when a step lowers the loss by less than the share `rtol`. The other arguments are as in `minimize`.
     """
-    start = as_parameters(start)
+    start, steps, inner_steps = as_parameters(start), whole("steps", steps, 0), whole("inner_steps", inner_steps, 1)
     fit = Fit(start, np.array([float(_half_square(residuals, start, args))]), None, converged=False)
     if not math.isfinite(fit.losses[0]):
         raise InputError("The residuals must be finite at the start.")
@@ -64,7 +65,8 @@ def posterior_samples(
     standard errors. Each draw starts as one from the prior, and conjugate gradients remove what the data rule out.
     So too few `inner_steps` overstate the spread.
     """
-    keys = jax.random.split(jax.random.key(seed), count)
+    keys = jax.random.split(jax.random.key(seed), whole("count", count, 1))
+    inner_steps = whole("inner_steps", inner_steps, 1)
     return [_draw(residuals, as_parameters(best), args, jnp.asarray(prior_weight), key, inner_steps) for key in keys]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from .._arguments import whole
 from .._exceptions import InputError
 
 _DIRECTIONS = optax.scale_by_lbfgs(memory_size=20)
@@ -45,6 +46,7 @@ def minimize(
     args: tuple[Any, ...] = (),
     steps: int = 100,
     rtol: float = 1e-6,
+    floor: float | Callable[[Fit], float] = 0.0,
     has_aux: bool = False,
     callback: Callable[[Fit], bool | None] | None = None,
 ) -> Fit:
@@ -56,7 +58,8 @@ def minimize(
         start: A pytree of float arrays.
         args: Data for the loss. Calls with the same loss and data of the same shapes share one compilation.
         steps: The most steps to take. Most cost one gradient.
-        rtol: Stop once five steps together lower the loss by less than this share of it.
+        rtol: Stop once five steps together lower the loss by less than this share of its height above `floor`.
+        floor: The part of the loss that no step can remove, or a function that finds it from the fit at the start.
         has_aux: Whether the loss also returns something to keep.
         callback: Called with the fit at the start and after every step. Return True to stop.
     """
@@ -66,12 +69,13 @@ def minimize(
         value, aux = value if has_aux else (value, None)
         return _Point(parameters, float(value), gradient, aux)
 
-    start = as_parameters(start)
+    start, steps = as_parameters(start), whole("steps", steps, 0)
     point = evaluate(start)
     fit = Fit(start, np.array([point.value]), point.aux, converged=False)
     stop = callback is not None and callback(fit)
     if not math.isfinite(point.value) or not math.isfinite(_dot(point.gradient, point.gradient)):
         raise InputError(f"The loss ({point.value}) and its gradient must be finite at the start.")
+    lowest = floor(fit) if callable(floor) else floor
     memory, fresh = _blank_memory(start), True
     while not (stop or fit.converged) and len(fit.losses) <= steps:
         ascent, memory = _direction(point.gradient, memory, point.parameters)
@@ -84,7 +88,8 @@ def minimize(
             continue
         point, fresh = better, False
         losses = np.append(fit.losses, point.value)
-        stalled = len(losses) > _STALL_WINDOW and losses[-1 - _STALL_WINDOW] - point.value <= rtol * abs(point.value)
+        gain = losses[-1 - _STALL_WINDOW] - point.value if len(losses) > _STALL_WINDOW else math.inf
+        stalled = gain <= rtol * abs(point.value - lowest)
         fit = Fit(point.parameters, losses, point.aux, bool(stalled))
         stop = callback is not None and callback(fit)
     return fit

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from .._arguments import whole
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
 
@@ -93,7 +94,7 @@ class StaggeredPrior(_FilteredNoise):
             # Between its nodes a hat function's mean square is 2/3.
             return np.maximum(1 - np.abs(cells[:, None] - np.arange(math.ceil(cells[-1]) + 1)), 0) * math.sqrt(1.5)
 
-        steps = _lengths("spacing", spacing, grid.ndim)
+        steps, count = _lengths("spacing", spacing, grid.ndim), whole("count", count, 1)
         filters = [[hats(x, step, k / count) for x, step in zip(grid.axes, steps)] for k in range(count)]
         super().__init__(filters, deviation, dtype)
 

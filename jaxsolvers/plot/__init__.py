@@ -1,7 +1,6 @@
 """Pictures of results."""
 
 import importlib
-import importlib.util
 from typing import Any
 
 from matplotlib.animation import FuncAnimation
@@ -11,16 +10,25 @@ from .._exceptions import InputError
 
 __all__ = ["animate", "show"]
 
+_RESULTS = {
+    "eikonal": ("Solution", "SweepSolution"),
+    "darcy": ("Flow", "FluidStep"),
+    "hydro": ("Result",),
+    "spiral": ("Result", "Frozen"),
+    "tomography": ("Result",),
+}
+
 
 def show(result: Any, **options: Any) -> Figure:
     """Draw any solver's result and return the figure. A notebook displays it; a script can save or show it.
 
     The options differ by solver, and are listed on its page of the manual.
     """
-    # Results of `jaxsolvers.NAME` are drawn by `plot/_NAME.py`, so drawing one imports no other solver.
-    package, solver, *_ = *type(result).__module__.split("."), ""
-    if package != "jaxsolvers" or importlib.util.find_spec(f"._{solver}", __name__) is None:
-        raise InputError(f"plot.show draws the result of a solver, not a {type(result).__name__}.")
+    # By name, so that drawing one solver's result imports no other solver.
+    solver = type(result).__module__.removeprefix("jaxsolvers.").partition(".")[0]
+    if type(result).__name__ not in _RESULTS.get(solver, ()):
+        hint = " To draw a state, pass hydro.run(state, steps=0)." * (solver == "hydro")
+        raise InputError(f"plot.show draws the result of a solver, not a {type(result).__name__}.{hint}")
     return importlib.import_module(f"._{solver}", __name__).draw(result, **options)
 
 

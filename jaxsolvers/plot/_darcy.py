@@ -5,6 +5,7 @@ from matplotlib import pyplot as plt
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from .._arguments import refuse_batch
 from .._exceptions import InputError
 from ..darcy import Flow, FluidStep
 
@@ -14,12 +15,9 @@ _ARROWS = 16  # Along the longer side.
 def draw(result: Flow | FluidStep, *, step: int = -1, axis: int | None = None, index: int | None = None) -> Figure:
     """Pressure beside flux, at output `step` of a transient. Of three axes, layer `index` across `axis` is shown."""
     flow = result.flow if isinstance(result, FluidStep) else result
-    if not isinstance(flow, Flow):
-        raise InputError(f"plot.show draws the result of a solver, not a {type(result).__name__}.")
     grid, times = flow.grid, np.asarray(flow.time)
     fields = np.array([flow.pressure, *flow.velocity])
-    if times.ndim > 1 or fields.ndim != 1 + times.ndim + grid.ndim:
-        raise InputError("plot.show draws one result, not a batch of them.")
+    refuse_batch("plot.show", times.ndim > 1 or fields.ndim != 1 + times.ndim + grid.ndim)
     notes, shown = [], list(range(grid.ndim))
     if times.ndim:
         step = _checked("step", step, len(times))

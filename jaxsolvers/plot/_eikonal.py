@@ -6,6 +6,7 @@ from matplotlib import colors
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from .._arguments import refuse_batch
 from .._exceptions import InputError
 from ..eikonal import Solution, SweepSolution
 from ._fields import add_colour_bar, draw_field, new_figure
@@ -13,6 +14,7 @@ from ._fields import add_colour_bar, draw_field, new_figure
 
 def draw(solution: Solution | SweepSolution, *, source: int = 0, rays: ArrayLike | None = None) -> Figure:
     """One source's times, with wavefronts and the rays to the points `rays`. In 3-D, sections through the source."""
+    refuse_batch("plot.show", solution.times.ndim != 1 + solution.grid.ndim)
     if not 0 <= source < len(solution.times):
         raise InputError(f"source is {source}, but the solution has {len(solution.times)} sources.")
     times = solution.to_xarray()["times"].isel(source=source)

@@ -5,7 +5,7 @@ from matplotlib import pyplot as plt
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from .._exceptions import InputError
+from .._arguments import refuse_batch
 from ..hydro import Result
 
 _COLOURS = {"density": "viridis", "pressure": "magma", "specific internal energy": "inferno", "speed": "cividis"}
@@ -13,10 +13,7 @@ _COLOURS = {"density": "viridis", "pressure": "magma", "specific internal energy
 
 def draw(result: Result, *, log: bool = False) -> Figure:
     """Maps of the last state, or profiles if the box is a tube. `log` puts all but the speed on logarithmic scales."""
-    if not isinstance(result, Result) or result.state.density.ndim != 2:
-        raise InputError(
-            "plot.show draws the result of one hydro.run. To draw a state, pass hydro.run(state, steps=0)."
-        )
+    refuse_batch("plot.show", result.state.density.ndim != 2)
     state = result.state
     nodes = np.hypot(state.x_velocity, state.y_velocity)
     speed = (nodes[:-1, :-1] + nodes[1:, :-1] + nodes[:-1, 1:] + nodes[1:, 1:]) / 4

@@ -13,6 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Circle
 from matplotlib.transforms import Affine2D
 
+from .._arguments import one_of, refuse_batch
 from .._exceptions import InputError
 from ..grid import Grid
 from ..spiral import Frozen, Result
@@ -25,24 +26,21 @@ _Painter = Callable[[np.ndarray, int], None]  # Shows a field, and the tips up t
 
 def draw(result: Result | Frozen, *, field: str = "u") -> Figure:
     """The last `"u"` or `"v"` with the tips' paths, or a run's `"apd"` or `"alternans"`."""
-    _check(result)
+    refuse_batch("plot.show", result.state.ndim != 3)
     fields = dict(zip("uv", result.state))
     if isinstance(result, Result) and result.apd is not None and result.alternans is not None:
         fields |= {"apd": result.apd, "alternans": result.alternans}
-    if field not in fields:
-        raise InputError(f"field must be one of {tuple(fields)} for this result, not {field!r}.")
-    values = np.asarray(fields[field])
+    values = np.asarray(fields[one_of("field", field, fields)])
     figure, paint = _scene(result, field, values)
     paint(values, len(result.times) - 1)
     return figure
 
 
 def animate(result: Result | Frozen, *, field: str = "u", fps: float = 20) -> FuncAnimation:
-    _check(result)
-    if result.snapshots is None:
-        raise InputError("plot.animate needs a run with snapshots=True.")
-    if field not in ("u", "v"):
-        raise InputError(f"field must be 'u' or 'v', not {field!r}.")
+    if not isinstance(result, Result | Frozen) or result.snapshots is None:
+        raise InputError("plot.animate needs the result of spiral.run or spiral.freeze with snapshots=True.")
+    refuse_batch("plot.animate", result.state.ndim != 3)
+    one_of("field", field, ("u", "v"))
     if not fps > 0:
         raise InputError(f"fps must be positive, not {fps}.")
     frames = np.asarray(result.snapshots)[:, "uv".index(field)]
@@ -57,11 +55,6 @@ def animate(result: Result | Frozen, *, field: str = "u", fps: float = 20) -> Fu
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     return FuncAnimation(figure, show_frame, len(frames), interval=1000 / fps)
-
-
-def _check(result: Any) -> None:
-    if not isinstance(result, Result | Frozen) or result.state.ndim != 3:
-        raise InputError("Pictures of spirals need the result of one spiral.run or spiral.freeze.")
 
 
 def _scene(result: Result | Frozen, name: str, values: np.ndarray) -> tuple[Figure, _Painter]:

@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import binary_closing, binary_dilation
 
+from .._arguments import one_of
 from .._earth import near_longitude
 from .._exceptions import InputError
 from ..tomography import Result
@@ -31,8 +32,7 @@ def draw(result: Result, *, field: str = "velocity", truth: xr.DataArray | None 
     A 2-D model can be shown under its `truth`.
     """
     model = result.to_xarray()
-    if field not in model:
-        raise InputError(f"field must be one of {', '.join(map(str, model.data_vars))}, not {field!r}.")
+    one_of("field", field, list(model.data_vars))
     if truth is not None and result.grid.ndim != 2:
         raise InputError("truth can be shown for a 2-D model only.")
     # A ray is sensitive to the nodes beside it, and the gaps between close rays are not really blind.

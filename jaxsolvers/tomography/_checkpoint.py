@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import io
 import os
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,10 @@ import jax
 import numpy as np
 
 from .._exceptions import InputError
-from ._problem import Setup
+from ..formats._archive import read_archive, write_archive
+from ._options import Options
 from ._processes import from_leader, leads
+from ._setup import Setup
 
 FORMAT_VERSION = 1
 
@@ -24,10 +25,11 @@ class Checkpoint:
         self.folder, self.devices = Path(folder), setup.options.devices
         # Only what the user gave goes in: derived numbers can differ in their last digits between machines.
         survey = setup.survey
-        options = dataclasses.replace(setup.options, model=None, backend="auto", devices=None)
         given = [survey.sources, survey.receivers, survey.arrivals, survey.first, survey.second, survey.observed]
         given += [setup.weights, setup.errors(0.0)]
-        digest = hashlib.sha256(repr((options, setup.domain.grid.shape, setup.options.model is None)).encode())
+        digest = hashlib.sha256(
+            repr((_chosen(setup.options), setup.domain.grid.shape, setup.options.model is None)).encode()
+        )
         if setup.options.model is not None:
             given.append(np.round(np.asarray(setup.forward.model.log_slowness, float), 3))
         for array in given:
@@ -40,15 +42,8 @@ class Checkpoint:
         content = from_leader(path.read_bytes() if leads(self.devices) and path.exists() else b"", self.devices)
         if not content:
             return None
-        try:
-            with np.load(io.BytesIO(content)) as file:
-                stored = dict(file)
-            version, fingerprint = stored.pop("format_version"), stored.pop("fingerprint")
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{path} is damaged. Delete it to repeat that stage.") from None
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}. Upgrade jaxsolvers to read it.")
-        if fingerprint != self.fingerprint:
+        stored = read_archive(io.BytesIO(content), path, FORMAT_VERSION, f"{path} is damaged. Delete it to repeat it.")
+        if stored.pop("fingerprint", None) != self.fingerprint:
             raise InputError(f"{self.folder} holds a run with other picks or options. Delete it to start afresh.")
         return list(stored.values())
 
@@ -58,10 +53,23 @@ class Checkpoint:
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = self._path(stage).with_suffix(".part")
         with draft.open("wb") as file:
-            np.savez(file, *jax.device_get(arrays), format_version=FORMAT_VERSION, fingerprint=self.fingerprint)
+            named = {f"arr_{k}": array for k, array in enumerate(jax.device_get(arrays))}
+            write_archive(file, FORMAT_VERSION, named | {"fingerprint": self.fingerprint})
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path(stage))
 
     def _path(self, stage: int) -> Path:
         return self.folder / f"stage-{stage:02}.npz"
+
+
+def _chosen(options: Options) -> list[tuple[str, Any]]:
+    """Those that shape the fit and are not at their defaults, so that a release with more options can carry on."""
+    chosen = []
+    for field in dataclasses.fields(options):
+        if field.name not in ("model", "backend", "devices"):
+            # This spells 2 as it does 2.0, and a tuple as it does a list.
+            array = np.asarray(getattr(options, field.name))
+            if (value := (array.astype(float) if array.dtype.kind in "iu" else array).tolist()) != field.default:
+                chosen.append((field.name, value))
+    return sorted(chosen)

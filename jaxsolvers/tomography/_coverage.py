@@ -10,8 +10,8 @@ import numpy as np
 
 from .. import eikonal
 from ._forward import Forward, Parameters, solver_for
-from ._problem import Setup
 from ._processes import spans_processes
+from ._setup import Setup
 
 _MOST_RAYS = 40_000  # Of more arrivals than this, a random sample stands for all.
 _RAYS_AT_ONCE = 4096

@@ -1,4 +1,4 @@
-"""From an inversion's parameters to predicted times, and the loss."""
+"""From an inversion's parameters to predicted times."""
 
 import dataclasses
 import functools
@@ -11,19 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .. import eikonal, indexing, inverse
+from .. import eikonal, indexing
 from .._status import Status
 from ..grid import Grid, SphericalGrid
 from ._hypocentres import Hypocentres
 from ._model import Model
 from ._options import Options
-from ._processes import agreed, everywhere
+from ._processes import everywhere
 from ._survey import Survey, unique_rows
 
 Parameters = dict[str, Any]
 
 _MOST_NODES_KEPT = 2**27
-CORNER = 1.5  # In standard errors: where the misfit turns from quadratic to linear.
 
 
 class Wave(eqx.Module):
@@ -64,8 +63,7 @@ class Forward(eqx.Module):
 
     @staticmethod
     def solver_of(options: Options) -> tuple[tuple[str, Any], ...]:
-        devices = None if options.devices is None else tuple(options.devices)
-        return ("order", options.order), ("backend", options.backend), ("devices", devices), ("throw", False)
+        return ("order", options.order), ("backend", options.backend), ("devices", options.devices), ("throw", False)
 
     def zeros(self) -> Parameters:
         parameters: Parameters = {"model": self.model.zeros()}
@@ -161,51 +159,3 @@ def _together(found: list[tuple[Array, Status]]) -> tuple[list[Array], Status]:
 @jax.jit
 def fields(model: Model, parameters: Parameters) -> tuple[list[Array], eikonal.Anisotropy | None]:
     return model.slownesses(parameters), model.anisotropy(parameters)
-
-
-class Target(eqx.Module):
-    """What one stage of a fit aims at. All of it is data, so that every stage shares one compilation."""
-
-    observed: Array
-    error: Array
-    weight: Array  # 0 for picks that are kept out.
-    smoothing: Array
-    damping: Array  # The weight of the prior on hypocentres.
-    free: dict[str, Array]  # Whether the model may move, and the hypocentres.
-
-
-def _held(parameters: Parameters, target: Target) -> Parameters:
-    def hold(name: str) -> Any:
-        return jax.tree.map(lambda x: jnp.where(target.free[name], x, lax.stop_gradient(x)), parameters[name])
-
-    return {name: hold(name) for name in parameters}
-
-
-def data_residuals(predicted: Array, target: Target) -> Array:
-    """Half their squares sum to the robust misfit."""
-    scaled = (predicted - target.observed) / target.error
-    # The misfit is r²/2 at first; dividing by that keeps this smooth through zero.
-    safe = jnp.where(jnp.abs(scaled) > 1e-6, scaled, 1e-6)
-    return scaled * jnp.sqrt(target.weight) * jnp.sqrt(2 * inverse.pseudo_huber(safe, corner=CORNER) / safe**2)
-
-
-def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[list[Array], tuple[Array, Status]]:
-    parameters = _held(agreed(parameters, forward.devices), target)
-    predicted, status = forward.predict(parameters)
-    predicted = agreed(predicted, forward.devices)
-    # A failed solve must look infinitely bad, not cheap.
-    terms = [jnp.where(status.ok, data_residuals(predicted, target), jnp.inf)]
-    terms += [jnp.sqrt(target.smoothing) * noise for noise in jax.tree.leaves(parameters["model"])]
-    if forward.hypocentres is not None:
-        shifts = forward.hypocentres.shifts(parameters["hypocentres"])
-        terms.append(jnp.sqrt(target.damping) * shifts / forward.hypocentres.deviation)
-    return terms, (predicted, status)
-
-
-def residuals(parameters: Parameters, forward: Forward, target: Target) -> list[Array]:
-    return _terms(parameters, forward, target)[0]
-
-
-def loss(parameters: Parameters, forward: Forward, target: Target) -> tuple[Array, tuple[Array, Status]]:
-    terms, found = _terms(parameters, forward, target)
-    return jnp.stack([jnp.sum(term**2) for term in terms]).sum() / 2, found

@@ -14,7 +14,7 @@ from .._earth import EARTH_RADIUS, epicentral_distance, flattened, km_per_unit, 
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC
-from ..formats._usable import NOT_LOCATED, faults, waves
+from ..formats._usable import awaiting_location, waves
 from ..grid import Grid
 from ._start import USUAL_CRUST, USUAL_VP_VS, given_velocities, in_units
 from ._survey import FITTED, shares, unique_rows
@@ -41,11 +41,10 @@ def locate(picks: Picks, *, model: Any = None, hold_back: bool = False, seed: in
     """
     if not isinstance(picks, Picks):
         raise InputError(f"picks must come from formats.read_picks or formats.Picks, not be a {type(picks).__name__}.")
-    fault = faults(picks)
-    if not (fault == NOT_LOCATED).any():
+    if not (unlocated := awaiting_location(picks)).any():
         return picks
     table = picks.table.copy()
-    waiting = table[(fault == NOT_LOCATED) & (table["other_source"] < 0)]
+    waiting = table[unlocated & (table["other_source"] < 0)]
     waiting = waiting.assign(shear=waves(waiting) == "S")
     by_event = waiting.groupby("source")["receiver"]
     waiting = waiting[
@@ -72,7 +71,7 @@ def locate(picks: Picks, *, model: Any = None, hold_back: bool = False, seed: in
         sources["origin_time"] += pd.to_timedelta(np.rint(1e6 * delays[:-1]), unit="us")
     table["time"] -= delays[table["source"]] - delays[table["other_source"]]
     located = dataclasses.replace(picks, sources=sources, table=table)
-    table = table.assign(fault=table["fault"].mask(faults(located) == NOT_LOCATED, "too few picks to locate"))
+    table = table.assign(fault=table["fault"].mask(awaiting_location(located), "too few picks to locate"))
     note = f"{waiting['source'].nunique():,} events had no hypocentre, and were located in a layered model."
     return dataclasses.replace(located, table=table, notes=(*picks.notes, note))
 

@@ -92,11 +92,16 @@ def build_model(
 
     freedom = np.ones(())
     if options.depth_taper is not None:
-        freedom = (1 - np.cos(np.interp(domain.depth, options.depth_taper, (0, np.pi)))) / 2
+        freedom = depth_taper(domain.depth, options.depth_taper)
     log_slowness = jnp.asarray(_within(-np.log(start), *log_bounds))
     arrays = log_slowness, jnp.asarray(log_bounds), log_vp_vs, jnp.asarray(domain.ground), jnp.asarray(freedom)
     choices = ModelChoices(tuple(map(float, widths)), deviation, (float(low), float(high)))
     return Model(*arrays, tuple(priors), options.anisotropy), choices
+
+
+def depth_taper(depth: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+    """0 above the span, 1 below it, and half a cosine between."""
+    return (1 - np.cos(np.interp(depth, span, (0, np.pi)))) / 2
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:

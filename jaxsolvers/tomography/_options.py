@@ -2,14 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from .._arguments import one_of, shaped, whole
 from .._backend import Backend
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
+from ..indexing._halos import checked_devices
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,7 @@ class Options:
         layered: Let the model change with depth alone.
         depth_taper: The model stays fixed above the first of these depths, and is free below the second.
         anisotropy: Invert for azimuthal anisotropy, xi and eta, too.
-        station_terms: Invert for a delay at each receiver too.
+        station_delays: Invert for a delay at each receiver too.
         relocate: Invert for hypocentres and origin times too. None does if the tuning picks gain by it.
         joint: Whether model and hypocentres move in the same steps, or by turns.
         optimizer: "lbfgs", or "gauss-newton", whose steps are fewer and dearer.
@@ -55,7 +57,7 @@ class Options:
     layered: bool = False
     depth_taper: tuple[float, float] | None = None
     anisotropy: bool = False
-    station_terms: bool = False
+    station_delays: bool = False
     relocate: bool | None = None
     joint: Literal["simultaneous", "alternating"] = "simultaneous"
     optimizer: Literal["lbfgs", "gauss-newton"] = "lbfgs"
@@ -68,13 +70,13 @@ class Options:
     devices: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
-        def require(name: str, holds: Any, what: str) -> None:
+        def require(name: str, holds: Callable[[np.ndarray], Any], what: str) -> None:
             value = getattr(self, name)
-            if value is not None and not holds(value):
+            if value is not None and not holds(np.ravel(shaped(name, value))):
                 raise InputError(f"{name} must be {what}, not {value!r}.")
 
-        def positive(*sizes: int) -> Any:
-            return lambda x: (np.size(x) in sizes) and bool(np.all((np.array(x) > 0) & (np.array(x) < math.inf)))
+        def positive(*sizes: int) -> Callable[[np.ndarray], Any]:
+            return lambda x: x.size in sizes and np.all((x > 0) & (x < math.inf))
 
         for name in ("depth", "error", "smoothing"):
             require(name, positive(1), "a positive number")
@@ -82,12 +84,19 @@ class Options:
         require("inversion_grid", positive(2), "two positive numbers")
         require("widths", positive(*range(1, 9)), "up to eight positive numbers")
         require("bounds", lambda x: positive(2)(x) and x[0] < x[1], "two positive velocities, the lower first")
-        require("depth_taper", lambda x: np.size(x) == 2 and x[0] < x[1], "two depths, the shallower first")
-        require("joint", ("simultaneous", "alternating").__contains__, "'simultaneous' or 'alternating'")
-        require("optimizer", ("lbfgs", "gauss-newton").__contains__, "'lbfgs' or 'gauss-newton'")
-        require("order", (1, 2).__contains__, "1 or 2")
-        require("steps", lambda x: x >= 0, "0 or more")
-        require("seed", lambda x: x >= 0, "0 or more")
-        require("spread", lambda x: x == 0 or x >= 2, "0, or at least 2 samples")
-        if self.grid is not None and (self.spacing, self.depth) != (None, None):
+        require("depth_taper", lambda x: x.size == 2 and x[0] < x[1], "two depths, the shallower first")
+        one_of("joint", self.joint, ("simultaneous", "alternating"))
+        one_of("optimizer", self.optimizer, ("lbfgs", "gauss-newton"))
+        one_of("order", self.order, (1, 2))
+        one_of("backend", self.backend, get_args(Backend))
+        whole("steps", self.steps or 0, 0)
+        whole("seed", self.seed, 0)
+        if whole("spread", self.spread, 0) == 1:
+            raise InputError("spread must be 0, or at least 2 samples.")
+        for name in ("bounds", "widths"):  # An array has no truth value.
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
+        if self.devices is not None:
+            object.__setattr__(self, "devices", checked_devices(self.devices))
+        if self.grid is not None and (self.spacing is not None or self.depth is not None):
             raise InputError("Give either grid, or spacing and depth.")

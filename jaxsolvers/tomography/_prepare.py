@@ -11,7 +11,7 @@ from .._earth import azimuth, epicentral_distance, in_space
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC, MOST_PICKS
-from ..formats._usable import NOT_LOCATED, faults, waves
+from ..formats._usable import ABSOLUTE, COMMON_SOURCE, awaiting_location, faults, kinds, waves
 
 Range = tuple[float, float]
 Ramp = tuple[float, float, float, float]
@@ -83,20 +83,20 @@ def select(
 
 
 def add_differences(
-    picks: Picks, *, events_within: float | None = None, stations_within: float | None = None, neighbours: int = 5
+    picks: Picks, *, event_separation: float | None = None, station_separation: float | None = None, neighbours: int = 5
 ) -> Picks:
     """Add differential times made from the usable absolute ones.
 
-    Each event is paired with its nearest `neighbours` within `events_within` km, at every station and for every wave
-    that they share. Stations are paired likewise within `stations_within` km, for every event.
+    Each event is paired with its nearest `neighbours` within `event_separation` km, at every station and for every wave
+    that they share. Stations are paired likewise within `station_separation` km, for every event.
     """
     _need_earthquakes(picks, "Pairing")
     _need_hypocentres(picks)
-    _need_positive(events_within=events_within, stations_within=stations_within, neighbours=neighbours)
+    _need_positive(event_separation=event_separation, station_separation=station_separation, neighbours=neighbours)
     usable = picks.table.assign(wave=waves(picks.table))[(faults(picks) == "") & (picks.table["other_source"] < 0)]
     usable = usable.drop_duplicates(["source", "receiver", "wave"])
     added = [picks.table]
-    for end, common, reach in (("source", "receiver", events_within), ("receiver", "source", stations_within)):
+    for end, common, reach in (("source", "receiver", event_separation), ("receiver", "source", station_separation)):
         if reach is None or usable.empty:
             continue
         numbers = usable[end].unique()
@@ -143,19 +143,23 @@ def weigh(
     _need_positive(cluster_size=cluster_size)
     _need_hypocentres(picks)
     table, (start, end), live = picks.table, _ends(picks), faults(picks) == ""
-    kind = np.select([table["other_source"] < 0, table["other_source"] == table["source"]], [0, 1], 2)
+    kind = kinds(table)
     weight = table["weight"].to_numpy(float).copy()
     if cluster_size is not None:
         numbers, index = np.unique(table["source"][live], return_inverse=True)
         points = picks.sources[list(picks.axes)].to_numpy(float)[numbers]
         weight[live] /= _crowding(in_space(points) if picks.axes == GEOGRAPHIC else points, cluster_size)[index]
     if distance_ramp is not None:
-        weight[live & (kind == 0)] *= _ramp(_distance(picks, start, end)[0], distance_ramp)[live & (kind == 0)]
+        weight[live & (kind == ABSOLUTE)] *= _ramp(_distance(picks, start, end)[0], distance_ramp)[
+            live & (kind == ABSOLUTE)
+        ]
     if azimuth_ramp is not None:
         _need_earthquakes(picks, "A ramp in azimuth")
         # The angle is at the end that the two paths share.
-        turn = np.diff(np.where(kind == 1, azimuth(start, end), azimuth(end, start)), axis=0)[0]
-        weight[live & (kind > 0)] *= _ramp(np.abs((turn + 180) % 360 - 180), azimuth_ramp)[live & (kind > 0)]
+        turn = np.diff(np.where(kind == COMMON_SOURCE, azimuth(start, end), azimuth(end, start)), axis=0)[0]
+        weight[live & (kind != ABSOLUTE)] *= _ramp(np.abs((turn + 180) % 360 - 180), azimuth_ramp)[
+            live & (kind != ABSOLUTE)
+        ]
     if balance:
         totals = np.bincount(kind[live], weight[live], 3)
         weight *= (totals.sum() / np.where(totals > 0, totals, np.inf))[kind]
@@ -205,7 +209,7 @@ def _need_earthquakes(picks: Picks, what: str) -> None:
 
 
 def _need_hypocentres(picks: Picks) -> None:
-    if (faults(picks) == NOT_LOCATED).any():
+    if awaiting_location(picks).any():
         raise InputError("Some events have no hypocentre yet. Call tomography.locate first.")
 
 

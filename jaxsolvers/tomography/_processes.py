@@ -8,17 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
+
+from .._devices import SOURCES, source_mesh
 
 Devices = Sequence[Any] | None
 
 
-def _mesh(devices: Sequence[Any]) -> Mesh:
-    return Mesh(np.array(devices), ("sources",))
-
-
 def everywhere(devices: Sequence[Any]) -> NamedSharding:
-    return NamedSharding(_mesh(devices), PartitionSpec())
+    return NamedSharding(source_mesh(devices), PartitionSpec())
 
 
 def spans_processes(devices: Devices) -> bool:
@@ -49,10 +47,10 @@ def agreed(tree: Any, devices: Devices) -> Any:
         return tree
 
     def first(x: jax.Array) -> jax.Array:
-        return lax.psum(jnp.where(lax.axis_index("sources") == 0, x, 0), "sources")
+        return lax.psum(jnp.where(lax.axis_index(SOURCES) == 0, x, 0), SOURCES)
 
     whole = PartitionSpec()
-    share = jax.shard_map(first, mesh=_mesh(devices), in_specs=whole, out_specs=whole, check_vma=False)
+    share = jax.shard_map(first, mesh=source_mesh(devices), in_specs=whole, out_specs=whole, check_vma=False)
     return jax.tree.map(share, tree)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from .. import inverse
-from ._forward import Forward, Parameters, Target, data_residuals
+from ._forward import Forward, Parameters
+from ._loss import Target, data_residuals
 from ._processes import agreed
 from ._stages import Progress, Stage, Stages
 from ._synthetic import checkerboard

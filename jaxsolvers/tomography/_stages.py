@@ -9,14 +9,13 @@ import jax
 import numpy as np
 
 from .. import inverse
-from . import _forward
 from ._checkpoint import Checkpoint
-from ._forward import CORNER, Forward, Parameters, Target
-from ._problem import Setup
+from ._forward import Forward, Parameters
+from ._loss import CORNER, Target, loss, residuals
+from ._setup import Setup
 from ._survey import robust_deviation
 
 _STALLED = 1e-3
-_STALL_WINDOW = 5  # steps
 _WILD = 10  # Robust standard deviations.
 _INNER_STEPS = 10
 _STEPS_PER_TURN = 3  # Model and events trade off against each other, so many short turns beat a few long ones.
@@ -111,21 +110,14 @@ class Stages:
                 fit.aux[1].raise_if_failed()
             self.report(Progress("", name, scale * (len(fit.losses) - 1), steps, float(fit.losses[-1])))
 
-        wild_loss = 0.0
-
-        def has_stalled(fit: inverse.Fit) -> bool:
+        def floor(fit: inverse.Fit) -> float:
             # Progress is judged against the loss that can be lowered. One wild pick may be worth ten times that.
-            nonlocal wild_loss
-            watch(fit)
-            if len(fit.losses) == 1 and steps:
-                wild_loss = _wild_loss(np.asarray(fit.aux[0], float), target)
-            recent = fit.losses[-1 - _STALL_WINDOW :]
-            return len(recent) > _STALL_WINDOW and recent[0] - recent[-1] <= rtol * (recent[-1] - wild_loss)
+            return _wild_loss(np.asarray(fit.aux[0], float), target) if steps else 0.0
 
         args, losses = (forward, target), None
         if self.setup.options.optimizer == "gauss-newton" and steps:
             newton = inverse.gauss_newton(
-                _forward.residuals,
+                residuals,
                 start,
                 args=args,
                 steps=-(-steps // _INNER_STEPS),
@@ -133,7 +125,9 @@ class Stages:
                 callback=lambda fit: watch(fit, _INNER_STEPS),
             )
             start, losses, steps = newton.parameters, newton.losses, 0
-        fit = inverse.minimize(_forward.loss, start, args=args, steps=steps, rtol=0, has_aux=True, callback=has_stalled)
+        fit = inverse.minimize(
+            loss, start, args=args, steps=steps, rtol=rtol, floor=floor, has_aux=True, callback=watch
+        )
         return Stage(name, fit.parameters, np.asarray(fit.aux[0], float), fit.losses if losses is None else losses)
 
 

@@ -13,14 +13,14 @@ from jaxsolvers import Grid, InputError, formats, hydro
 def saved(tmp_path):
     density = np.random.default_rng(0).uniform(1, 2, (3, 2)).astype(np.float32)
     state = hydro.initial_state(Grid((3, 2), (0.1, 0.3), (-1, 2)), density, 1.0, 0.5, time=0.25)
-    formats.write_checkpoint(tmp_path / "state.npz", state, {"by": "Zoë"})
+    formats.write_checkpoint(state, tmp_path / "state.npz", notes={"by": "Zoë"})
     return tmp_path / "state.npz", state
 
 
 def test_a_checkpoint_gives_back_what_was_saved_and_is_not_overwritten(saved):
     path, state = saved
     with pytest.raises(InputError, match="exists already"):
-        formats.write_checkpoint(path, state)
+        formats.write_checkpoint(state, path)
     assert eqx.tree_equal(formats.read_checkpoint(path), (state, {"by": "Zoë"}))
 
 

@@ -87,3 +87,8 @@ def test_vtk_of_a_sphere_is_earth_centred(tmp_path):
     np.testing.assert_allclose([points[0, 0, 0], points[3, 0, 2]], [(6371, 0, 0), (0, 6361, 0)], atol=1e-9)
     values = np.frombuffer(rest.split(b"velocity 1 36 double\n")[1], ">f8", 36)
     np.testing.assert_array_equal(values.reshape(4, 3, 3).T, VOLUME["velocity"])
+
+
+def test_only_a_dataset_or_a_result_is_written(tmp_path):
+    with pytest.raises(InputError, match="model must be an xarray Dataset"):
+        formats.write_model(np.ones((2, 2)), tmp_path / "a.nc")

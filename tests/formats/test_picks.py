@@ -198,3 +198,9 @@ def test_files_past_the_limits_are_refused_with_their_size(tmp_path, monkeypatch
     monkeypatch.setattr("jaxsolvers.formats._text.MOST_LINES", 10)
     with pytest.raises(InputError, match="has 12 lines"):
         read(SGT)
+
+
+def test_src_rec_of_differences_alone_is_recognised(tmp_path):
+    rows = ["0 2020 1 1 0 0 0 32 103 20 6 1 far", "0 0 A 30 100 0 1 B 30.2 100.1 0 P,cs 1.25 1"]
+    (tmp_path / "a.dat").write_text("\n".join(rows))
+    assert formats.read_picks(tmp_path / "a.dat").table[["other_receiver", "time"]].values.tolist() == [[1, 1.25]]

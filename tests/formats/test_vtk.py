@@ -20,7 +20,7 @@ NUMBERS = *AXES, [0], [0.1, 7], [1, 3, 5, 2, 4, 6]
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_the_layout(tmp_path, binary):
-    formats.write_vtk(tmp_path / "a.vtk", AXES, **FIELDS, binary=binary)
+    formats.write_vtk(AXES, tmp_path / "a.vtk", **FIELDS, binary=binary)
     as_bytes = [struct.pack(f">{len(row)}d", *row).decode("latin-1") for row in NUMBERS]
     as_text = ["\n".join(str(float(x)) for x in row) for row in NUMBERS]
     expected = LAYOUT.format("BINARY", *as_bytes) if binary else LAYOUT.format("ASCII", *as_text)
@@ -29,5 +29,5 @@ def test_the_layout(tmp_path, binary):
 
 def test_a_field_of_the_wrong_shape_writes_nothing(tmp_path):
     with pytest.raises(InputError, match=r"'density' must have the shape \(2, 1\), not \(3, 2\)"):
-        formats.write_vtk(tmp_path / "a.vtk", AXES, cells={"density": np.ones((3, 2))})
+        formats.write_vtk(AXES, tmp_path / "a.vtk", cells={"density": np.ones((3, 2))})
     assert not list(tmp_path.iterdir())

@@ -81,7 +81,7 @@ def test_nothing_is_dropped_or_replaced_unasked(read, tmp_path):
     with pytest.warns(UserWarning, match="1 of the 3"):
         formats.write_picks(picks, path, drop_unplaced=True)
     with pytest.raises(InputError, match="exists already"):
-        formats.write_picks(picks, path, format="csv")
+        formats.write_picks(picks, path, format="table")
     with pytest.raises(InputError, match="neither earthquakes"):
         formats.write_picks(formats.read_picks(path), path, format="sgt", overwrite=True)
     assert len(formats.read_picks(path)) == 2

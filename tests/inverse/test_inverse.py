@@ -68,3 +68,27 @@ def test_staggered_grids_hide_their_cells():
     factor = np.hstack(jax.jacobian(prior.field)(prior.zeros()))
     np.testing.assert_allclose(np.linalg.norm(factor, axis=1), 0.3, rtol=0.02)
     assert factor[0] @ factor[21] == 0
+
+
+@pytest.mark.parametrize("floor", [1e6, lambda fit: fit.aux])
+def test_progress_is_judged_above_the_floor(floor):
+    def raised(p):
+        return 1e6 + rosenbrock(p, 1.0), 1e6
+
+    start, options = {"x": -1.2, "y": 1.0}, {"rtol": 1e-3, "has_aux": True}
+    assert inverse.minimize(raised, start, **options).parameters["x"] < 0.5
+    assert inverse.minimize(raised, start, floor=floor, **options).parameters["x"] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: inverse.minimize(jnp.cosh, 1.0, steps=2.5),
+        lambda: inverse.gauss_newton(jnp.sinh, 1.0, inner_steps=0),
+        lambda: inverse.posterior_samples(jnp.sinh, 1.0, count=0),
+        lambda: inverse.StaggeredPrior(Grid(9), 2.0, count=0),
+    ],
+)
+def test_counts_are_whole_numbers(call):
+    with pytest.raises(InputError, match=r"(steps|count) must be a whole number"):
+        call()

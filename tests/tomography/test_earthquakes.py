@@ -51,9 +51,9 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
 @pytest.mark.parametrize(("joint", "steps"), [("simultaneous", 12), ("alternating", 30)])
 def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
     picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
-    picks = tomography.add_differences(picks, events_within=6, neighbours=2)
+    picks = tomography.add_differences(picks, event_separation=6, neighbours=2)
     result = tomography.invert(
-        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=steps, smoothing=4, station_terms=True, joint=joint
+        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=steps, smoothing=4, station_delays=True, joint=joint
     )
     model = result.to_xarray()
     seen = model["coverage"] > model["coverage"].quantile(0.9)
@@ -64,7 +64,7 @@ def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
     assert float(model["vp_vs"].where(seen).mean()) == pytest.approx(1.8, rel=0.02)
     assert float(model["velocity"].where(seen).std()) < 0.1  # The events' errors have not gone into the model.
     assert result.summary["held_back"]["median_abs"] < result.summary["start"]["median_abs"] / 4
-    assert len(result.stations) == 12
+    assert len(result.station_delays) == 12
     assert len(plot.show(result, field="vp_vs").axes) >= 5
 
 
@@ -160,7 +160,7 @@ def test_azimuthal_gap():
 
 def test_differences_and_weights():
     picks, _ = network()
-    paired = tomography.add_differences(picks, events_within=8, stations_within=20)
+    paired = tomography.add_differences(picks, event_separation=8, station_separation=20)
     times, added = picks.table.set_index(["source", "receiver"])["time"], paired.table[len(picks) :]
     ends = [list(zip(added[f"{other}source"], added[f"{other}receiver"])) for other in ("", "other_")]
     np.testing.assert_allclose(added["time"], times[ends[0]].to_numpy() - times[ends[1]].to_numpy())

@@ -91,7 +91,7 @@ def test_a_run_stopped_anywhere_resumes_to_the_same_model(result, tmp_path):
         with pytest.raises(StopIteration):
             tomography.invert(line(), checkpoint=tmp_path, progress=lambda p, e=events: p.message or next(e), **QUICK)
     assert len(list(tmp_path.iterdir())) > 1
-    resumed = tomography.invert(line(), checkpoint=tmp_path, **QUICK)
+    resumed = tomography.invert(line(), checkpoint=tmp_path, seed=np.int64(0), **QUICK)  # The same seed.
     np.testing.assert_array_equal(resumed.velocity, result.velocity)
     with pytest.raises(InputError, match="other picks or options"):
         tomography.invert(line(noise=1e-4), checkpoint=tmp_path, **QUICK)
@@ -148,11 +148,14 @@ def test_the_surface_follows_geophones_but_not_boreholes():
     ("options", "cause"),
     [
         ({"spacing": -1}, "spacing must be"),
+        ({"spacing": "fine"}, "spacing must hold real numbers"),
+        ({"steps": 2.5}, "steps must be a whole number"),
+        ({"devices": 2}, "devices must be a list"),
+        ({"model": 100, "bounds": np.array([300, 3000])}, "outside the bounds"),
         ({"spacing": 1e-4}, "GB"),
         ({"bounds": (3000, 300)}, "bounds must be"),
         ({"model": [(0, 500), (5, -1)]}, "must be positive"),
         ({"model": np.ones((4, 5))}, r"shape \(4, 5\)"),
-        ({"model": 100, "bounds": (300, 3000)}, "outside the bounds"),
         ({"relocate": True}, "earthquakes"),
         ({"grid": Grid((20, 20), origin=(0, -19))}, "source 11 at .* outside the grid"),
     ],

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._earth import EARTH_RADIUS
 from ..._exceptions import InputError
-from ._misfit import COMMON_SOURCE, Misfit
+from ...formats._usable import COMMON_SOURCE
+from ._misfit import Misfit
 from ._project import LAYERED, Project, State
 from ._results import Results
 from ._smoothing import smoother_of

@@ -6,10 +6,11 @@ import functools
 import numpy as np
 
 from ...formats._picks import GEOGRAPHIC
+from ...formats._usable import ABSOLUTE, kinds
 from .._prepare import weigh
 from ._project import LAYERED, Project, State
 
-ABSOLUTE, COMMON_SOURCE, COMMON_RECEIVER, TELESEISMIC = range(4)
+TELESEISMIC = 3  # The objective's column after those of the three kinds of row.
 _BLOCKS = ("abs", "abs_time"), ("cs", "cs_dif_time"), ("cr", "cr_dif_time")
 
 
@@ -19,7 +20,7 @@ class Misfit:
     def __init__(self, project: Project, section: str) -> None:
         self.project = project
         settings, table = project.settings, project.picks.table
-        self.kind = np.select([table["other_source"] < 0, table["other_source"] == table["source"]], [0, 1], 2)
+        self.kind = kinds(table)
         self.distant = project.distant[table["source"]]
         self.column = np.where(self.distant, TELESEISMIC, self.kind)
         if project.mode == LAYERED:

@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from ..._earth import km_per_unit
-from ._misfit import COMMON_RECEIVER, Misfit
+from ...formats._usable import COMMON_RECEIVER
+from ._misfit import Misfit
 from ._project import State, box_of
 from ._results import Results
 from ._times import Solved, Solver

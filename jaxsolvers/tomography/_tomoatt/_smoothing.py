@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from ..._exceptions import InputError
+from .._model import depth_taper
 from ._project import LAYERED, Project
 
 Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]  # Depths, then per depth its latitudes, and its longitudes.
@@ -73,7 +74,7 @@ def smoother_of(project: Project) -> tuple[Smoother, list[list[Nodes]]]:
         raise settings.error("model_update.update_slowness", "and update_azi_ani are both false: nothing can change.")
     depth, taper = grid.axes[0], np.ones(grid.shape[0])
     if span := settings["model_update.depth_taper"]:
-        taper = (1 - np.cos(np.interp(depth, span, (0, np.pi)))) / 2
+        taper = depth_taper(depth, span)
     filters: list[Staggered | Diffusion]
     families: list[list[Nodes]] = []
     if not layered and settings["model_update.smoothing.smooth_method"] == 1:
