@@ -15,6 +15,7 @@ def start(picks, out, *flags, devices=1):
     words = ["invert", picks, "--out", out, "--spacing", 2, "--steps", 8, "--smoothing", 1, *flags]
     call = [sys.executable, "-m", "jaxsolvers", *map(str, words)]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is most of so small a run.
     return subprocess.Popen(call, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
@@ -24,7 +25,17 @@ def start_two(picks, out):
     return [start(picks, out, "--coordinator", address, "--processes", 2, "--process", k) for k in (0, 1)]
 
 
-def test_two_processes_reach_the_model_of_one_though_one_is_killed(tmp_path):
+def kill_one(pair, victim, once_there_is):
+    """The exit status of the other, and what it said."""
+    while not once_there_is.exists():
+        assert pair[0].poll() is None, pair[0].stderr.read()
+        time.sleep(0.005)
+    pair[victim].kill()
+    complaint = pair[1 - victim].communicate(timeout=200)[1]
+    return pair[1 - victim].returncode, complaint
+
+
+def test_two_processes_reach_the_model_of_one_though_each_is_killed(tmp_path):
     # Five shots do not divide between two. The times are those of v = 500 + 50 z, and later beyond x = 25 m.
     pairs = [(s, g) for s in range(0, 13, 3) for g in range(13) if g != s]
     times = [np.arcsinh(0.2 * abs(s - g)) / 25 * (1 + 0.1 * (s + g > 12)) for s, g in pairs]
@@ -32,20 +43,21 @@ def test_two_processes_reach_the_model_of_one_though_one_is_killed(tmp_path):
     picks = tmp_path / "line.csv"
     picks.write_text("\n".join(["shot x,geophone x,time", *rows]))
 
-    runs = [start(picks, tmp_path / "one"), *start_two(picks, tmp_path / "two")]
+    runs = [start(picks, tmp_path / "one")]
     try:
-        alone, first, second = runs
-        while not (tmp_path / "two.checkpoint/stage-01.npz").exists():
-            assert first.poll() is None, first.stderr.read()
-            time.sleep(0.005)
-        second.kill()
-        complaint = first.communicate(timeout=200)[1]
-        assert first.returncode == 2 and "lost touch" in complaint and "Traceback" not in complaint
-        assert not (tmp_path / "two").exists()
+        for victim, stage in ((1, "stage-01.npz"), (0, "stage-02.npz")):
+            runs += start_two(picks, tmp_path / "two")
+            status, complaint = kill_one(runs[-2:], victim, tmp_path / "two.checkpoint" / stage)
+            ours = status == 2 and "lost touch" in complaint
+            # JAX's coordinator dies with process 0, and JAX may notice that first and end the other in its own words.
+            assert ours or (victim == 0 and status != 0 and "distributed service" in complaint), complaint
+            assert "Traceback" not in complaint
+            assert not (tmp_path / "two").exists()
 
         runs += start_two(picks, tmp_path / "two")
-        said = [run.communicate(timeout=400) for run in (alone, *runs[3:])]
-        assert [run.returncode for run in (alone, *runs[3:])] == [0, 0, 0], said
+        finishing = [runs[0], *runs[-2:]]
+        said = [run.communicate(timeout=400) for run in finishing]
+        assert [run.returncode for run in finishing] == [0, 0, 0], said
     finally:
         for run in runs:
             run.kill()
