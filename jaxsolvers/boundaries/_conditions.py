@@ -27,8 +27,7 @@ class Condition(eqx.Module):
     """What holds on one face."""
 
     def values(self) -> list[Any]:
-        """The condition's arguments, in order."""
-        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+        return values_of(self)
 
 
 T = TypeVar("T", bound=Condition)
@@ -72,9 +71,14 @@ class Wall(Condition):
 Faces = Sequence[Condition | Sequence[Condition | None] | None]
 
 
+def values_of(face: Condition) -> list[Any]:
+    """The condition's arguments, in order."""
+    return [getattr(face, field.name) for field in dataclasses.fields(face)]
+
+
 def at_time(face: T, time: ArrayLike) -> T:
     """The same condition, with its functions of time evaluated."""
-    return type(face)(*(value(time) if callable(value) else value for value in face.values()))
+    return type(face)(*(value(time) if callable(value) else value for value in values_of(face)))
 
 
 def face_name(axis: int, side: int) -> str:

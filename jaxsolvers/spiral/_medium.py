@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from .._arguments import float_type, one_of, shaped
 from .._exceptions import InputError
 from .._status import Status, check, check_finite
-from ..boundaries._conditions import Dirichlet, Faces, Flux, Neumann, Wall, face_name, plane_faces
+from ..boundaries._conditions import Dirichlet, Faces, Flux, Neumann, Wall, face_name, plane_faces, values_of
 from ..grid import Grid
 from ._inputs import check_grid
 from ._reactions import Model, Pair
@@ -151,10 +151,10 @@ def check_medium(medium: Medium) -> Status:
         for side, face in enumerate(pair):
             if isinstance(face, Neumann | Flux):
                 message = f"In faces, the {type(face).__name__} value on {face_name(axis, side)} must be 0."
-                status &= check(jnp.any(jnp.asarray(face.values()[0]) != 0), message)
+                status &= check(jnp.any(jnp.asarray(values_of(face)[0]) != 0), message)
     return status
 
 
 def _is_allowed(face: Any) -> bool:
-    steady_flux = isinstance(face, Neumann | Flux) and not callable(face.values()[0])
+    steady_flux = isinstance(face, Neumann | Flux) and not callable(values_of(face)[0])
     return steady_flux or isinstance(face, Wall | Dirichlet)
