@@ -31,7 +31,8 @@ class Checkpoint:
             repr((_chosen(setup.options), setup.domain.grid.shape, setup.options.model is None)).encode()
         )
         if setup.options.model is not None:
-            given.append(np.round(np.asarray(setup.forward.model.log_slowness, float), 3))
+            starts = setup.forward.model.log_slowness, setup.forward.model.log_vp_vs
+            given += [np.round(np.asarray(start, float), 3) for start in starts if start is not None]
         for array in given:
             digest.update(np.ascontiguousarray(array).tobytes())
         self.fingerprint = digest.hexdigest()

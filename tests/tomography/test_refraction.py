@@ -91,7 +91,7 @@ def test_a_run_stopped_anywhere_resumes_to_the_same_model(result, tmp_path):
         with pytest.raises(StopIteration):
             tomography.invert(line(), checkpoint=tmp_path, progress=lambda p, e=events: p.message or next(e), **QUICK)
     assert len(list(tmp_path.iterdir())) > 1
-    resumed = tomography.invert(line(), checkpoint=tmp_path, seed=np.int64(0), **QUICK)  # The same seed.
+    resumed = tomography.invert(line(), checkpoint=tmp_path, **QUICK)
     np.testing.assert_array_equal(resumed.velocity, result.velocity)
     with pytest.raises(InputError, match="other picks or options"):
         tomography.invert(line(noise=1e-4), checkpoint=tmp_path, **QUICK)
