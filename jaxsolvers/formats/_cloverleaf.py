@@ -4,15 +4,11 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._exceptions import InputError
 from ._deck import KNOWN_KINETIC_ENERGY, Deck, Region
 from ._text import FilePath, line_error, read_lines
-
-if TYPE_CHECKING:
-    pass
-
 
 _MOST_CELLS = 2**29
 _LARGEST_INTEGER = 2**30

@@ -14,8 +14,6 @@ from ._tomoatt_keys import KEYS
 
 MOST_BYTES = 1_000_000
 DEEPEST_NESTING = 16
-
-
 _SECTIONS = {key.rsplit(".", level)[0] for key in KEYS for level in range(1, key.count(".") + 1)}
 
 

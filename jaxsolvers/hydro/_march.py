@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -21,9 +21,6 @@ from ._lagrangian import tolerated_chill
 from ._scheme import Scheme, check_scheme, walls_of
 from ._state import State
 from ._step import Fault, check_fault, no_fault, settle_walls, take_step
-
-if TYPE_CHECKING:
-    pass
 
 
 class Problem(NamedTuple):
