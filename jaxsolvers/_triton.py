@@ -75,7 +75,7 @@ class Warp:
         self.lane = jnp.arange(32, dtype=jnp.int32)
 
     def shift(self, x: Array, lanes: int, group: int, beyond: Array) -> Array:
-        """The value held `lanes` further on, or `beyond` if that lane is not in the same `group` of consecutive lanes."""
+        """The value held `lanes` further on, or `beyond` if that lane is in another `group` of consecutive lanes."""
         if self.interpret:
             return jnp.where((self.lane + lanes) // group == self.lane // group, jnp.roll(x, -lanes), beyond)
         way, clamp = ("down", 31) if lanes > 0 else ("up", 0)

@@ -120,10 +120,10 @@ class Arrival:
         goal, per_step = medium.slowness**2 * closeness, [1 / step for step in geometry.steps(index)]
         equation: Any
         if medium.anisotropy is None:
-            equation = Isotropic(goal, stretch, gains_of(stretch), per_step)
+            equation = Isotropic(goal, stretch, per_step)
         else:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
-            equation = Elliptical(goal, stretch, gains_of(stretch), per_step, medium.anisotropy._replace(eta=eta))
+            equation = Elliptical(goal, stretch, per_step, medium.anisotropy._replace(eta=eta))
         anchor, freedom = anchoring(geometry, index, medium, source, maths)
         return Node(equation, anchor, freedom, maths.reciprocal(jnp.maximum(freedom, 1e-6)), closeness)
 
@@ -145,7 +145,7 @@ class Arrival:
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Source | None, node: Node
     ) -> Array:
         # The slope at the node beyond is positive if value < beyond × (1 + its stretch). Bound that stretch from ours.
-        gain = jnp.where(ahead, *node.equation.gains[axis])
+        gain = jnp.where(ahead, *gains_of(node.equation.stretch[axis]))
         step = self.geometry.steps(index)[axis]
         if isinstance(node.equation, Elliptical):
             # A ray can run against the time's slope, by the angle between it and the wavefront's normal.

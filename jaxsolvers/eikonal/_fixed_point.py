@@ -12,8 +12,8 @@ from ._arrival import OUTER, Arrival, Medium, Source, anchoring
 from ._geometry import Geometry, node_indices
 from ._leaning import leaning_of, local_update
 from ._linear import Linear, Scale, System
-from ._tiles import Engine, Relaxed, relax
 from ._ranks import guessed_ranks, solved_ranks
+from ._tiles import Engine, Relaxed, relax
 from ._upwind import REACHED_BELOW, UNREACHED, Plain, total
 from ._volumes import per_volume, shifted
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import PartitionSpec
 
+from .._arguments import one_of
 from .._backend import Backend, Engine, choose_engine
-from .._exceptions import InputError
+from .._devices import SOURCES, source_mesh
 from ..indexing._halos import checked_devices
 from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
@@ -36,8 +36,7 @@ class Plan:
 
     @staticmethod
     def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
-        if order not in (1, 2):
-            raise InputError(f"order must be 1 or 2, not {order!r}.")
+        one_of("order", order, (1, 2))
         return Plan(grid, order, choose_engine(backend), None if devices is None else checked_devices(devices))
 
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
@@ -100,11 +99,11 @@ class Plan:
 
         run: Callable[..., Any] = on_one_device
         if self.devices is not None:
-            mesh, split, whole = Mesh(np.array(self.devices), ("sources",)), PartitionSpec("sources"), PartitionSpec()
+            mesh, split, whole = source_mesh(self.devices), PartitionSpec(SOURCES), PartitionSpec()
 
             def on_each_device(shared: Any, work: Any) -> tuple[Any, Any]:
                 rows, sums = on_one_device(shared, work)
-                return lax.all_gather(rows, "sources", tiled=True) if small else rows, lax.psum(sums, "sources")
+                return lax.all_gather(rows, SOURCES, tiled=True) if small else rows, lax.psum(sums, SOURCES)
 
             specs: dict[str, Any] = {"in_specs": (whole, split), "out_specs": (whole if small else split, whole)}
             run = jax.shard_map(on_each_device, mesh=mesh, check_vma=False, **specs)

@@ -13,10 +13,11 @@ from ..indexing._interpolation import around, corners
 from ._arrival import Medium, Source, factoring, squared_distance
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Tiling
-from ._upwind import REACHED_BELOW, Isotropic, Plain, gains_of, total
+from ._upwind import REACHED_BELOW, Isotropic, Plain, total
 from ._volumes import neighbours_of, per_volume
 
-_MOST_CELLS = {2: 64, 3: 16}  # Along an axis of the coarse grid, by the number of axes.
+# By the number of axes: the most cells along an axis of the coarse grid, and the fewest nodes along a cell.
+_COARSE = {2: (64, 4), 3: (16, 8)}
 
 
 def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
@@ -30,7 +31,8 @@ def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source 
 def guessed_ranks(geometry: Geometry, tiling: Tiling, medium: Medium, source: Source) -> Array:
     """The time² at each tile's centre, from an isotropic solve on a coarse grid."""
     medium, source = lax.stop_gradient((medium, per_volume(source._replace(anisotropy=None), len(tiling.shape))))
-    cells = Tiling(tiling.shape, tuple(max(-(-n // _MOST_CELLS[len(tiling.shape)]), 4) for n in tiling.shape))
+    most_cells, fewest_nodes = _COARSE[len(tiling.shape)]
+    cells = Tiling(tiling.shape, tuple(max(-(-n // most_cells), fewest_nodes) for n in tiling.shape))
     tau = _coarse_tau(geometry, cells, medium.slowness[:1], source)
     centres = _centres(tiling, tau.dtype)
     position = [np.clip((x + 0.5) / side - 0.5, 0, n - 1) for x, side, n in zip(centres, cells.tile, cells.counts)]
@@ -47,7 +49,7 @@ def _coarse_tau(geometry: Geometry, cells: Tiling, slowness: Array, source: Sour
     closeness, stretch = factoring(geometry, centres, source, Plain())
     stretch = [e * side for e, side in zip(stretch, cells.tile)]
     per_step = [1 / (step * side) for step, side in zip(geometry.steps(centres), cells.tile)]
-    equation = Isotropic(slowness**2 * closeness, stretch, gains_of(stretch), per_step)
+    equation = Isotropic(slowness**2 * closeness, stretch, per_step)
     near = total(((x - at) / side) ** 2 for x, at, side in zip(centres, source.position, cells.tile)) < 1.5
 
     def update(_: Array, tau: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import refuse_batch
 from .._status import Status, enforce
 from ..grid import _axis_names
 from ..indexing._interpolation import around, average, corners
@@ -94,6 +95,7 @@ class Solution:
 def times_dataset(grid: AnyGrid, times: Array) -> Any:
     import xarray as xr
 
+    refuse_batch("to_xarray", times.ndim != grid.ndim + 1)
     names = _axis_names(grid)
     return xr.Dataset({"times": (("source", *names), np.asarray(times))}, dict(zip(names, grid.axes)))
 

@@ -119,14 +119,23 @@ def travel_times(
     return found[0] if throw else found
 
 
-def sensitivity(grid: AnyGrid, slowness: ArrayLike, source: ArrayLike, receiver: ArrayLike, **options: Any) -> Array:
+def sensitivity(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    source: ArrayLike,
+    receiver: ArrayLike,
+    *,
+    order: int = 2,
+    anisotropy: Anisotropy | None = None,
+    backend: Backend = "auto",
+) -> Array:
     """The derivative of one pick's time by the slowness at each node: the length of its ray that the node stands for.
 
-    `source` and `receiver` are single points. The options are `solve`'s `order`, `anisotropy` and `backend`.
+    `source` and `receiver` are single points. See `solve` for the other arguments.
     """
     ends = as_array(source)[None], as_array(receiver)[None]
-    slowness = jnp.asarray(slowness) * 1.0
-    return jax.grad(lambda s: travel_times(grid, s, *ends, throw=True, **options)[0, 0])(slowness)
+    options: dict[str, Any] = {"order": order, "anisotropy": anisotropy, "backend": backend}
+    return jax.grad(lambda s: travel_times(grid, s, *ends, **options)[0, 0])(jnp.asarray(slowness) * 1.0)
 
 
 def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import numbers
 from typing import Any, Literal
 
 import jax
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import one_of, shaped, whole
 from .._backend import Backend, choose_engine
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, check_each, enforce
@@ -92,16 +92,15 @@ def sweep(
     model = as_model(grid, slowness, anisotropy)
     if min(grid.shape) < _FEWEST_NODES:
         raise InputError(f"Sweeps need at least {_FEWEST_NODES} nodes along each axis, but the grid has {grid.shape}.")
-    if stencil not in ("weno3", "first"):
-        raise InputError(f"stencil must be 'weno3' or 'first', not {stencil!r}.")
-    if not isinstance(max_iterations, numbers.Integral) or not 1 <= max_iterations < 2**31:
-        raise InputError(f"max_iterations must be a positive whole number, not {max_iterations!r}.")
-    if jnp.ndim(tolerance if tolerance is not None else 0) != 0:
-        raise InputError(f"tolerance must be one number, not {tolerance!r}.")
+    one_of("stencil", stencil, ("weno3", "first"))
+    if tolerance is not None:
+        shaped("tolerance", tolerance, ())
     # The first sweep runs towards greater radius, which is against a spherical grid's first axis.
     planes = Planes(grid.shape, 0b100 if isinstance(grid, SphericalGrid) else 0, choose_engine(backend))
     scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
-    solution = _sweep(scheme, grid, *model, _sources(grid, sources), tolerance, int(max_iterations))
+    solution = _sweep(
+        scheme, grid, *model, _sources(grid, sources), tolerance, whole("max_iterations", max_iterations, 1)
+    )
     return enforce(solution.status, solution) if throw else solution
 
 

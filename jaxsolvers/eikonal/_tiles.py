@@ -125,7 +125,7 @@ def relax(
         start: The first values, one volume per source.
         fields: A pytree of stacks of volumes, each of one volume or one per source.
         sources: A pytree of arrays with one number per source.
-        rank: A number for each source and tile. A tile is not visited until its neighbours of lower rank have had a turn.
+        rank: Per source and tile. A tile is not visited until its neighbours of lower rank have had a turn.
         awake: Per source and tile, whether it needs a visit even if no neighbour moves.
         most_levels: When to give up.
     """
@@ -173,14 +173,11 @@ def _run_levels(
         turns=turns,
     )
 
-    def busy(level: Array, state: State) -> Array:
-        return (state.lengths[level] > 0) | (level == 0)  # The first list may be empty when the second is not.
+    def busy(carry: tuple[Array, State]) -> Array:
+        level, state = carry  # The first list may be empty when the second is not.
+        return ((state.lengths[level] > 0) | (level == 0)) & (level < most_levels)
 
-    level, state = lax.while_loop(
-        lambda carry: busy(*carry) & (carry[0] < most_levels),
-        lambda carry: engine.advance(rule, fields, sources, *carry),
-        (jnp.zeros((), jnp.int32), state),
-    )
-    converged = jnp.broadcast_to(~busy(level, state), len(start))
+    _, state = lax.while_loop(busy, lambda carry: engine.advance(rule, fields, sources, *carry), (jnp.int32(0), state))
+    converged = (state.turns.reshape(len(start), -1) == 0).all(1)
     inside = [slice(low, low + n) for (low, _), n in zip(engine.margins, engine.tiling.shape)]
     return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged)

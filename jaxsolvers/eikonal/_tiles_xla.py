@@ -34,14 +34,15 @@ class XlaEngine:
         def take_turns(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             """Also closes up the list round the tiles that need no visit."""
             turns, queue, next_end, end = carry
-            tile, listed = _take(queue, this_list + i * self.chunk + lanes), i * self.chunk + lanes < length
-            turn = jnp.where(listed, _take(turns, tile), 0)
+            slot = i * self.chunk + lanes
+            tile = _take(queue, this_list + slot)
+            turn = jnp.where(slot < length, _take(turns, tile), 0)
             queue, end = _append(queue, end, tile, was_fed(turn))
             turns = _add(turns, tile, -turn)
             return *self._tell_neighbours(turns, queue, next_end, tile, release(turn, faces)), end
 
         waiting = state.turns, state.queue, next_list + state.lengths[level + 1]
-        *waiting, end = lax.fori_loop(0, self._chunks(length), take_turns, (*waiting, this_list))
+        *waiting, end = lax.fori_loop(0, _chunks(length, self.chunk), take_turns, (*waiting, this_list))
 
         def work(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             values, turns, queue, next_end = carry
@@ -51,11 +52,8 @@ class XlaEngine:
             return values, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
 
         carry = state.values, *waiting
-        values, turns, queue, next_end = lax.fori_loop(0, self._chunks(end - this_list), work, carry)
+        values, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
         return level + 1, State(values, queue, state.lengths.at[level + 1].set(next_end - next_list), turns)
-
-    def _chunks(self, length: Array) -> Array:
-        return lax.div(length + (self.chunk - 1), np.int32(self.chunk))
 
     def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
         """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""
@@ -69,8 +67,8 @@ class XlaEngine:
             """Of the tiles' nodes, and of their halos along the chosen axes."""
             terms = [p * (side * stride) for p, side, stride in zip(place, sides, strides(stored))]
             terms.append(member * (math.prod(stored) if len(array) > math.prod(stored) else 0))
-            # As a reduction this is done once per tile. XLA would fuse plain sums into the gather, once per node.
-            corner = jnp.stack(terms).sum(0, dtype=jnp.int32)
+            # XLA would fuse the sum into the gather, once per node. It never does that to a division, here by 1.
+            corner = lax.div(total(terms), jnp.minimum(tile + 1, 1))
             local = np.indices([side + 2 * wide for side, wide in zip(sides, halo)], np.int32)
             offsets = total((i + 1 - wide) * stride for i, wide, stride in zip(local, halo, strides(stored)))
             return (corner + offsets.reshape(-1, 1)).reshape(*offsets.shape, -1)
@@ -126,6 +124,10 @@ class XlaEngine:
         turns = _put(turns, neighbour, mark, due)
         chosen = due & (_take(turns, neighbour) == mark)
         return _put(turns, neighbour, told, chosen), *_append(queue, end, neighbour, chosen)
+
+
+def _chunks(length: Array, chunk: int) -> Array:
+    return lax.div(length + (chunk - 1), np.int32(chunk))
 
 
 def _append(queue: Array, end: Array, tile: Array, chosen: Array) -> tuple[Array, Array]:

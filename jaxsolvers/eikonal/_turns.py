@@ -21,7 +21,10 @@ _WAITING = np.int32(1 << 28)  # and how many neighbours it waits for.
 def first_turns(rank: Array, awake: Array) -> Array:
     """The integers at the start, from stacks with a value for each tile."""
     turns = jnp.where(awake, _FED, np.int32(0))
-    neighbour = neighbours_of(rank, 1, jnp.nan)  # Beyond the grid, a rank is neither higher nor lower.
+    # Two tiles must agree on which is first, so both read stored ranks: recomputed ones could round differently.
+    # Beyond the grid, a rank is neither higher nor lower.
+    neighbour = neighbours_of(rank, 1, jnp.nan, surely=True)
+    rank = neighbour(0, 0)
     for face, (axis, side) in enumerate(itertools.product(range(rank.ndim - 1), (-1, 1))):
         turns += (neighbour(axis, side) > rank) * np.int32(1 << face) + (neighbour(axis, side) < rank) * _WAITING
     return turns + (turns != 0) * _HAS_TURN

@@ -71,10 +71,10 @@ def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None
     return start
 
 
-def gains_of(stretch: Vector) -> list[Vector]:
-    """Per axis, the factors of tau in the slopes from the lower and the upper neighbour."""
+def gains_of(stretch: Array) -> tuple[Array, Array]:
+    """The factors of tau in the slopes from the lower and the upper neighbour."""
     # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
-    return [(jnp.maximum(1 + e, 1e-3), jnp.maximum(1 - e, 1e-3)) for e in stretch]
+    return jnp.maximum(1 + stretch, 1e-3), jnp.maximum(1 - stretch, 1e-3)
 
 
 class Isotropic(NamedTuple):
@@ -82,13 +82,13 @@ class Isotropic(NamedTuple):
 
     goal: Array
     stretch: Vector
-    gains: Sequence[Vector]
     per_step: Vector
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
         """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
         threshold, weight = [], []
-        for low, high, (low_gain, high_gain), per_step in zip(below, above, self.gains, self.per_step):
+        for low, high, e, per_step in zip(below, above, self.stretch, self.per_step):
+            low_gain, high_gain = gains_of(e)
             # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
             from_below = maths.multiply_add(low_gain, guess, negated(low)) > maths.multiply_add(
                 high_gain, guess, negated(high)
@@ -171,7 +171,6 @@ class Elliptical(NamedTuple):
 
     goal: Array
     stretch: Vector
-    gains: Sequence[Vector]
     per_step: Vector
     anisotropy: Anisotropy
 

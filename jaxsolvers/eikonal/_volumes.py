@@ -19,11 +19,14 @@ def shifted(volumes: Array, axis: int, hop: int, fill: Any) -> Array:
     return lax.pad(volumes, jnp.asarray(fill, volumes.dtype), padding)
 
 
-def padded(volumes: Array, margins: Sequence[tuple[int, int]], fill: float) -> Array:
-    """With margins, and in memory. Fused with its neighbours, padding puts branches into all their arithmetic."""
+def padded(volumes: Array, margins: Sequence[tuple[int, int]], fill: float, *, surely: bool = False) -> Array:
+    """With margins, and in memory. Fused with its neighbours, padding puts branches into all their arithmetic.
+
+    Unless `surely`, XLA may still recompute a small array on a CPU.
+    """
     if not any(map(any, margins)):
         return volumes
-    if jax.default_backend() != "cpu" or volumes.size < _WORTH_A_BRANCH:
+    if jax.default_backend() != "cpu" or (volumes.size < _WORTH_A_BRANCH and not surely):
         return lax.optimization_barrier(jnp.pad(volumes, [(0, 0), *margins], constant_values=fill))
     shape = len(volumes), *(low + n + high for n, (low, high) in zip(volumes.shape[1:], margins))
 
@@ -36,9 +39,11 @@ def padded(volumes: Array, margins: Sequence[tuple[int, int]], fill: float) -> A
     return lax.cond(always, lambda: lax.dynamic_update_slice(blank(), volumes, corner), blank)
 
 
-def neighbours_of(tau: Array, reach: int, beyond: float = UNREACHED) -> Callable[[int, int], Array]:
+def neighbours_of(
+    tau: Array, reach: int, beyond: float = UNREACHED, *, surely: bool = False
+) -> Callable[[int, int], Array]:
     """A function of (axis, hop) that gives tau's neighbours, up to `reach` nodes away."""
-    wider = padded(tau, [(reach, reach)] * (tau.ndim - 1), beyond)
+    wider = padded(tau, [(reach, reach)] * (tau.ndim - 1), beyond, surely=surely)
 
     def neighbour(axis: int, hop: int) -> Array:
         starts = [reach + hop * (a == axis) for a in range(tau.ndim - 1)]

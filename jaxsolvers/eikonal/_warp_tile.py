@@ -27,12 +27,11 @@ Registers = Sequence[Array]
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """A grid's shape, the lattice of a warp's lanes, and the length of their runs. All but the shape are powers of 2."""
+    """A grid's shape; the lattice of a warp's lanes; and the length of their runs, a power of two."""
 
     shape: tuple[int, ...]
     lanes: tuple[int, ...]
     run: int
-    direct: bool = False
 
     @property
     def tiling(self) -> Tiling:
@@ -101,7 +100,7 @@ class WarpTile:
             return now, warp.any(moving) & (passes < MOST_PASSES), passes + 1
 
         new, _, _ = lax.while_loop(lambda carry: carry[1], sweep, (self.old, jnp.array(True), jnp.int32(0)))
-        for offset, value in zip(self.offsets, new) if self.layout.direct else enumerate(self._rotated(new, -1)):
+        for offset, value in enumerate(self._rotated(new, -1)):
             index = self._index(offset)
             warp.store(self.values, self._address(self.values, index), value, self._inside(index))
         return self._fed(new)
@@ -147,8 +146,6 @@ class WarpTile:
 
     def _gather(self, ref: Any, other: float, axis: int = 0, hop: Any = 0, wanted: Array | None = None) -> Registers:
         """For each register, the value `hop` nodes further along an axis."""
-        if self.layout.direct:
-            return [self._fetch(ref, self._index(i, axis, hop), other, wanted) for i in self.offsets]
         # Read in the order of the run, since neighbouring lanes then share lines of the cache.
         return self._rotated([self._fetch(ref, self._index(i, axis, hop), other, wanted) for i in self.registers], 1)
 
