@@ -3,7 +3,6 @@
 Its two imports from `jax._src` cannot go stale, since no further release of JAX will have that lowering.
 """
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,11 +14,10 @@ from jax import Array, lax
 from jax.experimental import pallas as pl
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import arith
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
-    from jax._src.pallas.triton import lowering
+    from jax._src.pallas.triton import lowering, primitives
     from jax._src.state.types import WriteEffect
     from jax.experimental.pallas import triton
 
@@ -132,25 +130,24 @@ class Warp:
         self.store(queue, offset + first + lax.population_count(chosen & ((np.int32(1) << self.lane) - 1)), items, mask)
 
 
-_atomic_p = Primitive("jaxsolvers_atomic")
-_atomic_p.def_effectful_abstract_eval(lambda ref, values, *_, how: (values, {WriteEffect(0)}))
-
-
 def _atomic(ref: Any, how: str, index: tuple[Array, ...], values: Array, mask: Array) -> Array:
     """Returns what was there. Pallas's own atomics put a fence on each side, which costs more than the operation."""
-    how = "fadd" if how == "add" and values.dtype.kind == "f" else how
-    return _atomic_p.bind(ref, *jnp.broadcast_arrays(values, mask, *index), how=how)
+    arguments, structure = jax.tree.flatten((ref, ref.at[index].transforms, values, mask))
+    return _atomic_p.bind(*arguments, args_tree=structure, how="fadd" if values.dtype.kind == "f" else how)
+
+
+_atomic_p = Primitive("jaxsolvers_atomic")
+_atomic_p.def_effectful_abstract_eval(lambda *arguments, **_: (arguments[-2], {WriteEffect(0)}))
 
 
 @lowering.register_lowering(_atomic_p)
-def _lower_atomic(context: Any, pointer: Any, values: Any, mask: Any, *index: Any, how: str) -> Any:
-    shape, sizes = context.avals_out[0].shape, context.avals_in[0].shape
-    pointer, wide = lowering._splat(pointer, shape), ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(64))
-    for axis, i in enumerate(index):
-        offset = arith.muli(arith.extsi(wide, i), lowering._full(wide, math.prod(sizes[axis + 1 :])))
-        pointer = lowering._add(pointer, offset)
-    dialect = lowering.tt_dialect
-    return lowering._atomic_rmw(dialect.RMWOp[how.upper()], pointer, values, mask, dialect.MemSemantic.RELAXED)
+def _lower_atomic(context: Any, *arguments: Any, args_tree: Any, how: str) -> Any:
+    """Lower an exchange, the one atomic that every version gets right for any type, and then relabel it."""
+    exchange, dialect = lowering.triton_lowering_rules[primitives.atomic_rmw_p], lowering.tt_dialect
+    old = exchange(context, *arguments, args_tree=args_tree, atomic_type=primitives.AtomicOpType.XCHG)
+    for name, value in (("atomic_rmw_op", dialect.RMWOp[how.upper()]), ("sem", dialect.MemSemantic.RELAXED)):
+        old.owner.attributes[name] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), value)
+    return old
 
 
 def _ptx(instruction: str, *operands: Array) -> Array:

@@ -13,8 +13,8 @@ from ..indexing._interpolation import around, corners
 from ._arrival import Medium, Source, factoring, squared_distance
 from ._geometry import Geometry, Vector, node_indices
 from ._tiles import Tiling
-from ._upwind import REACHED_BELOW, Isotropic, Plain, total
-from ._volumes import neighbours_of, per_volume
+from ._upwind import REACHED_BELOW, UNREACHED, Isotropic, Plain, total
+from ._volumes import per_volume, shifted
 
 # By the number of axes: the most cells along an axis of the coarse grid, and the fewest nodes along a cell.
 _COARSE = {2: (64, 4), 3: (16, 8)}
@@ -53,8 +53,8 @@ def _coarse_tau(geometry: Geometry, cells: Tiling, slowness: Array, source: Sour
     near = total(((x - at) / side) ** 2 for x, at, side in zip(centres, source.position, cells.tile)) < 1.5
 
     def update(_: Array, tau: Array) -> Array:
-        neighbour = neighbours_of(tau, 1)
-        below, above = ([neighbour(axis, side) for axis in range(len(centres))] for side in (-1, 1))
+        tau = lax.optimization_barrier(tau)  # Or XLA would fuse the unrolled updates, and repeat each many times.
+        below, above = ([shifted(tau, axis, side, UNREACHED) for axis in range(len(centres))] for side in (-1, 1))
         root = equation.root(tau, below, above, Plain())
         return jnp.where(~near & (root < tau), root, tau)
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsolvers import InputError
+from jaxsolvers import InputError, _backend
 from jaxsolvers.indexing import ScatterPlan, _plain, gather, scatter_add, scatter_set
 from tests.indexing.compiled import quick_jit
 
@@ -43,6 +43,8 @@ def backend(request, monkeypatch):
     monkeypatch.setattr(_plain, "WORTH_A_LAUNCH", 0)
     if request.param == "replicas":
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    elif _backend.has_triton():
+        monkeypatch.setattr("jaxsolvers.indexing._kernels._CACHED", 4)  # So that small targets are done in parts too.
     return "auto" if request.param == "replicas" else "pallas"
 
 
