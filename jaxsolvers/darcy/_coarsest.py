@@ -5,8 +5,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ._layers import shift
 from ._levels import Equations
-from ._lines import shift
+from ._lines import batches_can_hang
 from ._plane import take
 
 _MOST_LINES = 128
@@ -15,18 +16,18 @@ _MOST_ENTRIES = 2**23
 
 def is_small(depth: int, lines: int, ring: bool) -> bool:
     """Whether a level of this size is cheaper to solve exactly than to coarsen."""
-    if _by_slabs(ring):
+    if _by_sheets(ring):
         return lines <= _MOST_LINES and depth * lines**2 <= _MOST_ENTRIES
     return depth * lines <= (1300 if jax.default_backend() == "cpu" else 2600)
 
 
-def _by_slabs(ring: bool) -> bool:
-    # Eliminating one slab after another takes far less arithmetic, but too many steps in a row for a GPU.
+def _by_sheets(ring: bool) -> bool:
+    # Eliminating one sheet after another takes far less arithmetic, but too many steps in a row for a GPU.
     return jax.default_backend() == "cpu" and not ring
 
 
 class Coarsest(eqx.Module):
-    """The inverse of a level's equations. A slab is the cells at one position along all the lines."""
+    """The inverse of a level's equations. A sheet is the cells at one position along all the lines."""
 
     _inverse: Array
     _along: Array | None
@@ -43,7 +44,7 @@ class Coarsest(eqx.Module):
         below = jnp.where(row + 1 == plane.rows, column, line + plane.columns)
         beside = jnp.where(column + 1 == plane.columns, line - column, line + 1)
 
-        def slab(leak: Array, down: Array, right: Array) -> Array:
+        def sheet(leak: Array, down: Array, right: Array) -> Array:
             links = (below[:, None] == line) * down[:, None] + (beside[:, None] == line) * right[:, None]
             links += links.T
             # A few roundings' worth of leak keeps every pivot positive. Padding has no links, and solves x = r.
@@ -51,20 +52,21 @@ class Coarsest(eqx.Module):
             return jnp.where(line[:, None] == line, jnp.where(diagonal > 0, diagonal, 1), -links)
 
         before = shift(along, 0, -1, ring)
-        slabs = jax.vmap(slab)(leak + along + before, down, right)
-        if _by_slabs(ring):
+        sheets = jax.vmap(sheet)(leak + along + before, down, right)
+        inverse_root = jax.custom_batching.sequential_vmap(_inverse_root) if batches_can_hang() else _inverse_root
+        if _by_sheets(ring):
 
             def eliminate(last: Array, this: tuple[Array, Array]) -> tuple[Array, Array]:
                 matrix, link = this
-                root = _inverse_root(matrix - link[:, None] * last * link)
+                root = inverse_root(matrix - link[:, None] * last * link)
                 return (root.T @ root,) * 2
 
-            self._inverse, self._along = lax.scan(eliminate, jnp.zeros_like(slabs[0]), (slabs, before))[1], along
+            self._inverse, self._along = lax.scan(eliminate, jnp.zeros_like(sheets[0]), (sheets, before))[1], along
         else:
-            same = jnp.eye(len(slabs), dtype=bool)[:, None, :, None]
+            same = jnp.eye(len(sheets), dtype=bool)[:, None, :, None]
             links = jnp.roll(same, 1, 2) * (line[:, None, None] == line) * along[..., None, None]
-            matrix = same * slabs[:, :, None] - links - links.transpose(2, 3, 0, 1)
-            self._inverse, self._along = _inverse_root(matrix.reshape(along.size, along.size)), None
+            matrix = same * sheets[:, :, None] - links - links.transpose(2, 3, 0, 1)
+            self._inverse, self._along = inverse_root(matrix.reshape(along.size, along.size)), None
 
     def solve(self, r: Array) -> Array:
         """The x for this r."""

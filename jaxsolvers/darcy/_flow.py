@@ -1,16 +1,18 @@
 """What a solve returns."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from .._exceptions import InputError
 from .._status import Status
 from ..grid import Grid
-from ._network import Network, layer
+from ._layers import layer
+from ._network import Network, OnFaces
 
 if TYPE_CHECKING:
     import xarray
@@ -25,7 +27,6 @@ class Flow(eqx.Module):
         grid: Where the cells lie.
         time: When this holds.
         pressure: At the cells' centres.
-        fluxes: Per axis, the Darcy flux along it through each face: one layer more than there are cells.
         boundary_rates: Out of the box, with one `(low, high)` row per axis.
         well_rates: Into the rock, from each well.
         well_pressures: At the middle of each well's screen.
@@ -40,7 +41,7 @@ class Flow(eqx.Module):
     grid: Grid
     time: Array
     pressure: Array
-    fluxes: tuple[Array, ...]
+    _fluxes: tuple[OnFaces, ...]
     boundary_rates: Array
     well_rates: Array
     well_pressures: Array
@@ -52,12 +53,17 @@ class Flow(eqx.Module):
     status: Status
 
     @property
+    def fluxes(self) -> tuple[Array, ...]:
+        """Per axis, the Darcy flux along it through each face: one layer more than there are cells."""
+        return tuple(jnp.concatenate(flux, axis) for axis, flux in self._along_axes())
+
+    @property
     def velocity(self) -> tuple[Array, ...]:
         """Per axis, the Darcy flux at the cells' centres. Divide by the porosity for the speed in the pores."""
-        return tuple(
-            (lax.slice_in_dim(flux, 0, -1, axis=axis) + lax.slice_in_dim(flux, 1, None, axis=axis)) / 2
-            for axis, flux in enumerate(self.fluxes, self.pressure.ndim - self.grid.ndim)
-        )
+        return tuple((flux.behind(axis) + flux.onward) / 2 for axis, flux in self._along_axes())
+
+    def _along_axes(self) -> Iterator[tuple[int, OnFaces]]:
+        return enumerate(self._fluxes, self.pressure.ndim - self.grid.ndim)
 
     @property
     def imbalance(self) -> Array:
@@ -83,25 +89,16 @@ class Flow(eqx.Module):
         )
 
 
-def _kept_split(network: Network, flux: Array) -> Array:
-    """JAX can return an array split only along an axis that divides, and faces outnumber their cells by one."""
-    if network.slabs is None:
-        return flux
-    axes = [a for a in (network.line_axis, *range(flux.ndim)) if flux.shape[a] % len(network.slabs.devices) == 0]
-    flux = network.slabs.spread(flux, network.line_axis)
-    return network.slabs.spread(flux, axes[0]) if axes else flux
-
-
 def measure(network: Network, potential: Array) -> dict[str, Any]:
     """The fields of `Flow` that follow from the potential, in the user's units."""
     flows, unit = [network.flows(potential, axis) for axis in range(potential.ndim)], network.rate_unit
-    outflows = [[-layer(flow, axis, 0).sum(), layer(flow, axis, 1).sum()] for axis, flow in enumerate(flows)]
+    outflows = [[-flow.first.sum(), layer(flow.onward, axis, 1).sum()] for axis, flow in enumerate(flows)]
     well_rates = well_pressures = jnp.zeros(0, potential.dtype)
     if network.bores is not None:
         inflows, potentials = network.bores.flows(potential)
         well_rates, well_pressures = inflows.sum(1) * unit, potentials + network.bores.hydrostatic
     return {
-        "fluxes": tuple(_kept_split(network, flow * flux_unit) for flow, flux_unit in zip(flows, network.flux_units)),
+        "_fluxes": tuple(OnFaces(flow.first * u, flow.onward * u) for flow, u in zip(flows, network.flux_units)),
         "boundary_rates": jnp.array(outflows) * unit,
         "well_rates": well_rates,
         "well_pressures": well_pressures,

@@ -12,9 +12,9 @@ from jax.ad_checkpoint import checkpoint_name
 
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, enforce
-from ..indexing._halos import Slabs
+from ._cut import Cut, shifted
 from ._multigrid import Multigrid
-from ._split_lines import shifted
+from ._split_multigrid import SplitMultigrid
 
 _MEANINGLESS = 0.05  # A true residual this large, after the iteration has converged, means that rounding has won.
 
@@ -98,7 +98,7 @@ class System(eqx.Module):
     shafts: Shafts | None
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
-    slabs: Slabs | None = eqx.field(static=True)
+    cut: Cut | None = eqx.field(static=True)
 
     def __call__(self, x: Array) -> Array:
         # Taking differences first keeps the small flows across a permeable region at a high potential.
@@ -113,8 +113,8 @@ class System(eqx.Module):
         margin = x.size // len(x)
 
         def moved(values: Array, axis: int, step: int) -> Array:
-            if self.periodic[axis] or self.slabs is not None:
-                return shifted(values, axis, step, self.periodic[axis], self.slabs if axis == self.line_axis else None)
+            if self.periodic[axis] or self.cut is not None:
+                return shifted(values, axis, step, self.periodic[axis], self.cut)
             first = margin + step * math.prod(x.shape[axis + 1 :])
             return jnp.pad(values.ravel(), margin)[first : first + x.size].reshape(x.shape)
 
@@ -131,8 +131,9 @@ def solve(system: System, inflow: Array, accuracy: Accuracy) -> tuple[Array, Rep
 
 
 def _lines_first(system: System) -> tuple[int, ...]:
-    """An order for the axes, counting absent ones up to three, that the multigrid can use."""
-    return (system.line_axis, *(axis for axis in range(3) if axis != system.line_axis))
+    """An order for the axes, counting absent ones up to three, that the multigrid can use: lines, rows, columns."""
+    first = (system.line_axis,) if system.cut is None else (system.line_axis, system.cut.axis)
+    return (*first, *(axis for axis in range(3) if axis not in first))
 
 
 def _turned(x: Array, order: tuple[int, ...]) -> Array:
@@ -140,7 +141,7 @@ def _turned(x: Array, order: tuple[int, ...]) -> Array:
 
 
 class _Preconditioner(eqx.Module):
-    _multigrid: Multigrid
+    _multigrid: Multigrid | SplitMultigrid
     _scale: Array
     _order: tuple[int, ...] = eqx.field(static=True)
 
@@ -154,8 +155,8 @@ class _Preconditioner(eqx.Module):
         alone = sum(link for link, _ in system.neighbours(leak)) == 0
         self._scale, leak = jnp.where(alone & (leak > 0), leak, 1), jnp.where(alone, 0, leak)
         links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
-        turned = [_turned(links[axis], order) for axis in order]
-        self._multigrid = Multigrid(_turned(leak, order), turned, tuple(periodic[a] for a in order), system.slabs)
+        equations = _turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order)
+        self._multigrid = Multigrid(*equations) if system.cut is None else SplitMultigrid(*equations, system.cut.slabs)
         self._order = order
 
     def __call__(self, r: Array) -> Array:

@@ -8,15 +8,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ._layers import shift
+
 # On a CPU, sweeping all lines together runs several times faster than LAPACK, but takes longer to compile.
 _SWEEP_FROM = 20_000  # cells
 
 
-def shift(x: Array, axis: int, step: int, periodic: bool) -> Array:
-    """Each cell's neighbour, `step` cells further along `axis`. Beyond a face that is not periodic it is zero."""
-    if periodic:
-        return jnp.roll(x, -step, axis)
-    return lax.pad(x, jnp.zeros((), x.dtype), [(-step, step, 0) if a == axis else (0, 0, 0) for a in range(x.ndim)])
+def batches_can_hang() -> bool:
+    """Whether this is traced for CPU devices that run side by side.
+
+    LAPACK hands a batch to a pool of threads and waits for it. That is for ever, if the devices occupy all of them.
+    """
+    return jax.default_backend() == "cpu" and bool(jax.sharding.get_abstract_mesh().manual_axes)
 
 
 class Lines(eqx.Module):
@@ -39,7 +42,7 @@ class Lines(eqx.Module):
         # A few roundings' worth of leak keeps every pivot positive. Padding has no links, and solves x = r.
         diagonal = (leak + link + before) * (1 + 4 * jnp.finfo(leak.dtype).eps)
         diagonal = jnp.where(diagonal > 0, diagonal, 1)
-        self._swept = jax.default_backend() == "cpu" and leak.size >= _SWEEP_FROM
+        self._swept = batches_can_hang() or (jax.default_backend() == "cpu" and leak.size >= _SWEEP_FROM)
         if self._swept:
             inverse = 1 / _recur(lambda pivot, d, t: d - t * (t / pivot), diagonal, before)
             self._bands = before * inverse, inverse, link * inverse

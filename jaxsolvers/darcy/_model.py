@@ -28,13 +28,13 @@ from ..boundaries import (
     periodic_jump,
 )
 from ..grid import Grid
-from ..indexing._halos import Slabs, checked_devices
-from ._network import End, Network, between, layer
+from ..indexing._halos import checked_devices
+from ._cut import choose_axes, spread
+from ._layers import at_side, layer, shift
+from ._network import End, Network
 from ._wells import Well, drill
 
 Permeability = ArrayLike | tuple[ArrayLike, ...]
-
-_THIN_SLAB = 4  # Layers. Slabs thinner than this exchange more than they compute.
 
 
 class Options(TypedDict, total=False):
@@ -145,14 +145,10 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     free = active & ~fixed
     pairs = conditions(grid, model.faces, time)
     periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
-    line_axis, slabs = _line_axis(grid, periodic, len(model.devices or [None])), None
-    if model.devices is not None:
-        count = grid.shape[line_axis]
-        slabs = Slabs.of(model.devices, count, periodic=periodic[line_axis] and count > 1)
+    line_axis, cut = choose_axes(grid, periodic, model.devices)
 
     def whole_grid(x: Any) -> Array:
-        x = jnp.broadcast_to(x, grid.shape)
-        return x if slabs is None else slabs.spread(x, line_axis)
+        return spread(jnp.broadcast_to(x, grid.shape), cut)
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)
     names = [f"permeability[{axis}]" for axis in range(ndim)] if len(given) > 1 else ["permeability"]
@@ -192,8 +188,8 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
                 for side in (0, 1)
             )
             face_status = low_status & high_status
-        inner = _in_series(lax.slice_in_dim(half, 0, -1, axis=axis), lax.slice_in_dim(half, 1, None, axis=axis))
-        conductances.append(between(low.conductance, inner, high.conductance, axis))
+        inner = _in_series(half, shift(half, axis, 1, periodic=False))
+        conductances.append(at_side(high.conductance, grid.shape, axis, 1, inner))
         ends.append((low, high))
         areas.append(area)
         status &= face_status
@@ -217,7 +213,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
         rate_unit=unit,
         periodic=periodic,
         line_axis=line_axis,
-        slabs=slabs,
+        cut=cut,
     )
     return network, status
 
@@ -257,15 +253,3 @@ def _side(
     elif isinstance(face, Flux):
         outflow += values[0] * area
     return End(conductance, potential, outflow), status
-
-
-def _line_axis(grid: Grid, periodic: tuple[bool, ...], devices: int) -> int:
-    """The axis along which the multigrid solves exactly, and along which the grid is split between devices."""
-    long = [axis for axis in range(grid.ndim) if grid.shape[axis] > 1] or [0]
-    # On two axes either choice is robust, and the longer leaves fewer levels. On three, take the thinnest cells:
-    # in bedded rock the coupling across the beds varies the most.
-    merit = [-float(w.mean()) if len(long) == 3 else w.size for w in grid.widths]
-    if devices > 1:
-        enough = min(_THIN_SLAB * devices, max(grid.shape))
-        long = [axis for axis in long if grid.shape[axis] >= enough]
-    return max(long, key=lambda axis: (not periodic[axis], merit[axis], axis))

@@ -7,52 +7,66 @@ so no direction of anisotropy is special. Interpolation follows the conductances
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..indexing._halos import Slabs
 from ._coarsest import Coarsest, is_small
 from ._levels import Equations, Level, Periodic, coarsen
 from ._lines import Lines
-from ._plane import pack, resized, slots_for, unpack
-from ._split_lines import SplitLines, lines_for
+from ._plane import Plane, pack, resized, slots_for, unpack
+
+Shapes = set[tuple[int, int]]  # The rows and columns that a level can have, in whatever order the sides are halved.
 
 _SMALL_STAGE = 1_500_000  # Cells, summed over the levels, whose padding costs less than compiling another stage.
 
 
+class _Solver(Protocol):
+    def solve(self, r: Array) -> Array: ...
+
+
 class Multigrid(eqx.Module):
-    """An approximate inverse, symmetric and positive definite, of seven-point equations on three axes.
+    """An approximate inverse, symmetric and positive definite, of seven-point equations on three axes."""
+
+    _cycle: "Cycle"
+
+    def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic) -> None:
+        _, rows, columns = leak.shape
+        plane = Plane(jnp.int32(rows), jnp.int32(columns), slots_for(rows * columns))
+        self._cycle = whole_cycle(Equations(plane, tuple(map(pack, (leak, *links)))), {(rows, columns)}, periodic)
+
+    def __call__(self, residual: Array) -> Array:
+        return unpack(self._cycle.solve(pack(residual)), residual.shape)
+
+
+class Cycle(eqx.Module):
+    """A V-cycle through levels of at most `lines` lines each. `last` makes the solver of the last one.
 
     A level takes seconds to compile, so small levels are padded to one size and run as a loop: a stage.
     """
 
     _stages: tuple[Level, ...]
-    _last: Coarsest | Lines | SplitLines
+    _last: _Solver
     _slots: tuple[int, ...] = eqx.field(static=True)  # Of each stage, and of the last level.
 
-    def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic, slabs: Slabs | None) -> None:
-        depth, rows, columns = leak.shape
-        # A level that is factorised would have to be gathered, so a split grid is coarsened down to one line.
-        lines = _most_lines(rows, columns, lambda count: slabs is None and is_small(depth, count, periodic[0]))
-        equations = Equations(jnp.int32(rows), jnp.int32(columns), tuple(map(pack, (leak, *links))))
-        starts = _stage_starts(depth, lines)
+    def __init__(
+        self, equations: Equations, lines: list[int], periodic: Periodic, last: Callable[[Equations], _Solver]
+    ) -> None:
+        starts = _stage_starts(len(equations.conductances[0]), lines)
         self._slots = tuple(slots_for(lines[level]) for level in starts)
         stages = []
         for first, end in itertools.pairwise(starts):
-            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic, slabs)
+            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic)
             equations = equations.resized(slots_for(lines[end]))
             stages.append(stage)
-        self._stages = tuple(stages)
-        if lines[-1] > 1:
-            self._last = Coarsest(equations, lines[-1], periodic[0])
-        else:
-            self._last = lines_for(equations.conductances[0], equations.conductances[1], periodic[0], slabs)
+        self._stages, self._last = tuple(stages), last(equations)
 
-    def __call__(self, residual: Array) -> Array:
-        return unpack(self._cycle(pack(residual), 0), residual.shape)
+    def solve(self, r: Array) -> Array:
+        """Nearly the x for this r."""
+        return self._cycle(r, 0)
 
     def _cycle(self, r: Array, number: int) -> Array:
         if number == len(self._stages):
@@ -75,27 +89,38 @@ class Multigrid(eqx.Module):
         return lax.scan(ascend, resized(correction, slots), (stage, saved), reverse=True)[0]
 
 
-def _build(
-    equations: Equations, count: int, coarse_slots: int, periodic: Periodic, slabs: Slabs | None
-) -> tuple[Equations, Level]:
+def whole_cycle(equations: Equations, shapes: Shapes, periodic: Periodic) -> Cycle:
+    """The cycle from a level that one device holds, down to one that is solved exactly."""
+    depth, ring, lines = len(equations.conductances[0]), periodic[0], [most_lines(shapes)]
+    while lines[-1] > 1 and not is_small(depth, lines[-1], ring):
+        shapes = halved(shapes)
+        lines.append(most_lines(shapes))
+
+    def exactly(last: Equations) -> _Solver:
+        leak, along, *_ = last.conductances
+        return Coarsest(last, lines[-1], ring) if lines[-1] > 1 else Lines(leak, along, ring)
+
+    return Cycle(equations, lines, periodic, exactly)
+
+
+def halved(shapes: Shapes) -> Shapes:
+    return {((m + 1) // 2, n) for m, n in shapes if m > 1} | {(m, (n + 1) // 2) for m, n in shapes if n > 1}
+
+
+def most_lines(shapes: Shapes) -> int:
+    return max(map(math.prod, shapes))
+
+
+def _build(equations: Equations, count: int, coarse_slots: int, periodic: Periodic) -> tuple[Equations, Level]:
     """A stage of `count` levels, stacked if there are several, and the equations left after it."""
     if count == 1:
-        return coarsen(equations, coarse_slots, periodic, slabs)
+        return coarsen(equations, coarse_slots, periodic)
 
     def add_level(fine: Equations, _: None) -> tuple[Equations, Level]:
-        coarse, level = coarsen(fine, coarse_slots, periodic, slabs)
+        coarse, level = coarsen(fine, coarse_slots, periodic)
         return coarse.resized(fine.plane.slots), level
 
     return lax.scan(add_level, equations, length=count)
-
-
-def _most_lines(rows: int, columns: int, is_last: Callable[[int], bool]) -> list[int]:
-    """The most lines that each level can have, in whatever order the sides are halved."""
-    shapes, most = {(rows, columns)}, [rows * columns]
-    while most[-1] > 1 and not is_last(most[-1]):
-        shapes = {((m + 1) // 2, n) for m, n in shapes if m > 1} | {(m, (n + 1) // 2) for m, n in shapes if n > 1}
-        most.append(max(map(math.prod, shapes)))
-    return most
 
 
 def _stage_starts(depth: int, lines: list[int]) -> list[int]:

@@ -11,28 +11,23 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .._status import Status
-from ..indexing._halos import Slabs
 from ._compartments import Compartments, check_balance, grounded
+from ._cut import Cut, shifted
+from ._layers import at_side, layer, shift_in
 from ._linear import Accuracy, Report, Shafts, System, added, solve
 from ._split_compartments import SplitCompartments
-from ._split_lines import shifted
 from ._wells import Bores
 
 
-def layer(x: Array, axis: int, side: int) -> Array:
-    """The cells next to the low (0) or high (1) face."""
-    return lax.index_in_dim(x, -side, axis)
+class OnFaces(NamedTuple):
+    """Values on the faces across one axis. In one array they would outnumber the cells, and not split as those do."""
 
+    first: Array  # On the box's low face.
+    onward: Array  # On the face after each cell.
 
-def _at_side(values: Array, shape: tuple[int, ...], axis: int, side: int, elsewhere: Array | float = 0) -> Array:
-    """An array of this shape that has these values in its layer next to one face."""
-    return jnp.where(lax.broadcasted_iota(jnp.int32, shape, axis) == side * (shape[axis] - 1), values, elsewhere)
-
-
-def between(low: Array, middle: Array, high: Array, axis: int) -> Array:
-    """`middle` with one more layer at each end. This compiles to one kernel, where concatenating takes four."""
-    padded = jnp.pad(middle, [(int(a == axis),) * 2 for a in range(middle.ndim)])
-    return _at_side(low, padded.shape, axis, 0, _at_side(high, padded.shape, axis, 1, padded))
+    def behind(self, axis: int) -> Array:
+        """On the face before each cell."""
+        return shift_in(self.first, self.onward, axis, 0)
 
 
 class End(NamedTuple):
@@ -49,7 +44,7 @@ class End(NamedTuple):
 class Network(eqx.Module):
     """Every problem on one shape of grid has the same structure here, and so shares one compiled solver."""
 
-    conductances: tuple[Array, ...]  # Per axis, of each face across it.
+    conductances: tuple[Array, ...]  # Per axis, of the face after each cell.
     ends: tuple[tuple[End, End], ...]
     bores: Bores | None
     supply: Array
@@ -62,24 +57,34 @@ class Network(eqx.Module):
     rate_unit: Array  # What turns a flow into a volume per unit time.
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
-    slabs: Slabs | None = eqx.field(static=True)  # Along the line axis, if the grid is split between devices.
+    cut: Cut | None = eqx.field(static=True)
 
-    def drops(self, potential: Array, axis: int) -> Array:
-        """The fall in potential along an axis, across each of its faces."""
+    def drops(self, potential: Array, axis: int) -> OnFaces:
+        """The fall in potential along an axis."""
         low, high = (
             end.potential + layer(potential, axis, 1 - side) if self.periodic[axis] else end.potential
             for side, end in enumerate(self.ends[axis])
         )
-        return -jnp.diff(between(low, potential, high, axis), axis=axis)
+        return OnFaces(low - layer(potential, axis, 0), potential - shift_in(high, potential, axis, 1))
 
-    def flows(self, potential: Array, axis: int) -> Array:
-        """The flow along an axis, through each of its faces."""
-        (low, high), driven = self.ends[axis], self.conductances[axis] * self.drops(potential, axis)
-        return driven - _at_side(low.outflow, driven.shape, axis, 0) + _at_side(high.outflow, driven.shape, axis, 1)
+    def flows(self, potential: Array, axis: int) -> OnFaces:
+        """The flow along an axis."""
+        (low, high), drops = self.ends[axis], self.drops(potential, axis)
+        onward = self.conductances[axis] * drops.onward + at_side(high.outflow, potential.shape, axis, 1)
+        return OnFaces(low.conductance * drops.first - low.outflow, onward)
+
+    def dissipation(self, potential: Array) -> Array:
+        """The sum over the faces of conductance times the square of the drop."""
+        total = jnp.zeros((), potential.dtype)
+        for axis, (conductances, (low, _)) in enumerate(zip(self.conductances, self.ends)):
+            drops = self.drops(potential, axis)
+            total += jnp.sum(low.conductance * drops.first**2) + jnp.sum(conductances * drops.onward**2)
+        return total
 
     def inflow(self, potential: Array) -> Array:
         """The net flow into each cell."""
-        total = self.supply - sum(jnp.diff(self.flows(potential, a), axis=a) for a in range(potential.ndim))
+        flows = [self.flows(potential, axis) for axis in range(potential.ndim)]
+        total = self.supply - sum(flow.onward - flow.behind(axis) for axis, flow in enumerate(flows))
         return total if self.bores is None else added(total, self.bores.cells, self.bores.flows(potential)[0])
 
     def centred(self) -> "Network":
@@ -121,7 +126,7 @@ class Network(eqx.Module):
         That leaves a constant open in any sealed region. It is chosen to give `change + level` a mean of zero there.
         """
         system, inflow = self._system(capacity)[0], jnp.where(self.free, self.inflow(start) + extra, 0)
-        sealed = Compartments(system) if self.slabs is None else SplitCompartments(system, self.slabs)
+        sealed = Compartments(system) if self.cut is None else SplitCompartments(system, self.cut)
         volumes = self.volumes / lax.stop_gradient(self.volumes.max())
         net, gross, excess, volume = sealed.totals(*self._given_inflow(), inflow, volumes)
         status = check_balance(net, gross, self.rate_unit, accuracy.rtol)
@@ -136,7 +141,7 @@ class Network(eqx.Module):
         """Each cell's inflow from sources, fluxes and wells of given rate; and the sum of the sizes of those."""
         shape = self.supply.shape
         parts = [
-            _at_side(-end.outflow, shape, a, side) for a, pair in enumerate(self.ends) for side, end in enumerate(pair)
+            at_side(-end.outflow, shape, a, side) for a, pair in enumerate(self.ends) for side, end in enumerate(pair)
         ]
         net, gross = sum(parts, self.supply), sum(map(jnp.abs, parts), jnp.abs(self.supply))
         if self.bores is not None:
@@ -149,18 +154,16 @@ class Network(eqx.Module):
         shape, links = self.supply.shape, []
         leak, border = jnp.zeros_like(self.supply) + capacity, jnp.zeros_like(self.supply)
         periodic = tuple(ring and n > 1 for ring, n in zip(self.periodic, shape))
-        for axis, (conductances, pair) in enumerate(zip(self.conductances, self.ends)):
-            link = lax.slice_in_dim(conductances, 1, None, axis=axis)
+        for axis, (link, pair) in enumerate(zip(self.conductances, self.ends)):
             if not periodic[axis]:
-                link = _at_side(jnp.zeros((), link.dtype), shape, axis, 1, link)
+                link = at_side(jnp.zeros((), link.dtype), shape, axis, 1, link)
             if not self.periodic[axis]:
-                leak += sum(_at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
+                leak += sum(at_side(end.conductance, shape, axis, side) for side, end in enumerate(pair))
             next_is_free = self.free
             if self.free.ndim:
-                slabs = self.slabs if axis == self.line_axis else None
-                next_is_free = shifted(self.free, axis, 1, periodic[axis], slabs)
+                next_is_free = shifted(self.free, axis, 1, periodic[axis], self.cut)
                 crossing = jnp.where(self.free != next_is_free, link, 0)
-                border += crossing + shifted(crossing, axis, -1, periodic[axis], slabs)
+                border += crossing + shifted(crossing, axis, -1, periodic[axis], self.cut)
             links.append(jnp.where(self.free & next_is_free, link, 0))
         shafts = None
         if self.bores is not None:
@@ -169,4 +172,4 @@ class Network(eqx.Module):
             if self.bores.cells.shape[1] > 1:
                 shafts = self.bores.of_kind(by_rate=True)
         leak = jnp.where(self.free, leak + border, 1)
-        return System(leak, tuple(links), shafts, periodic, self.line_axis, self.slabs), border
+        return System(leak, tuple(links), shafts, periodic, self.line_axis, self.cut), border

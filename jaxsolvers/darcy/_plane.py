@@ -5,6 +5,9 @@ red lines first and then the black ones. Counting along the rows, lines 2m and 2
 takes slot m of its own colour. Slots left over hold zeros, and the last red one stands for any line that is missing.
 """
 
+import dataclasses
+from typing import Self
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -47,6 +50,18 @@ def _padded(x: Array, length: int) -> Array:
     return lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0)] * (x.ndim - 1) + [(0, length - x.shape[-1], 0)])
 
 
+class Halo(eqx.Module):
+    """The lines beyond a plane's first and last rows. A plane that one device holds whole has none."""
+
+    def around(self, x: Array, *, before: bool = True, after: bool = True) -> Array:
+        """`x`, and then those lines. A side that is not asked for is zero."""
+        return x
+
+    def of_colour(self, black: bool, slots: int) -> "Halo":
+        """The halo of an array that holds one colour only."""
+        return self
+
+
 class Plane(eqx.Module):
     """One level's rectangle. Its sides are traced, because the rock decides which one each level halves."""
 
@@ -54,28 +69,56 @@ class Plane(eqx.Module):
     columns: Array
     slots: int = eqx.field(static=True)
 
+    def halo(self) -> Halo:
+        return Halo()
+
+    def turns(self, votes: Array) -> Array:
+        """Whether to halve the columns and not the rows, given the balance of votes for that."""
+        return (self.rows == 1) | ((self.columns > 1) & (votes > 0))
+
+    def halved(self, turned: Array, slots: int) -> Self:
+        """The even rows, or the even columns if `turned`."""
+        rows = jnp.where(turned, self.rows, (self.rows + 1) >> 1)
+        columns = jnp.where(turned, (self.columns + 1) >> 1, self.columns)
+        return dataclasses.replace(self, rows=rows, columns=columns, slots=slots)
+
     def coordinates(self) -> tuple[Array, Array]:
         """The row and column of every stored line. Padding lies beyond the last row."""
         black = (lax.iota(np.int32, 2 * self.slots) >= self.slots).astype(np.int32)
         first = 2 * (lax.iota(np.int32, 2 * self.slots) - black * self.slots)
         row = lax.div(first, self.columns)
         column = first - row * self.columns
-        column += (row + column + black) & 1
+        column += self._colour(row, column) ^ black
         return row + (column == self.columns), column * (column < self.columns)
 
     def index(self, row: Array, column: Array) -> Array:
         """Where these lines are stored."""
-        stored = ((row + column) & 1) * self.slots + ((row * self.columns + column) >> 1)
+        stored = self._colour(row, column) * self.slots + ((row * self.columns + column) >> 1)
         return jnp.where((row < self.rows) & (column < self.columns), stored, self.slots - 1)
 
     def neighbours(self, turned: Array | bool = False) -> Array:
-        """For every stored line, those in the next and previous row, then column; columns first if `turned`."""
+        """For every stored line, those in the next and previous row, then column; columns first if `turned`.
+
+        They may lie in the halo.
+        """
         row, column = self.coordinates()
         steps = np.array([[1], [-1], [0], [0]], np.int32), np.array([[0], [0], [1], [-1]], np.int32)
+        to_row = row + jnp.where(turned, steps[1], steps[0])
+        to_column = _wrapped(column + jnp.where(turned, steps[0], steps[1]), self.columns)
+        return jnp.where(row < self.rows, self._reach(to_row, to_column), self.slots - 1)
 
-        def wrapped(at: Array, count: Array) -> Array:
-            return at + count * (at < 0) - count * (at == count)
+    def within_colour(self, lines: Array) -> Array:
+        """Where these lines are in an array that holds only their own colour, and then its halo."""
+        stored = lines - self.slots * (lines >= self.slots).astype(np.int32)
+        return jnp.where(lines < 2 * self.slots, stored, lines >> 1)
 
-        to_row = wrapped(row + jnp.where(turned, steps[1], steps[0]), self.rows)
-        to_column = wrapped(column + jnp.where(turned, steps[0], steps[1]), self.columns)
-        return jnp.where(row < self.rows, self.index(to_row, to_column), self.slots - 1)
+    def _colour(self, row: Array, column: Array) -> Array:
+        return (row + column) & 1
+
+    def _reach(self, row: Array, column: Array) -> Array:
+        """As `index`, for rows up to one beyond either end."""
+        return self.index(_wrapped(row, self.rows), column)
+
+
+def _wrapped(at: Array, count: Array) -> Array:
+    return at + count * (at < 0) - count * (at == count)

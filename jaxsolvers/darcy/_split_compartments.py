@@ -17,8 +17,9 @@ from .._status import flat_indices
 from ..indexing import gather, scatter_add, scatter_set
 from ..indexing._halos import AXIS, Slabs
 from ._compartments import is_unbroken
+from ._cut import Cut
+from ._layers import shift
 from ._linear import Shafts, System
-from ._lines import shift
 
 
 class SplitCompartments(eqx.Module):
@@ -32,8 +33,8 @@ class SplitCompartments(eqx.Module):
     _slabs: Slabs = eqx.field(static=True)
     _axis: int = eqx.field(static=True)
 
-    def __init__(self, system: System, slabs: Slabs) -> None:
-        system, axis, shape = lax.stop_gradient(system), system.line_axis, system.leak.shape
+    def __init__(self, system: System, cut: Cut) -> None:
+        system, slabs, axis, shape = lax.stop_gradient(system), cut.slabs, cut.axis, system.leak.shape
         layer = math.prod(shape) // shape[axis]
         private, in_wells = layer * slabs.rows, 0 if system.shafts is None else system.shafts.cells.size
         none = private + layer * slabs.used + in_wells
@@ -73,9 +74,9 @@ class SplitCompartments(eqx.Module):
             labels = lax.while_loop(lambda state: state[1], spread, (start, ~whole))[0]
             return labels == names, labels, highest, _anywhere((labels >= private) & (labels < highest))
 
-        cut, kept = slabs.spec(axis), PartitionSpec()
+        split, kept = slabs.spec(axis), PartitionSpec()
         anchors, self._labels, self._highest, self._spanning = slabs.map(
-            label, (cut, cut, kept, kept, kept), (cut, cut, kept, kept)
+            label, (split, split, kept, kept, kept), (split, split, kept, kept)
         )(
             slabs.split(system.leak, axis),
             [slabs.split(link, axis) for link in system.links],
@@ -92,16 +93,21 @@ class SplitCompartments(eqx.Module):
         def add_up(labels: Array, fields: list[Array], highest: Array, spanning: Array) -> Array:
             flat, values = labels.ravel(), jnp.stack([field.ravel() for field in fields], 1)
             sums = scatter_add(jnp.zeros((self._none, len(fields)), values.dtype), flat, values, check=False)
-            shared = lax.cond(spanning, lambda x: lax.psum(x, AXIS), lambda x: x, sums[labels.size :])
+            shared = lax.cond(spanning, _summed_by_column, lambda x: x, sums[labels.size :])
             totals = gather(jnp.concatenate([sums[: labels.size], shared]), flat, check=False)
             whole = (flat == highest)[:, None]
             totals = jnp.where(whole, lax.psum(jnp.sum(jnp.where(whole, values, 0), 0), AXIS), totals)
             return totals.T.reshape(len(fields), *labels.shape)
 
-        cut, kept = slabs.spec(axis), PartitionSpec()
-        run = slabs.map(add_up, (cut, cut, kept, kept), slabs.spec(axis + 1))
+        split, kept = slabs.spec(axis), PartitionSpec()
+        run = slabs.map(add_up, (split, split, kept, kept), slabs.spec(axis + 1))
         parts = [slabs.split(field, axis) for field in fields]
         return slabs.join(run(self._labels, parts, self._highest, self._spanning), axis + 1)
+
+
+def _summed_by_column(table: Array) -> Array:
+    """The sum over the devices. A column is a layer for each, so several at once could rival a whole field."""
+    return lax.map(lambda column: lax.psum(column, AXIS), table.T).T
 
 
 def _anywhere(flags: Array) -> Array:

@@ -142,5 +142,4 @@ def _measure(network: Network, potential: Array, report: Report) -> dict[str, An
 @jax.jit
 def _dissipation(network: Network, potential: Array) -> Array:
     """Under a unit drop in pressure this equals the flow, but its error is the square of the solver's."""
-    terms = (jnp.sum(c * network.drops(potential, axis) ** 2) for axis, c in enumerate(network.conductances))
-    return sum(terms) * network.rate_unit
+    return network.dissipation(potential) * network.rate_unit
