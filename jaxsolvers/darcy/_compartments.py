@@ -64,7 +64,7 @@ def is_unbroken(system: System) -> Array:
 
 def grounded(system: System, anchors: Array) -> System:
     """The system with one cell of each region tied to zero. If the region's inflow balances, none flows there."""
-    links = lax.stop_gradient(sum(link for link, _ in system.neighbours(system.leak)))
+    links = lax.stop_gradient(system.total_links())
     return eqx.tree_at(lambda s: s.leak, system, jnp.where(anchors, jnp.where(links > 0, links, 1), system.leak))
 
 

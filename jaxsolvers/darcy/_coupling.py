@@ -107,6 +107,8 @@ def advance_fluid(
         len(porosity_limits) == 2 and 0 < porosity_limits[0] < porosity_limits[1] < 1
     ):
         raise InputError(f"porosity_limits must be (low, high), with 0 < low < high < 1, not {porosity_limits}.")
+    if "devices" in options:
+        raise InputError("advance_fluid runs on one device, so it takes no devices.")
     if theta is None:
         raise InputError("theta must be a number: BDF2 needs more history than one step has.")
     bed = _Bed(positions, velocities, jnp.asarray(radii), diameter, porosity_limits, max_permeability)

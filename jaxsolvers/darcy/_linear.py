@@ -107,6 +107,10 @@ class System(eqx.Module):
             outflow += link * (x - neighbour)
         return outflow if self.shafts is None else added(outflow, self.shafts.cells, self.shafts.outflow(x))
 
+    def total_links(self) -> Array:
+        """Each cell's conductance to all its neighbours."""
+        return sum((link for link, _ in self.neighbours(self.leak)), jnp.zeros_like(self.leak))
+
     def neighbours(self, x: Array) -> list[tuple[Array, Array]]:
         """For each direction, every cell's link and the value of `x` across it."""
         # Flattened, one padded copy serves every direction: the links are zero wherever a row runs into the next.
@@ -152,7 +156,7 @@ class _Preconditioner(eqx.Module):
             leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
         # On coarse levels, the leak of a cell with no links would drain its neighbours. So it is hidden from the
         # multigrid, which then returns such a cell's residual unchanged.
-        alone = sum(link for link, _ in system.neighbours(leak)) == 0
+        alone = system.total_links() == 0
         self._scale, leak = jnp.where(alone & (leak > 0), leak, 1), jnp.where(alone, 0, leak)
         links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
         equations = _turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order)

@@ -54,13 +54,14 @@ class SplitMultigrid(eqx.Module):
 def _split_levels(depth: int, columns: int, slabs: Slabs) -> list[Shapes]:
     """The shapes that a slab can have on each level, down to the one that is gathered.
 
-    A slab of one row can only halve its columns, whatever the rock, and that can cost iterations. So this stops at an
-    eighth of the grid if that is few cells, or else at a quarter of a slab, or where isotropic rock runs out of rows.
+    That holds at most an eighth of the grid. Since every device repeats it, a large one is halved on to an eighth of
+    a slab, but only while isotropic rock has rows left: a slab of one row must halve its columns whatever the rock,
+    which costs iterations.
     """
     levels = [{(slabs.rows, columns)}]
     while (lines := most_lines(levels[-1])) > 1:
         gathered, out_of_rows = slabs.used * lines, len(levels) > 2 * math.log2(slabs.rows)
-        cheap = depth * gathered <= _FEW_CELLS or 4 * gathered <= slabs.rows * columns
+        cheap = depth * gathered <= _FEW_CELLS or 8 * gathered <= slabs.rows * columns
         if 8 * gathered <= slabs.size * columns and (cheap or out_of_rows):
             break
         levels.append(halved(levels[-1]))

@@ -105,15 +105,19 @@ def _compiled_if_split(function: Callable[..., T], model: Model) -> Callable[...
 
 
 def _steady(model: Model, accuracy: Accuracy) -> Flow:
-    network, status = assemble(model, 0.0)
-    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
-    return Flow(model.grid, **_measure(network, potential, report), status=status & solved)
+    network, potential, report, status = _solved(model, accuracy)
+    return Flow(model.grid, **_measure(network, potential, report), status=status)
 
 
 def _steady_dissipation(model: Model, accuracy: Accuracy) -> tuple[Array, Status]:
+    network, potential, _, status = _solved(model, accuracy)
+    return _dissipation(network, potential), status
+
+
+def _solved(model: Model, accuracy: Accuracy) -> tuple[Network, Array, Report, Status]:
     network, status = assemble(model, 0.0)
-    network, potential, _, solved = _settle(network, _unless_failed(accuracy, status))
-    return _dissipation(network, potential), status & solved
+    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
+    return network, potential, report, status & solved
 
 
 _unless_failed = jax.jit(Accuracy.unless_failed)

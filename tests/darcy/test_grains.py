@@ -97,6 +97,7 @@ def test_a_bed_squeezed_towards_the_floor_drains_through_the_top():
         ({"dt": 0.0}, "dt must be positive"),
         ({"porosity_limits": (0.5, 1.0)}, "porosity_limits must be"),
         ({"theta": 0.2}, "theta must lie between"),
+        ({"devices": jax.devices()}, "takes no devices"),
     ],
 )
 def test_refusals(arguments, message):
