@@ -4,11 +4,13 @@ import functools
 import importlib
 import os
 import warnings
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import jax
 import psutil
 
+from ._devices import checked_devices
 from ._exceptions import InputError
 
 Backend = Literal["auto", "xla", "pallas"]
@@ -18,15 +20,16 @@ _AMPERE = 8.0
 _NO_TRITON = "This JAX has no Triton lowering for Pallas; 0.12.1 is the last that has. `jaxsolvers[cuda]` installs it."
 
 
-def choose_engine(backend: Backend) -> Engine:
+def choose_engine(backend: Backend, devices: Sequence[Any] | None = None) -> Engine:
     """What will run. Without a GPU, a forced `"pallas"` runs the kernel in Pallas's slow interpreter."""
     if backend not in ("auto", "xla", "pallas"):
         raise InputError(f"backend must be 'auto', 'xla' or 'pallas', not {backend!r}.")
+    on_gpu = has_recent_gpu() and (devices is None or checked_devices(devices)[0].platform != "cpu")
     if backend == "pallas":
         if not has_triton():
             raise InputError(f"backend='pallas' cannot run. {_NO_TRITON}")
-        return "triton" if has_recent_gpu() else "interpreter"
-    if backend == "xla" or not has_recent_gpu():
+        return "triton" if on_gpu else "interpreter"
+    if backend == "xla" or not on_gpu:
         return "xla"
     if not has_triton():
         _warn_once()

@@ -1,12 +1,24 @@
-"""The mesh of devices over which sources are spread."""
+"""The devices that a user gives, and their mesh when sources are spread."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
-SOURCES = "sources"  # Its one axis.
+from ._exceptions import InputError
+
+SOURCES = "sources"  # That mesh's one axis.
+
+
+def checked_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
+    """The user's `devices`, as a tuple."""
+    if not isinstance(devices, list | tuple | np.ndarray) or not all(isinstance(d, jax.Device) for d in devices):
+        raise InputError(f"devices must be a list of JAX devices, such as jax.devices(), not {devices!r}.")
+    if len(devices) == 0 or len(set(devices)) < len(devices):
+        raise InputError("devices must not be empty, or list a device twice.")
+    return tuple(devices)
 
 
 def source_mesh(devices: Sequence[Any]) -> Mesh:

@@ -107,6 +107,19 @@ def enforce(status: Status, result: T) -> T:
     if not isinstance(status._failed, jax.core.Tracer):
         status.raise_if_failed()
         return result
+    passed = _raise_if_failed(status)
+
+    def depend(leaf: Any) -> Any:
+        # XLA drops a callback that nothing depends on. A select keeps it alive in the gradient as well.
+        return jnp.where(passed, leaf, jnp.zeros_like(leaf)) if isinstance(leaf, Array) else leaf
+
+    return jax.tree.map(depend, result, is_leaf=lambda node: isinstance(node, Status))
+
+
+@jax.jit  # Under a bare `vmap`, the branch could not place a status that lies on several devices.
+def _raise_if_failed(status: Any) -> Array:
+    """True, or a callback that raises."""
+    rank = jnp.ndim(status._failed)
 
     def on_host(known: Any) -> np.ndarray:
         known.raise_if_failed()
@@ -115,11 +128,4 @@ def enforce(status: Status, result: T) -> T:
     def report() -> Array:
         return jax.pure_callback(on_host, jax.ShapeDtypeStruct((), bool), status, vmap_method="broadcast_all")
 
-    rank = jnp.ndim(status._failed)
-    passed = lax.cond(status.ok, lambda: jnp.array(True), report)
-
-    def depend(leaf: Any) -> Any:
-        # XLA drops a callback that nothing depends on. A select keeps it alive in the gradient as well.
-        return jnp.where(passed, leaf, jnp.zeros_like(leaf)) if isinstance(leaf, Array) else leaf
-
-    return jax.tree.map(depend, result, is_leaf=lambda node: isinstance(node, Status))
+    return lax.cond(status.ok, lambda: jnp.array(True), report)

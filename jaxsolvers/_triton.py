@@ -143,7 +143,8 @@ _atomic_p.def_effectful_abstract_eval(lambda *arguments, **_: (arguments[-2], {W
 @lowering.register_lowering(_atomic_p)
 def _lower_atomic(context: Any, *arguments: Any, args_tree: Any, how: str) -> Any:
     """Lower an exchange, the one atomic that every version gets right for any type, and then relabel it."""
-    exchange, dialect = lowering.triton_lowering_rules[primitives.atomic_rmw_p], lowering.tt_dialect
+    exchange: Any = lowering.triton_lowering_rules[primitives.atomic_rmw_p]
+    dialect = lowering.tt_dialect
     old = exchange(context, *arguments, args_tree=args_tree, atomic_type=primitives.AtomicOpType.XCHG)
     for name, value in (("atomic_rmw_op", dialect.RMWOp[how.upper()]), ("sem", dialect.MemSemantic.RELAXED)):
         old.owner.attributes[name] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), value)

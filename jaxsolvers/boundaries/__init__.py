@@ -5,9 +5,6 @@ in a condition is a number, an array with the shape of the face, or a function o
 """
 
 from ._conditions import Dirichlet, Flux, Neumann, Periodic, Robin, Wall
-
-# For `darcy`. They are not public.
-from ._conditions import Faces, Value, as_pytree, face_name, face_pairs, face_value, periodic_jump  # noqa: F401  # isort: skip
 from ._ghosts import fill_ghosts
 
 __all__ = ["Dirichlet", "Flux", "Neumann", "Periodic", "Robin", "Wall", "fill_ghosts"]

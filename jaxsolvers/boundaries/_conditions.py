@@ -26,9 +26,6 @@ def as_pytree(value: Any) -> Any:
 class Condition(eqx.Module):
     """What holds on one face."""
 
-    def values(self) -> list[Any]:
-        return values_of(self)
-
 
 T = TypeVar("T", bound=Condition)
 

@@ -12,13 +12,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check_each, enforce
-from ..boundaries import Faces
+from .._status import Status, check_each, check_finite, enforce
+from ..boundaries._conditions import Faces
 from ..grid import Grid
 from ._flow import Flow
 from ._grains import Tents, bed_permeability, expelled, grain_volumes, periodic_axes, pressure_gradient
 from ._linear import Accuracy
-from ._model import Model, Options, check_cells, number, on_cells, specific_weight
+from ._model import Model, Options, number, on_cells, specific_weight
 from ._transient import State, checked_theta, observe, step
 
 
@@ -39,6 +39,11 @@ class FluidStep(eqx.Module):
     porosity: Array
     permeability: Array
     solid_velocity: tuple[Array, ...]
+
+    @property
+    def grid(self) -> Grid:
+        """Where the cells lie."""
+        return self.flow.grid
 
     @property
     def pressure(self) -> Array:
@@ -69,7 +74,7 @@ def advance_fluid(
     dt: ArrayLike,
     *,
     compressibility: ArrayLike,
-    time: ArrayLike = 0.0,
+    start_time: ArrayLike = 0.0,
     diameter: ArrayLike | None = None,
     porosity_limits: tuple[float, float] | None = None,
     max_permeability: ArrayLike | None = None,
@@ -92,7 +97,7 @@ def advance_fluid(
         radii: A number, or one per grain.
         dt: The fluid's step, which may span many of the grains' own.
         compressibility: Of the fluid.
-        time: At the start of the step.
+        start_time: When the step starts.
         diameter: For the permeability. By default, the grains' mean diameter.
         porosity_limits: Clip the porosity to this `(low, high)`. Without it, a cell that is empty or overfull is an
             error. The change in porosity is never clipped.
@@ -113,7 +118,7 @@ def advance_fluid(
         raise InputError("theta must be a number: BDF2 needs more history than one step has.")
     bed = _Bed(positions, velocities, jnp.asarray(radii), diameter, porosity_limits, max_permeability)
     model, accuracy = Model(grid, dtype.type(1), faces, **options), Accuracy.checked(dtype, rtol, max_iterations, throw)
-    result = _advance(model, bed, pressure, compressibility, time, dt, accuracy, checked_theta(theta))
+    result = _advance(model, bed, pressure, compressibility, start_time, dt, accuracy, checked_theta(theta))
     return enforce(result.status, result) if throw else result
 
 
@@ -142,7 +147,7 @@ def _advance(
     velocities, end = bed.velocities.astype(dtype), jnp.asarray(time, dtype) + dt
     status &= check_each(~jnp.isfinite(velocities).all(1), velocities, "velocities[{index}] is {value}.")
     status &= dt_status & diameter_status & pressure_status & weight_status
-    status &= check_cells("compressibility", compressibility, signed=False)
+    status &= check_finite("compressibility", compressibility, signed=False)
 
     amounts = volumes[:, None] * jnp.column_stack([jnp.ones_like(volumes), velocities])
     places = jnp.stack([bed.positions, bed.positions + velocities * dt])

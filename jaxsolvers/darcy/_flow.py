@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .._exceptions import InputError
+from .._arguments import refuse_batch
 from .._status import Status
 from ..grid import Grid
 from ._layers import layer
@@ -76,8 +76,7 @@ class Flow(eqx.Module):
         import xarray
 
         times, axes = np.asarray(self.time), tuple("xyz"[: self.grid.ndim])
-        if times.ndim > 1 or np.any(np.diff(np.atleast_1d(times)) <= 0):
-            raise InputError("to_xarray needs one result, not a batch: pick a member with jax.tree.map.")
+        refuse_batch("to_xarray", times.ndim > 1 or np.any(np.diff(np.atleast_1d(times)) <= 0))
         fields = {"pressure": (axes, self.pressure)}
         fields |= {f"{name}_velocity": (axes, values) for name, values in zip(axes, self.velocity)}
         fields["boundary_rates"] = ("axis", "side"), self.boundary_rates

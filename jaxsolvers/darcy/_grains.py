@@ -18,11 +18,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check_each, enforce
-from ..boundaries import Dirichlet, Faces, Periodic, Wall, fill_ghosts
+from .._status import Status, check_each, check_finite, enforce
+from ..boundaries import Dirichlet, Periodic, Wall, fill_ghosts
+from ..boundaries._conditions import Faces
 from ..grid import Grid
 from ..indexing import gather, scatter_add
-from ._model import along, check_cells, conditions, on_cells
+from ._model import along, conditions, on_cells
 
 
 def porosity(grid: Grid, faces: Faces, positions: ArrayLike, radii: ArrayLike) -> Array:
@@ -43,7 +44,7 @@ def kozeny_carman(porosity: ArrayLike, diameter: ArrayLike) -> Array:
     diameter = jnp.asarray(diameter)
     message = "porosity must be at least 0 and below 1, but is {value}" + (" at {index}." if porosity.ndim else ".")
     status = check_each(jnp.atleast_1d(~((porosity >= 0) & (porosity < 1))), jnp.atleast_1d(porosity), message)
-    return enforce(status & check_cells("diameter", diameter, signed=False), bed_permeability(porosity, diameter))
+    return enforce(status & check_finite("diameter", diameter, signed=False), bed_permeability(porosity, diameter))
 
 
 def compaction_source(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
+from .._arguments import whole
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, enforce
 from ._cut import Cut, shifted
@@ -32,9 +33,7 @@ class Accuracy(eqx.Module):
             rtol = 1e-8 if dtype == jnp.float64 else 1e-6
         if not 0 < rtol < 1:
             raise InputError(f"rtol must lie between 0 and 1, not {rtol}.")
-        if max_iterations < 1:
-            raise InputError(f"max_iterations must be at least 1, not {max_iterations}.")
-        return cls(dtype.type(rtol), jnp.int32.dtype.type(max_iterations), throw)  # type: ignore[arg-type]
+        return cls(dtype.type(rtol), jnp.int32.dtype.type(whole("max_iterations", max_iterations, 1)), throw)  # type: ignore[arg-type]
 
     def unless_failed(self, status: Status) -> "Accuracy":
         """The same, but spending no iterations on input already known to be bad."""

@@ -11,24 +11,22 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import scalar
+from .._devices import checked_devices
 from .._exceptions import InputError
-from .._status import Status, check, check_each
-from ..boundaries import (
-    Dirichlet,
+from .._status import Status, check, check_finite
+from ..boundaries import Dirichlet, Flux, Neumann, Periodic, Robin
+from ..boundaries._conditions import (
     Faces,
-    Flux,
-    Neumann,
-    Periodic,
-    Robin,
     Value,
     as_pytree,
     face_name,
     face_pairs,
     face_value,
     periodic_jump,
+    values_of,
 )
 from ..grid import Grid
-from ..indexing._halos import checked_devices
 from ._cut import choose_axes, spread
 from ._layers import at_side, layer, shift
 from ._network import End, Network
@@ -106,19 +104,8 @@ def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = 0.0) -> 
 
 def number(name: str, value: Any, dtype: Any) -> tuple[Array, Status]:
     """An argument that must be one positive number."""
-    array = jnp.asarray(value, dtype)
-    if array.ndim:
-        raise InputError(f"{name} must be a number, not an array of shape {array.shape}.")
+    array = jnp.asarray(scalar(name, value, dtype))
     return array, check(~((array > 0) & (array < jnp.inf)), f"{name} must be positive, not {{value}}.", value=array)
-
-
-def check_cells(name: str, values: Array, *, signed: bool = True) -> Status:
-    """Fail at the first value that is not finite or, unless `signed`, is negative."""
-    bad = ~jnp.isfinite(values) if signed else ~(jnp.isfinite(values) & (values >= 0))
-    rule = f"{name} must be finite{'' if signed else ' and not negative'}, but is {{value}}"
-    return (
-        check_each(bad, values, f"{rule} in cell {{index}}.") if values.ndim else check(bad, f"{rule}.", value=values)
-    )
 
 
 def along(values: np.ndarray, axis: int, ndim: int, dtype: Any) -> Array:
@@ -158,8 +145,8 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     viscosity, status = number("viscosity", model.viscosity, dtype)
     weight, weight_status = specific_weight(model)
     for name, k in zip(names, permeability):
-        status &= check_cells(name, k, signed=False)
-    status &= weight_status & check_cells("source", source) & check_cells("fixed_pressure", held)
+        status &= check_finite(name, k, signed=False)
+    status &= weight_status & check_finite("source", source) & check_finite("fixed_pressure", held)
 
     # Lengths are counted in typical cells and mobility in its largest value, so that any units suit float32.
     length = math.prod(float(w.mean()) for w in grid.widths) ** (1 / ndim)
@@ -236,7 +223,7 @@ def _side(
 ) -> tuple[End, Status]:
     """One face of the box. `area` turns a flux into the network's units, and is zero beside inactive cells."""
     name, half = face_name(axis, side), layer(half, axis, side)
-    values = [face_value(value, grid.shape, axis, name, half.dtype) for value in face.values()]
+    values = [face_value(value, grid.shape, axis, name, half.dtype) for value in values_of(face)]
     status = Status()
     for value in values:
         status &= check(~jnp.isfinite(value).all(), f"The values on {name} must be finite.")

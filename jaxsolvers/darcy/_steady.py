@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from .._status import Status, enforce
-from ..boundaries import Dirichlet, Faces, Value, Wall
+from ..boundaries import Dirichlet, Wall
+from ..boundaries._conditions import Faces, Value
 from ..grid import Grid
 from ._flow import Flow, measure
 from ._linear import Accuracy, Report
@@ -81,10 +82,10 @@ def effective_permeability(
     max_iterations: int = 500,
     devices: Sequence[Any] | None = None,
     throw: bool = True,
-) -> Array:
+) -> Any:
     """The uniform permeability that would carry the same flow between the two faces of `axis`, the others closed.
 
-    The options are those of `steady`. With `throw=False`, a failure gives NaN.
+    The options are those of `steady`. With `throw=False`, returns `(permeability, status)` and raises nothing.
     """
     ndim = getattr(grid, "ndim", 1)
     if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
@@ -96,7 +97,7 @@ def effective_permeability(
     dissipation, status = _compiled_if_split(_steady_dissipation, model)(model, accuracy)
     sides = [float(widths.sum()) for widths in grid.widths]
     result = dissipation * float(sides[axis] ** 2 / np.prod(sides))
-    return enforce(status, result) if throw else jnp.where(status.ok, result, jnp.nan)
+    return enforce(status, result) if throw else (result, status)
 
 
 def _compiled_if_split(function: Callable[..., T], model: Model) -> Callable[..., T]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
 import jax
@@ -11,13 +11,15 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import scalar, whole
 from .._exceptions import InputError
-from .._status import Status, check_each, enforce
-from ..boundaries import Faces, as_pytree
+from .._loops import forgetful, in_equal_legs, in_legs
+from .._status import Status, check_each, check_finite, enforce
+from ..boundaries._conditions import Faces, as_pytree
 from ..grid import Grid
 from ._flow import Flow, measure
 from ._linear import KEEP_SOLUTIONS, Accuracy
-from ._model import Model, Options, Permeability, along, assemble, check_cells, on_cells
+from ._model import Model, Options, Permeability, along, assemble, on_cells
 from ._network import Network
 
 
@@ -29,7 +31,7 @@ def transient(
     times: ArrayLike,
     *,
     storage: ArrayLike,
-    start: ArrayLike = 0.0,
+    start_time: ArrayLike = 0.0,
     substeps: int = 1,
     theta: float | None = None,
     rtol: float | None = None,
@@ -44,18 +46,17 @@ def transient(
     the wells' controls may be functions of time. An inactive cell keeps the pressure that it last had.
 
     Args:
-        pressure: At `start`: a number or an array over the cells.
-        times: When to report, in rising order after `start`.
+        pressure: At `start_time`: a number or an array over the cells.
+        times: When to report, in rising order after `start_time`.
         storage: The volume of fluid stored per unit volume and pressure: a number or an array.
         substeps: The number of equal steps from each time to the next. A gradient's memory grows as its square root.
         theta: By default the steps are BDF2, which is of second order and does not ring. Give 1 for backward Euler,
             0.5 for Crank-Nicolson, or anything between.
     """
     model = Model(grid, permeability, faces, devices=devices, **options)
-    if np.ndim(times) != 1 or np.size(times) == 0 or np.ndim(start):
-        raise InputError(f"times must list one or more times after the number start; its shape is {np.shape(times)}.")
-    if not isinstance(substeps, int | np.integer) or substeps < 1:
-        raise InputError(f"substeps must be a whole number, at least 1, not {substeps!r}.")
+    if np.ndim(times) != 1 or np.size(times) == 0:
+        raise InputError(f"times must list one or more times, but its shape is {np.shape(times)}.")
+    start, substeps = scalar("start_time", start_time, model.dtype), whole("substeps", substeps, 1)
     accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
     flow = _march(model, *map(as_pytree, (pressure, storage, times)), start, accuracy, substeps, checked_theta(theta))
     return enforce(flow.status, flow) if throw else flow
@@ -89,7 +90,7 @@ class State(NamedTuple):
     def initial(cls, model: Model, pressure: ArrayLike) -> tuple["State", Status]:
         given = on_cells("pressure", pressure, model.grid, model.dtype)
         zero, endless = jnp.zeros(model.grid.shape, model.dtype), jnp.array(jnp.inf, model.dtype)
-        return cls(zero + given, zero, endless, jnp.zeros_like(endless)), check_cells("pressure", given)
+        return cls(zero + given, zero, endless, jnp.zeros_like(endless)), check_finite("pressure", given)
 
 
 def step(
@@ -98,7 +99,7 @@ def step(
     """Advance by `dt` to the time `end`. Also return the iterations, the residual and the status."""
     network, status = assemble(model, end)
     storage = jnp.where(network.free, storage, 0)
-    status &= check_cells("storage", storage, signed=False)
+    status &= check_finite("storage", storage, signed=False)
     capacity, extra = storage * network.volumes / dt, jnp.zeros_like(storage)
     if theta is None:
         ratio = dt / state.dt
@@ -142,39 +143,31 @@ def _march(
     storage, times = on_cells("storage", storage, model.grid, model.dtype), jnp.asarray(times, model.dtype)
     spans = jnp.diff(times, prepend=jnp.asarray(start, model.dtype))
     status &= check_each(
-        ~((spans > 0) & (spans < jnp.inf)), times, "times must rise from start, but times[{index}] is {value}."
+        ~((spans > 0) & (spans < jnp.inf)), times, "times must rise from start_time, but times[{index}] is {value}."
     )
     accuracy = accuracy.unless_failed(status)
-    # Running backwards keeps the state at the start of each block, and every state of the block in hand.
-    blocks = math.isqrt(substeps)
-    per_block = -(-substeps // blocks)
-    to_go = (
-        np.arange(substeps - 1, substeps - 1 - blocks * per_block, -1).reshape(blocks, per_block).astype(model.dtype)
-    )
 
     def interval(state: State, this: tuple[Array, Array]) -> tuple[State, dict[str, Any]]:
         end, dt = this[0], this[1] / substeps
 
-        @functools.partial(jax.checkpoint, policy=KEEP_SOLUTIONS, prevent_cse=False)
-        def substep(state: State, left: Array) -> tuple[State, Any]:
-            def advance(state: State) -> tuple[State, Any]:
-                return step(model, storage, state, end - left * dt, dt, theta, accuracy)
+        def advance(state: State, left: Array) -> tuple[State, Any]:
+            return step(model, storage, state, end - left.astype(dt.dtype) * dt, dt, theta, accuracy)
 
-            if to_go.min() == 0:
-                return advance(state)
-            # The last block may have places to spare. A status of zeros is one that has not failed.
-            nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(advance, state)[1])
-            return lax.cond(left >= 0, advance, lambda state: (state, nothing), state)
+        def idle(state: State, left: Array) -> tuple[State, Any]:
+            # A status of zeros is one that has not failed.
+            return state, jax.tree.map(jnp.zeros_like, jax.eval_shape(advance, state, left)[1])
 
-        def block(state: State, lefts: Array) -> tuple[State, Any]:
-            return lax.scan(substep, state, lefts)
+        @functools.partial(forgetful, policy=KEEP_SOLUTIONS)
+        def substep(carry: tuple[State, Array]) -> tuple[tuple[State, Array], Any]:
+            state, report = advance(*carry) if leg == 1 else lax.cond(carry[1] >= 0, advance, idle, *carry)
+            return (state, carry[1] - 1), report
 
-        run: Callable[[State, Array], tuple[State, Any]] = (
-            block if blocks == 1 else jax.checkpoint(block, prevent_cse=False)
-        )
-        state, reports = lax.scan(run, state, jnp.asarray(to_go))
+        # Legs cost a gradient one more solve for each step, which a few steps are not worth.
+        leg, carry = math.isqrt(substeps), (state, jnp.int32(substeps - 1))
+        march = in_legs(substep, carry, substeps, 0) if leg == 1 else in_equal_legs(substep, carry, substeps, leg)
+        (state, _), reports = march
         iterations, residuals, statuses = reports
-        fields = jax.checkpoint(observe, prevent_cse=False)(model, state, end)
+        fields = forgetful(observe)(model, state, end)
         return state, fields | {"iterations": iterations.max(), "residual": residuals.max(), "status": statuses}
 
     fields = lax.scan(interval, state, (times, spans))[1]
@@ -184,6 +177,6 @@ def _march(
 
 def _earliest(statuses: Status) -> Status:
     """Of the statuses of all the steps, the first that failed, since later failures follow from it."""
-    steps = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), statuses)
+    steps = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), statuses)
     first = jnp.argmin(jax.vmap(lambda status: status.ok)(steps))
     return jax.tree.map(lambda x: x[first], steps)

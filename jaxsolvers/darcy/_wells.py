@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from .._status import Status, check_each
-from ..boundaries import Value, as_pytree
+from ..boundaries._conditions import Value, as_pytree
 from ..grid import Grid
 from ..indexing import gather
 from ._linear import Shafts, picked

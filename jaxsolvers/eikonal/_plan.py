@@ -11,8 +11,7 @@ from jax.sharding import PartitionSpec
 
 from .._arguments import one_of
 from .._backend import Backend, Engine, choose_engine
-from .._devices import SOURCES, source_mesh
-from ..indexing._halos import checked_devices
+from .._devices import SOURCES, checked_devices, source_mesh
 from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import geometry_of
@@ -37,7 +36,7 @@ class Plan:
     @staticmethod
     def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
         one_of("order", order, (1, 2))
-        return Plan(grid, order, choose_engine(backend), None if devices is None else checked_devices(devices))
+        return Plan(grid, order, choose_engine(backend, devices), None if devices is None else checked_devices(devices))
 
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""

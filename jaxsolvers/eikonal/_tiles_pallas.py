@@ -37,7 +37,7 @@ class PallasEngine:
         return [(0, 0)] * len(self.tiling.shape)
 
     def advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
-        widest_front = len(state.turns) // max(self.tiling.counts) * 2
+        widest_front = len(state.turns) // max(self.tiling.counts) * 4
         programs, launches = (1, 1) if self.interpret else (min(widest_front, self.most_programs), self.launches)
         inputs, structure = jax.tree.flatten((fields, sources))
 

@@ -100,18 +100,12 @@ class Isotropic(NamedTuple):
         gaps = {(a, b): threshold[a] - threshold[b] for a, b in itertools.combinations(axes, 2)}
         squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
 
-        def twice_excess(a: int, b: int) -> Array:
-            import os
-            if "M" in os.environ.get("V", ""):
-                return jnp.maximum(squares[a, b] if a < b else negated(squares[b, a]), 0)
-            # A GPU adds at twice the rate at which it takes a maximum.
-            return jnp.abs(squares[a, b]) + squares[a, b] if a < b else jnp.abs(squares[b, a]) - squares[b, a]
-
         def others_at_threshold(a: int) -> Array:
-            return dot([(weight[b], twice_excess(a, b)) for b in axes if b != a], maths)
+            excess = {b: jnp.maximum(squares[a, b] if a < b else negated(squares[b, a]), 0) for b in axes if b != a}
+            return dot([(weight[b], square) for b, square in excess.items()], maths)
 
         # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
-        weight = [jnp.where(others_at_threshold(a) < (1 if "M" in __import__("os").environ.get("V", "") else 2) * self.goal, weight[a], 0) for a in axes]
+        weight = [jnp.where(others_at_threshold(a) < self.goal, weight[a], 0) for a in axes]
         weights = total(weight)
         spread = dot([(weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items()], maths)
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.

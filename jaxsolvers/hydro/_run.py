@@ -102,7 +102,7 @@ def run(
     typed = with_dtype(scheme, dtype)
     if type(typed.eos) is not IdealGas and backend == "pallas":
         raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
-    engine = choose_engine(backend)
+    engine = choose_engine(backend, devices)
     if type(typed.eos) is not IdealGas:
         engine = "xla"
         if devices is None:

@@ -24,18 +24,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .._exceptions import InputError
+from .._devices import checked_devices
 
 AXIS = "devices"  # The mesh's one axis, for collectives such as `lax.psum(x, AXIS)`.
-
-
-def checked_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
-    """The user's `devices`, as a tuple."""
-    if not isinstance(devices, list | tuple | np.ndarray) or not all(isinstance(d, jax.Device) for d in devices):
-        raise InputError(f"devices must be a list of JAX devices, such as jax.devices(), not {devices!r}.")
-    if len(devices) == 0 or len(set(devices)) < len(devices):
-        raise InputError("devices must not be empty, or list a device twice.")
-    return tuple(devices)
 
 
 @dataclasses.dataclass(frozen=True)

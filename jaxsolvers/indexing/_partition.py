@@ -13,9 +13,10 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
+from .._devices import checked_devices
 from .._exceptions import InputError
 from ._copies import gather, scatter_add, scatter_set
-from ._halos import AXIS, checked_devices
+from ._halos import AXIS
 from ._indices import as_slots
 
 _MOST_ROUNDS = 6  # Beyond this many messages, one after another, a single exchange between all pairs is used.

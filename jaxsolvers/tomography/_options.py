@@ -9,9 +9,9 @@ import numpy as np
 
 from .._arguments import one_of, shaped, whole
 from .._backend import Backend
+from .._devices import checked_devices
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
-from ..indexing._halos import checked_devices
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

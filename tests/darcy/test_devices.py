@@ -41,7 +41,8 @@ def test_the_cycle_is_symmetric_and_nearly_an_inverse(count, shape, periodic):
 def test_layered_rock_and_its_gradient():
     k = np.exp(np.random.default_rng(0).normal(size=13))
     effective = functools.partial(darcy.effective_permeability, Grid(13), devices=jax.devices(), throw=False)
-    mean, gradient = quick_jit(jax.value_and_grad(effective))(k)
+    (mean, status), gradient = quick_jit(jax.value_and_grad(effective, has_aux=True))(k)
+    assert status.ok
     assert_allclose(mean, 1 / np.mean(1 / k), rtol=1e-12)
     assert_allclose(gradient, (mean / k) ** 2 / 13, rtol=1e-7)
 
@@ -116,7 +117,7 @@ def test_a_periodic_transient_on_three_devices_follows_the_decay_of_a_mode():
         run(k).to_xarray()["pressure"].sel(time=2 * dt).transpose("x", "y"), mode / (1 + rate * dt) ** 2, atol=1e-9
     )
     k[11, 2] = -3
-    with pytest.raises(InputError, match=r"is -3 in cell \(11, 2\)"):
+    with pytest.raises(InputError, match=r"is -3 at index \(11, 2\)"):
         run(k).status.raise_if_failed()
 
 

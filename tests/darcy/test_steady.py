@@ -139,9 +139,9 @@ def spoiled(value):
 @pytest.mark.parametrize(
     ("permeability", "faces", "options", "message"),
     [
-        (spoiled(-1), DRIVEN, {}, r"permeability must be finite and not negative, but is -1 in cell \(1, 2\)"),
-        (spoiled(np.nan), DRIVEN, {}, r"permeability .* nan in cell \(1, 2\)"),
-        (ROCK, DRIVEN, {"source": spoiled(np.inf)}, r"source must be finite, but is inf in cell \(1, 2\)"),
+        (spoiled(-1), DRIVEN, {}, r"permeability must be finite and not negative, but is -1 at index \(1, 2\)"),
+        (spoiled(np.nan), DRIVEN, {}, r"permeability .* nan at index \(1, 2\)"),
+        (ROCK, DRIVEN, {"source": spoiled(np.inf)}, r"source must be finite, but is inf at index \(1, 2\)"),
         (ROCK, DRIVEN, {"viscosity": 0.0}, "viscosity must be positive, not 0"),
         (ROCK, [(Dirichlet(1.0), Dirichlet(np.nan)), Wall()], {}, "high face of axis 0 must be finite"),
         (ROCK, [Wall(), (Wall(), Periodic())], {}, "high face of axis 1 is periodic but has no partner"),
@@ -174,7 +174,7 @@ def test_sensitivities_of_the_effective_permeability():
     assert_allclose(np.sum(ROCK * gradient), value, rtol=1e-10)
     assert_allclose(scaled(ROCK, 1e-13)[1], 1e-13 * gradient, rtol=1e-8)
     assert_allclose(scaled(ROCK, 0.0)[1], 0)
-    with pytest.raises(Exception, match=r"permeability .* -1 in cell \(1, 2\)"):
+    with pytest.raises(Exception, match=r"permeability .* -1 at index \(1, 2\)"):
         jax.block_until_ready(scaled(spoiled(-1), 1.0))
 
 

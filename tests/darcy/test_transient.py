@@ -53,7 +53,7 @@ def test_a_constant_source_drains_to_a_parabola():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"times": [1.0, 1.0, 2.0]}, r"times must rise from start, but times\[1\] is 1"),
+        ({"times": [1.0, 1.0, 2.0]}, r"times must rise from start_time, but times\[1\] is 1"),
         ({"times": 1.0}, "times must list"),
         ({"storage": -1.0}, "storage must be finite and not negative"),
         ({"pressure": np.nan}, "pressure must be finite"),
