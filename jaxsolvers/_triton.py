@@ -147,6 +147,7 @@ def _lower_atomic(context: Any, *arguments: Any, args_tree: Any, how: str) -> An
     dialect = lowering.tt_dialect
     old = exchange(context, *arguments, args_tree=args_tree, atomic_type=primitives.AtomicOpType.XCHG)
     for name, value in (("atomic_rmw_op", dialect.RMWOp[how.upper()]), ("sem", dialect.MemSemantic.RELAXED)):
+        assert name in old.owner.attributes
         old.owner.attributes[name] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), value)
     return old
 

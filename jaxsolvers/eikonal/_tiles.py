@@ -1,8 +1,9 @@
 """Levels of tiles: the order in which a fixed point on a grid is relaxed.
 
-The grid is cut into small tiles. At each level, every awake tile is relaxed until it stops changing, and wakes
-the neighbours that it feeds for the next level. Tiles are coloured like a chessboard and the levels alternate
-colours, so tiles of one level share no face: there are no races, and the result is repeatable.
+The grid is cut into small tiles. At each level, every tile in the queue is relaxed until it stops changing, and
+the neighbours that it feeds join the queue for the next, unless they wait for others (see `_turns`). Tiles are coloured
+like a chessboard and the levels alternate colours, so tiles of one level share no face: there are no races, and the
+result is repeatable.
 """
 
 import dataclasses
@@ -92,6 +93,7 @@ class State(NamedTuple):
     values: Array  # Per node.
     queue: Array  # Two lists of tiles, for even and odd levels.
     lengths: Array  # Per level, the length of its list.
+    claimed: Array  # Per level, for an engine whose workers share out that list.
     turns: Array  # Per tile; see `_turns`.
 
 
@@ -170,6 +172,7 @@ def _run_levels(
         values=stored.ravel(),
         queue=jnp.zeros(2 * tiles, jnp.int32).at[slot].set(lax.iota(np.int32, tiles), mode="drop"),
         lengths=jnp.pad(counted[:, -1], (0, most_levels + 64)),
+        claimed=jnp.zeros(most_levels + 66, jnp.int32),
         turns=turns,
     )
 

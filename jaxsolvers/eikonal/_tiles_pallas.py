@@ -43,14 +43,18 @@ class PallasEngine:
 
         def kernel(first_level: Any, launch: Any, *refs: Any) -> None:
             field_refs, source_refs = jax.tree.unflatten(structure, refs[: len(inputs)])
-            outputs, now, program = State(*refs[-len(state) :]), first_level[0] + launch[0], pl.program_id(0)
+            outputs, now, warp = State(*refs[-len(state) :]), first_level[0] + launch[0], Warp(self.interpret)
+            length = outputs.lengths[now]
 
-            def take_turn(i: Array, _: None) -> None:
-                tile = outputs.queue[(now & 1) * len(state.turns) + program + i * programs]
-                self._take_turn(rule, field_refs, source_refs, now, outputs, tile)
+            def take_turn(slot: Array) -> Array:
+                # Visits differ in length, so each program claims its next tile. It asks early, to hide the wait.
+                tile = outputs.queue[(now & 1) * len(state.turns) + slot]
+                one_more = where((warp.lane == 0) & (length > programs), 1, 0)
+                claim = warp.add(outputs.claimed, now + 0 * warp.lane, one_more)
+                self._take_turn(warp, rule, field_refs, source_refs, now, outputs, tile)
+                return programs + claim.max()
 
-            share = lax.div(outputs.lengths[now] - program + (programs - 1), np.int32(programs))
-            lax.fori_loop(np.int32(0), share, take_turn, None)
+            lax.while_loop(lambda slot: slot < length, take_turn, pl.program_id(0))
 
         aliases = {2 + len(inputs) + i: i for i in range(len(state))}
         call = kernel_call(kernel, state, grid=(programs,), interpret=self.interpret, name="level", aliases=aliases)
@@ -59,9 +63,11 @@ class PallasEngine:
             state = State(*call(level[None], np.array([launch], np.int32), *inputs, *state))
         return level + launches, state
 
-    def _take_turn(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State, tile: Array) -> None:
+    def _take_turn(
+        self, warp: Warp, rule: Rule, fields: Any, sources: Any, level: Array, state: State, tile: Array
+    ) -> None:
         """Lanes 2a and 2a + 1 look after the lower and the upper neighbour along axis a."""
-        warp, counts = Warp(self.interpret), self.tiling.counts
+        counts = self.tiling.counts
         member, place = self.tiling.locate(tile)
         turn, source = state.turns[tile], jax.tree.map(lambda ref: ref[member], sources)
 

@@ -53,7 +53,8 @@ class XlaEngine:
 
         carry = state.values, *waiting
         values, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
-        return level + 1, State(values, queue, state.lengths.at[level + 1].set(next_end - next_list), turns)
+        lengths = state.lengths.at[level + 1].set(next_end - next_list)
+        return level + 1, State(values, queue, lengths, state.claimed, turns)
 
     def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
         """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""

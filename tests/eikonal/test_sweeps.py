@@ -164,7 +164,7 @@ def test_kernels_lower_for_cuda(lower_for_cuda):
         ({"slowness": -np.ones(PLANE.shape)}, "must be positive"),
         ({"sources": np.full((3, 2), 99.0)}, r"sources\[0\].*outside"),
         ({"tolerance": 0.0}, "tolerance must be positive"),
-        ({"tolerance": np.ones(2)}, "one number"),
+        ({"tolerance": np.ones(2)}, "tolerance must be a number"),
         ({"stencil": "upwind"}, "stencil must be"),
         ({"max_iterations": 0}, "max_iterations must be"),
         ({"grid": Grid((3, 5)), "slowness": np.ones((3, 5)), "anisotropy": ()}, "at least 4 nodes"),
