@@ -22,6 +22,7 @@ from ._tiles_xla import XlaEngine
 
 # By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
 _WARP_LAYOUTS = {2: ((2, 16), 4), 3: ((1, 4, 8), 4)}
+_QUICK_TO_COMPILE = (4, 8), 2  # A small section takes longer to compile than to solve.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,12 +57,8 @@ class Plan:
             from ._tiles_pallas import PallasEngine
             from ._warp_tile import Layout
 
-            lanes, run = _WARP_LAYOUTS[len(shape)]
-            if len(shape) == 2 and self.grid.size < 2**18:
-                lanes, run = (
-                    (4, 8),
-                    2,
-                )  # A small section takes longer to compile than to solve, and this compiles sooner.
+            small_section = len(shape) == 2 and self.grid.size < 2**18
+            lanes, run = _QUICK_TO_COMPILE if small_section else _WARP_LAYOUTS[len(shape)]
             return PallasEngine(Layout(shape, lanes, run), interpret=self.engine == "interpreter")
         tiling = Tiling(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
