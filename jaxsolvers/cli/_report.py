@@ -6,6 +6,7 @@ import io
 import jinja2
 import xarray as xr
 from matplotlib import pyplot as plt
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from .. import __version__, plot
@@ -42,6 +43,7 @@ def report(result: Result, title: str, truth: xr.DataArray | None) -> str:
 
 def _embedded(figure: Figure) -> str:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
+    figure.set_dpi(110)
+    FigureCanvasAgg(figure).print_png(picture)  # `savefig` would go through the figure twice.
     plt.close(figure)
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

@@ -1,11 +1,13 @@
 """JAX's global settings, which a command may change but the library may not."""
 
 import contextlib
+import gc
 import os
 from pathlib import Path
 from typing import Any
 
 _MOST_CPU_DEVICES = 16
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def configure_jax(*, cores_as_devices: bool = True) -> None:
@@ -16,14 +18,18 @@ def configure_jax(*, cores_as_devices: bool = True) -> None:
     # The products of matrices here are small, and tuning them would take far longer than all of them do.
     untuned = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
     os.environ["XLA_FLAGS"] = f"{patience} {untuned} {os.environ.get('XLA_FLAGS', '')}"
+    # Importing and tracing make millions of objects that last, and searching them for garbage takes a tenth of a run.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     import jax
 
+    # A kernel's tracebacks would be part of its key in the cache, and they depend on which thread traced it first.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxsolvers"
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(cache))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     count_is_set = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ["XLA_FLAGS"]
     if cores_as_devices and not count_is_set:
         from .._backend import cpu_cores
