@@ -24,8 +24,8 @@ class _FilteredNoise(eqx.Module):
     def __init__(self, filters: Sequence[Sequence[np.ndarray]], deviation: float, dtype: DTypeLike) -> None:
         if not 0 < deviation < math.inf:
             raise InputError(f"deviation must be positive, not {deviation}.")
-        self.deviation = jnp.asarray(deviation, dtype)
-        self._filters = tuple(tuple(jnp.asarray(matrix, dtype) for matrix in scale) for scale in filters)
+        self.deviation = jax.device_put(np.asarray(deviation, dtype))
+        self._filters = jax.device_put(tuple(tuple(matrix.astype(dtype) for matrix in scale) for scale in filters))
 
     def zeros(self) -> tuple[Array, ...]:
         """The noises for which the field is zero."""

@@ -73,7 +73,7 @@ def build_result(stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray]
         warnings.warn(warning, stacklevel=3)
     stations = None
     if setup.forward.station_deviation is not None:
-        delays = np.asarray(setup.forward.station_deviation * parameters["model"]["stations"])
+        delays = np.asarray(setup.forward.station_deviation) * np.asarray(parameters["model"]["stations"])
         stations = setup.survey.picks.receivers.assign(
             **{f"delay_{w.lower()}": d for w, d in zip(setup.survey.waves, delays)}
         )
@@ -194,23 +194,23 @@ def _warnings(setup: Setup, model: xr.Dataset, table: pd.DataFrame, on_floor: fl
 
 
 @eqx.filter_jit
-def _hypocentre_slopes(forward: Forward, parameters: Parameters) -> Array:
-    """Each arrival depends on one event, so moving all events together gives every derivative."""
-    shifts: Any = forward.shifts(parameters)
-    return jax.jacfwd(lambda move: forward.arrival_times(parameters["model"], shifts + move)[0])(
-        jnp.zeros(4, shifts.dtype)
-    )
+def _events(forward: Forward, parameters: Parameters) -> tuple[Array, Array, Array]:
+    """Each event's position and delay, and each arrival's derivatives by the shift of its event."""
+    assert forward.hypocentres is not None
+    shifts = forward.hypocentres.shifts(parameters["hypocentres"])
+    # Each arrival depends on one event, so moving all events together gives every derivative.
+    slopes = jax.jacfwd(lambda move: forward.arrival_times(parameters["model"], shifts + move)[0])
+    return forward.hypocentres.positions(shifts), shifts[:, 3], slopes(jnp.zeros(4, shifts.dtype))
 
 
 def _catalogue(setup: Setup, outcome: Outcome) -> pd.DataFrame:
     parameters = outcome.final.parameters
     hypocentres: Any = setup.forward.hypocentres
-    slopes = np.asarray(_hypocentre_slopes(setup.forward.with_fields(parameters), parameters), float)
+    positions, delays, slopes = (
+        np.asarray(x, float) for x in _events(setup.forward.with_fields(parameters), parameters)
+    )
     errors = setup.errors(outcome.error)
     say = 1 / np.hypot(1, (outcome.final.predicted - setup.survey.observed) / errors / CORNER)
     deviation = np.asarray(hypocentres.deviation, float) / np.sqrt(outcome.damping or 1)
     covariance = covariances(setup.survey, slopes, setup.weights * say / errors**2, deviation)
-    shifts = hypocentres.shifts(parameters["hypocentres"])
-    return catalogue(
-        setup.survey, np.asarray(hypocentres.positions(shifts), float), np.asarray(shifts[:, 3], float), covariance
-    )
+    return catalogue(setup.survey, positions, delays, covariance)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from .. import eikonal
-from ._forward import Forward, Parameters, solver_for
+from ._forward import Forward, Parameters, all_ends, solver_for
 from ._processes import spans_processes
 from ._setup import Setup
 
@@ -37,11 +37,12 @@ def compiling_rays(setup: Setup) -> Iterator[None]:
     if spans_processes(forward.devices):  # They must compile in the same order.
         yield
         return
-    (group, width), (starts, ends) = _batches(forward), map(np.asarray, forward.ends(forward.waves[0], None))
-    arguments = forward.solve_arguments(setup.placed(forward.zeros()), 0, np.resize(starts, (group, forward.grid.ndim)))
+    (group, width), zeros = _batches(forward), setup.zeros()
 
     def compile_both() -> None:
         with jax.enable_x64(float64):
+            starts, ends = jax.device_get(all_ends(forward, zeros))[0]
+            arguments = forward.solve_arguments(zeros, 0, np.resize(starts, (group, forward.grid.ndim)))
             solve = solver_for(forward.devices)
             solve.lower(*arguments).compile()
             _rays.lower(solve.eval_shape(*arguments), ends, np.zeros((width, 2), np.int32)).compile()
@@ -60,8 +61,7 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
     floor = grid.shape[0] - 1 if domain.vertical == 0 else 0
     coverage, kept, touching, traced = np.zeros(grid.size), [], 0, 0
     group, width = _batches(forward)
-    for k, wave in enumerate(forward.waves):
-        starts, ends = map(np.asarray, forward.ends(wave, forward.shifts(parameters)))
+    for k, (wave, (starts, ends)) in enumerate(zip(forward.waves, jax.device_get(all_ends(forward, parameters)))):
         pairs = np.asarray(wave.pairs)[rng.random(len(wave.pairs)) < share]
         for first in range(0, len(starts), group):
             # Batches are filled up by repeats, so that one compilation serves them all.

@@ -43,7 +43,8 @@ def plan_waves(survey: Survey, moving_sources: bool, from_receivers: bool | None
         swap = bool(by_receiver.max() < by_source.max()) if from_receivers is None else from_receivers
         solve, start, end = (by_receiver, receiver, source) if swap else (by_source, source, receiver)
         starts = start[np.unique(solve, return_index=True)[1]]
-        plans.append(Wave(jnp.asarray(starts, jnp.int32), jnp.asarray(np.column_stack([solve, end]), jnp.int32), swap))
+        pairs = np.column_stack([solve, end])
+        plans.append(Wave(jax.device_put(starts.astype(np.int32)), jax.device_put(pairs.astype(np.int32)), swap))
     return tuple(plans)
 
 
@@ -138,7 +139,7 @@ class Forward(eqx.Module):
         if self.solved is not None or work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves):
             return self
         shape = max(len(wave.starts) for wave in self.waves), self.grid.ndim  # One compilation serves both waves.
-        starts = [np.resize(np.asarray(self.ends(wave, None)[0]), shape) for wave in self.waves]
+        starts = [np.resize(stations, shape) for stations, _ in jax.device_get(all_ends(self, parameters))]
         return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
 
 
@@ -154,6 +155,11 @@ def solver_for(devices: Any) -> Any:
 
 def _together(found: list[tuple[Array, Status]]) -> tuple[list[Array], Status]:
     return [times for times, _ in found], functools.reduce(operator.and_, [status for _, status in found])
+
+
+@jax.jit
+def all_ends(forward: Forward, parameters: Parameters) -> list[tuple[Array, Array]]:
+    return [forward.ends(wave, forward.shifts(parameters)) for wave in forward.waves]
 
 
 @jax.jit

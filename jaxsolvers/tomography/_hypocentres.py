@@ -1,6 +1,7 @@
 """Hypocentres and origin times as parameters. A shift is (down, north, east) in km, and a delay in seconds."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def build_hypocentres(survey: Survey, domain: Domain, precision: np.ndarray, tim
     slopes = np.column_stack([away / (np.maximum(survey.distance, 1e-9) * speed)[:, None], np.ones(len(away))])
     deviation = time_deviation * np.append(np.full(3, domain.gradient.velocity(np.median(source[:, 0]))), 1)
     basis = np.linalg.cholesky(covariances(survey, slopes, precision, deviation)) * np.sqrt(_CURVATURE)
-    return Hypocentres(*map(jnp.asarray, (start, 1 / km_per_unit(start), limits, basis, deviation)))
+    return Hypocentres(*jax.device_put((start, 1 / km_per_unit(start), limits, basis, deviation)))
 
 
 def covariances(survey: Survey, slopes: np.ndarray, precision: np.ndarray, deviation: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def invert(
 
     tuner = Tuner(stages, share)
     with compiling_rays(setup):
-        start = stages.fit("start", setup.placed(setup.forward.zeros()), tuner.target(1.0), effort=0)
+        start = stages.fit("start", setup.zeros(), tuner.target(1.0), effort=0)
         tuned, smoothing = tuner.tune(start)
 
     # The tuning picks also show the real size of the errors. Scaling the prior with them keeps the balance.
@@ -89,7 +89,7 @@ def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None
     stages = Stages(setup, None, progress)
     for line in describe(setup):
         stages.say(line)
-    zeros, error = setup.placed(setup.forward.zeros()), setup.error
+    zeros, error = setup.zeros(), setup.error
     forward = stages.with_fields(setup.forward, zeros)
     final = start = stages.fit("start", zeros, setup.target(True, 1, error, 1, model=False), effort=0, forward=forward)
     # Each round shows the errors to be smaller, which weakens the pull towards the old hypocentres.

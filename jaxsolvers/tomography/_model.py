@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -69,7 +70,7 @@ def build_model(
     if options.model is not None and not low <= least <= most <= high:
         raise InputError(f"model has velocities of {least:g} to {most:g}, outside the bounds {low:g} to {high:g}.")
     log_vp_vs = (
-        None if len(velocities) == 1 else jnp.asarray(_within(np.log(start / velocities[1]), *np.log(_VP_VS_BOUNDS)))
+        None if len(velocities) == 1 else jax.device_put(_within(np.log(start / velocities[1]), *np.log(_VP_VS_BOUNDS)))
     )
     log_bounds = -np.log([high, low])
 
@@ -93,8 +94,8 @@ def build_model(
     freedom = np.ones(())
     if options.depth_taper is not None:
         freedom = depth_taper(domain.depth, options.depth_taper)
-    log_slowness = jnp.asarray(_within(-np.log(start), *log_bounds))
-    arrays = log_slowness, jnp.asarray(log_bounds), log_vp_vs, jnp.asarray(domain.ground), jnp.asarray(freedom)
+    log_slowness = jax.device_put(_within(-np.log(start), *log_bounds))
+    arrays = log_slowness, jax.device_put(log_bounds), log_vp_vs, jax.device_put(domain.ground), jax.device_put(freedom)
     choices = ModelChoices(tuple(map(float, widths)), deviation, (float(low), float(high)))
     return Model(*arrays, tuple(priors), options.anisotropy), choices
 

@@ -33,7 +33,7 @@ class Problem:
 
     def __init__(self, setup: Setup) -> None:
         self.grid = setup.domain.grid
-        self.start = setup.placed(setup.forward.zeros())
+        self.start = setup.zeros()
         self.observed = setup.survey.observed
         self._forward = setup.forward
         self._target = setup.target(True, setup.options.smoothing or 1.0, setup.error, 1.0)

@@ -26,13 +26,13 @@ def spans_processes(devices: Devices) -> bool:
 def placed(tree: Any, devices: Devices) -> Any:
     """A copy on each device, where results will be. A function is compiled anew if its arguments move."""
     if devices is None:
-        return jax.tree.map(jnp.asarray, tree)
+        return jax.device_put(tree)  # Unlike `jnp.asarray`, this compiles nothing.
     copies = everywhere(devices)
 
     def place(x: Any) -> jax.Array:
         if copies.is_fully_addressable or not getattr(x, "is_fully_addressable", True):
             return jax.device_put(x, copies)
-        return jax.make_array_from_process_local_data(copies, np.asarray(jnp.asarray(x)), np.shape(x))
+        return jax.make_array_from_process_local_data(copies, np.asarray(jax.device_put(x)), np.shape(x))
 
     return jax.tree.map(place, tree)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from .. import inverse
-from ._forward import Forward, Parameters
+from ._forward import Forward, Parameters, fields
 from ._loss import Target, data_residuals
 from ._processes import agreed
 from ._stages import Progress, Stage, Stages
@@ -24,20 +24,20 @@ def checkerboard_test(stages: Stages, final: Stage, target: Target) -> dict[str,
     forward, grid = setup.forward, setup.domain.grid
     size = [step * max(_CELLS_PER_SQUARE, n / 10) for step, n in zip(grid.spacing, grid.shape)]
     pattern = checkerboard(grid, size, amplitude=min(setup.choices.deviation / 2, 0.15))
-    found = np.log(np.asarray(forward.model.slownesses(final.parameters["model"])[0]))
+    found = np.log(np.asarray(fields(forward.model, final.parameters["model"])[0][0]))
     background = np.where(setup.domain.ground, found, forward.model.log_slowness)
     low, high = np.asarray(forward.model.log_bounds)
 
     def over(log_slowness: np.ndarray) -> Forward:
-        inside = jnp.asarray(np.clip(log_slowness, low + 1e-3, high - 1e-3))
+        inside = jax.device_put(np.clip(log_slowness, low + 1e-3, high - 1e-3))
         return setup.placed(dataclasses.replace(forward, model=dataclasses.replace(forward.model, log_slowness=inside)))
 
-    start = setup.placed({**final.parameters, "model": forward.zeros()["model"]})
+    start = setup.placed({**final.parameters, "model": setup.zeros()["model"]})
     truth = stages.fit("checkerboard times", start, target, effort=0, forward=over(background - np.log1p(pattern)))
     noise = np.random.default_rng(setup.options.seed).normal(0, np.asarray(target.error))
-    synthetic = setup.placed(dataclasses.replace(target, observed=jnp.asarray(truth.predicted + noise)))
+    synthetic = setup.placed(dataclasses.replace(target, observed=jax.device_put(truth.predicted + noise)))
     test = stages.fit("checkerboard", start, synthetic, effort=2, forward=over(background))
-    recovered = np.exp(background) / np.asarray(over(background).model.slownesses(test.parameters["model"])[0]) - 1
+    recovered = np.exp(background) / np.asarray(fields(over(background).model, test.parameters["model"])[0][0]) - 1
     return {"checkerboard_true": pattern, "checkerboard_recovered": recovered}
 
 

@@ -3,14 +3,14 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
 
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
 from ._domain import Domain, choose_domain
-from ._forward import Forward, plan_waves
+from ._forward import Forward, Parameters, plan_waves
 from ._hypocentres import build_hypocentres
 from ._loss import Target
 from ._model import ModelChoices, build_model
@@ -53,8 +53,10 @@ class Setup:
         model, choices = build_model(domain, _velocities(survey, domain, options), misfit / typical_time, options)
 
         grid, sources, receivers = _in_grid_frame(survey, domain)
-        station_deviation = jnp.asarray(misfit / 2) if options.station_delays else None
-        arrivals, first, second = (jnp.asarray(x, jnp.int32) for x in (survey.arrivals, survey.first, survey.second))
+        station_deviation = jax.device_put(np.asarray(misfit / 2)) if options.station_delays else None
+        arrivals, first, second = (
+            jax.device_put(x.astype(np.int32)) for x in (survey.arrivals, survey.first, survey.second)
+        )
         forward = Forward(
             grid,
             Forward.solver_of(options),
@@ -92,6 +94,12 @@ class Setup:
         free = {"model": np.array(model), "hypocentres": np.array(damping is not None)}
         return self.placed(Target(*(np.asarray(x, float) for x in arrays), free))  # type: ignore[arg-type, call-arg]
 
+    def zeros(self) -> Parameters:
+        """The parameters of the start. `jnp.zeros` would compile a program for each shape."""
+        return self.placed(
+            jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(Forward.zeros, self.forward))
+        )
+
     def placed(self, tree: Any) -> Any:
         return placed(tree, self.options.devices)
 
@@ -121,5 +129,5 @@ def _in_grid_frame(survey: Survey, domain: Domain) -> tuple[Grid | SphericalGrid
     for column, coordinates in ((1, survey.sources), (2, survey.receivers)):
         # Those that no pick uses may be anywhere, or nowhere.
         used = np.isin(np.arange(len(coordinates)), survey.arrivals[:, column])
-        points.append(jnp.asarray(np.where(used[:, None], coordinates, origin) - shift))
+        points.append(jax.device_put(np.where(used[:, None], coordinates, origin) - shift))
     return frame, points[0], points[1]
