@@ -1,5 +1,6 @@
 """JAX's global settings, which a command may change but the library may not."""
 
+import atexit
 import contextlib
 import gc
 import os
@@ -20,6 +21,7 @@ def configure_jax(*, cores_as_devices: bool = True) -> None:
     os.environ["XLA_FLAGS"] = f"{patience} {untuned} {os.environ.get('XLA_FLAGS', '')}"
     # Importing and tracing make millions of objects that last, and searching them for garbage takes a tenth of a run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Python would search them several times more as it exits.
     import jax
 
     # A kernel's tracebacks would be part of its key in the cache, and they depend on which thread traced it first.
