@@ -1,6 +1,7 @@
 """L-BFGS, with its line search on the host so that the loss is compiled once and progress can be shown."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from .._arguments import whole
 from .._exceptions import InputError
@@ -95,6 +97,11 @@ def minimize(
     return fit
 
 
+def lower_gradient(loss: Callable[..., Any], start: Any, *, args: tuple[Any, ...], has_aux: bool) -> None:
+    """Do Python's share of compiling the loss now. `minimize` will then have only XLA's to wait for."""
+    _value_and_gradient.lower(loss, has_aux, as_parameters(start), args)  # type: ignore[attr-defined]
+
+
 def as_parameters(start: Any) -> Any:
     # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
     return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)
@@ -137,7 +144,7 @@ def _value_and_gradient(loss: Callable[..., Any], has_aux: bool, parameters: Any
 
 @jax.jit
 def _dot(a: Any, b: Any) -> Array:
-    return jnp.stack(jax.tree.leaves(jax.tree.map(lambda x, y: (x * y).sum(), a, b))).sum()
+    return (ravel_pytree(a)[0] * ravel_pytree(b)[0]).sum()
 
 
 @jax.jit
@@ -145,6 +152,15 @@ def moved(parameters: Any, direction: Any, length: float) -> Any:
     return jax.tree.map(lambda x, d: x + length * d, parameters, direction)
 
 
-_direction = jax.jit(_DIRECTIONS.update)
-# On the parameters' devices from the start, or the line above would compile twice.
-_blank_memory = jax.jit(_DIRECTIONS.init, keep_unused=True)
+@jax.jit
+def _direction(gradient: Any, memory: Any, parameters: Any) -> tuple[Any, Any]:
+    # As one vector, since the time to compile this grows with the number of arrays.
+    flat, unravel = ravel_pytree(parameters)
+    ascent, memory = _DIRECTIONS.update(ravel_pytree(gradient)[0], memory, flat)
+    return unravel(ascent), memory
+
+
+@functools.partial(jax.jit, keep_unused=True)
+def _blank_memory(parameters: Any) -> Any:
+    """On the parameters' devices from the start, or `_direction` would compile twice."""
+    return _DIRECTIONS.init(ravel_pytree(parameters)[0])

@@ -5,7 +5,6 @@ import time
 import warnings
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -193,8 +192,8 @@ def _warnings(setup: Setup, model: xr.Dataset, table: pd.DataFrame, on_floor: fl
     return found
 
 
-@eqx.filter_jit
-def _events(forward: Forward, parameters: Parameters) -> tuple[Array, Array, Array]:
+@jax.jit
+def events_and_slopes(forward: Forward, parameters: Parameters) -> tuple[Array, Array, Array]:
     """Each event's position and delay, and each arrival's derivatives by the shift of its event."""
     assert forward.hypocentres is not None
     shifts = forward.hypocentres.shifts(parameters["hypocentres"])
@@ -207,7 +206,7 @@ def _catalogue(setup: Setup, outcome: Outcome) -> pd.DataFrame:
     parameters = outcome.final.parameters
     hypocentres: Any = setup.forward.hypocentres
     positions, delays, slopes = (
-        np.asarray(x, float) for x in _events(setup.forward.with_fields(parameters), parameters)
+        np.asarray(x, float) for x in events_and_slopes(setup.forward.with_fields(parameters), parameters)
     )
     errors = setup.errors(outcome.error)
     say = 1 / np.hypot(1, (outcome.final.predicted - setup.survey.observed) / errors / CORNER)

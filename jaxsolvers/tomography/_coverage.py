@@ -1,16 +1,12 @@
 """Where the rays of the final model go."""
 
-import contextlib
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
 from .. import eikonal
-from ._forward import Forward, Parameters, all_ends, solver_for
-from ._processes import spans_processes
+from ._forward import Forward, Parameters, all_ends
 from ._setup import Setup
 
 _MOST_RAYS = 40_000  # Of more arrivals than this, a random sample stands for all.
@@ -20,37 +16,14 @@ _RAYS_KEPT = 600
 
 
 @jax.jit
-def _rays(solution: eikonal.Solution, ends: Any, pairs: Any) -> jax.Array:
+def rays_to(solution: eikonal.Solution, ends: Any, pairs: Any) -> jax.Array:
     return solution.rays(ends, pairs=pairs, throw=False)[0]
 
 
-def _batches(forward: Forward) -> tuple[int, int]:
+def batches(forward: Forward) -> tuple[int, int]:
     """How many solves are made at a time, and how many rays traced."""
-    group = min(max(_NODES_AT_ONCE // forward.grid.size, 1), max(len(wave.starts) for wave in forward.waves))
+    group = min(max(_NODES_AT_ONCE // forward.grid.size, 1), forward.most_solves)
     return group, min(_RAYS_AT_ONCE, max(len(wave.pairs) for wave in forward.waves))
-
-
-@contextlib.contextmanager
-def compiling_rays(setup: Setup) -> Iterator[None]:
-    """Compile what `trace_rays` will need on another core, while the block runs. It is a quarter of a short run."""
-    forward, float64 = setup.forward, jax.dtypes.canonicalize_dtype(float) == np.float64
-    if spans_processes(forward.devices):  # They must compile in the same order.
-        yield
-        return
-    (group, width), zeros = _batches(forward), setup.zeros()
-
-    def compile_both() -> None:
-        with jax.enable_x64(float64):
-            starts, ends = jax.device_get(all_ends(forward, zeros))[0]
-            arguments = forward.solve_arguments(zeros, 0, np.resize(starts, (group, forward.grid.ndim)))
-            solve = solver_for(forward.devices)
-            solve.lower(*arguments).compile()
-            _rays.lower(solve.eval_shape(*arguments), ends, np.zeros((width, 2), np.int32)).compile()
-
-    # A failure there is of no concern: the same call is made again, where it can be reported.
-    with ThreadPoolExecutor(1) as beside:
-        beside.submit(compile_both)
-        yield
 
 
 def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[np.ndarray], float]:
@@ -60,7 +33,7 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
     share = min(_MOST_RAYS / len(setup.survey.arrivals), 1)
     floor = grid.shape[0] - 1 if domain.vertical == 0 else 0
     coverage, kept, touching, traced = np.zeros(grid.size), [], 0, 0
-    group, width = _batches(forward)
+    group, width = batches(forward)
     for k, (wave, (starts, ends)) in enumerate(zip(forward.waves, jax.device_get(all_ends(forward, parameters)))):
         pairs = np.asarray(wave.pairs)[rng.random(len(wave.pairs)) < share]
         for first in range(0, len(starts), group):
@@ -68,7 +41,7 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
             solution = forward.solve(parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
             mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - np.array([first, 0], np.int32)
             for chunk in np.split(mine, range(width, len(mine), width)) if len(mine) else []:
-                rays = np.asarray(_rays(solution, ends, np.resize(chunk, (width, 2))))[: len(chunk)]
+                rays = np.asarray(rays_to(solution, ends, np.resize(chunk, (width, 2))))[: len(chunk)]
                 rays = rays[(rays[:, -1] == rays[:, -2]).all(1)] - frame_origin
                 lengths = np.linalg.norm(np.diff(rays, axis=1) * domain.unit_lengths, axis=-1)
                 ray, vertex = np.nonzero(lengths)

@@ -133,12 +133,21 @@ class Forward(eqx.Module):
         slownesses, anisotropy = fields(self.model, parameters["model"])
         return self.grid, self.solver, slownesses[wave], anisotropy, starts
 
+    @property
+    def can_keep_fields(self) -> bool:
+        work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
+        return work <= _MOST_NODES_KEPT and all(wave.from_receivers for wave in self.waves)
+
+    @property
+    def most_solves(self) -> int:
+        """Of any one wave."""
+        return max(len(wave.starts) for wave in self.waves)
+
     def with_fields(self, parameters: Parameters) -> "Forward":
         """With the stations' times solved once and for all, if that is possible. Then only hypocentres can change."""
-        work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
-        if self.solved is not None or work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves):
+        if self.solved is not None or not self.can_keep_fields:
             return self
-        shape = max(len(wave.starts) for wave in self.waves), self.grid.ndim  # One compilation serves both waves.
+        shape = self.most_solves, self.grid.ndim  # One compilation serves both waves.
         starts = [np.resize(stations, shape) for stations, _ in jax.device_get(all_ends(self, parameters))]
         return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
 
@@ -148,7 +157,9 @@ def solver_for(devices: Any) -> Any:
     """`eikonal.solve` as one program, whose volumes every device holds whole."""
 
     def solve(grid: Any, solver: Any, slowness: Array, anisotropy: Any, starts: Array) -> eikonal.Solution:
-        return eikonal.solve(grid, slowness, starts, anisotropy=anisotropy, **dict(solver))
+        solution = eikonal.solve(grid, slowness, starts, anisotropy=anisotropy, **dict(solver))
+        # Only `at` and `rays` are used, which need neither of these. What is not returned is not compiled.
+        return dataclasses.replace(solution, times=solution.times[:0], status=Status())
 
     return jax.jit(solve, static_argnums=(0, 1), out_shardings=devices and everywhere(devices))
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..formats import Picks
 from ._account import Outcome, build_result, describe
+from ._ahead import compiling_ahead
 from ._checkpoint import Checkpoint
-from ._coverage import compiling_rays
 from ._locate import locate
 from ._options import Options
 from ._resolution import checkerboard_test, posterior_spread
@@ -47,7 +47,7 @@ def invert(
         stages.say(line)
 
     tuner = Tuner(stages, share)
-    with compiling_rays(setup):
+    with compiling_ahead(setup, tuner.target(1.0)):
         start = stages.fit("start", setup.zeros(), tuner.target(1.0), effort=0)
         tuned, smoothing = tuner.tune(start)
 

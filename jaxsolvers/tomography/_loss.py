@@ -41,7 +41,7 @@ def data_residuals(predicted: Array, target: Target) -> Array:
     return scaled * jnp.sqrt(target.weight) * jnp.sqrt(2 * inverse.pseudo_huber(safe, corner=CORNER) / safe**2)
 
 
-def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[list[Array], tuple[Array, Status]]:
+def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[list[Array], Array]:
     parameters = _held(agreed(parameters, forward.devices), target)
     predicted, status = forward.predict(parameters)
     predicted = agreed(predicted, forward.devices)
@@ -51,13 +51,19 @@ def _terms(parameters: Parameters, forward: Forward, target: Target) -> tuple[li
     if forward.hypocentres is not None:
         shifts = forward.hypocentres.shifts(parameters["hypocentres"])
         terms.append(jnp.sqrt(target.damping) * shifts / forward.hypocentres.deviation)
-    return terms, (predicted, status)
+    return terms, predicted
 
 
 def residuals(parameters: Parameters, forward: Forward, target: Target) -> list[Array]:
     return _terms(parameters, forward, target)[0]
 
 
-def loss(parameters: Parameters, forward: Forward, target: Target) -> tuple[Array, tuple[Array, Status]]:
-    terms, found = _terms(parameters, forward, target)
-    return jnp.stack([jnp.sum(term**2) for term in terms]).sum() / 2, found
+def loss(parameters: Parameters, forward: Forward, target: Target) -> tuple[Array, Array]:
+    """The loss, and the predicted times. To say why a solve failed takes long to compile, so `prediction` does that."""
+    terms, predicted = _terms(parameters, forward, target)
+    return jnp.stack([jnp.sum(term**2) for term in terms]).sum() / 2, predicted
+
+
+@jax.jit
+def prediction(parameters: Parameters, forward: Forward) -> tuple[Array, Status]:
+    return forward.predict(parameters)

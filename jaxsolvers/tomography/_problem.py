@@ -12,7 +12,7 @@ from ..formats import Picks
 from ..grid import Grid, SphericalGrid
 from ._forward import Parameters
 from ._locate import locate
-from ._loss import loss
+from ._loss import loss, prediction
 from ._options import Options
 from ._setup import Setup
 from ._survey import Survey
@@ -44,7 +44,7 @@ class Problem:
 
     def predicted(self, parameters: Parameters) -> Array:
         """The times that match `observed`."""
-        times, status = _loss(parameters, self._forward, self._target)[1]
+        times, status = prediction(parameters, self._forward)
         return enforce(status, times)
 
     def velocity(self, parameters: Parameters) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import inverse
 from ._checkpoint import Checkpoint
 from ._forward import Forward, Parameters
-from ._loss import CORNER, Target, loss, residuals
+from ._loss import CORNER, Target, loss, prediction, residuals
 from ._setup import Setup
 from ._survey import robust_deviation
 
@@ -107,12 +107,12 @@ class Stages:
     ) -> Stage:
         def watch(fit: inverse.Fit, scale: int = 1) -> None:
             if fit.aux is not None and not np.isfinite(fit.losses[0]):
-                fit.aux[1].raise_if_failed()
+                prediction(start, forward)[1].raise_if_failed()
             self.report(Progress("", name, scale * (len(fit.losses) - 1), steps, float(fit.losses[-1])))
 
         def floor(fit: inverse.Fit) -> float:
             # Progress is judged against the loss that can be lowered. One wild pick may be worth ten times that.
-            return _wild_loss(np.asarray(fit.aux[0], float), target) if steps else 0.0
+            return _wild_loss(np.asarray(fit.aux, float), target) if steps else 0.0
 
         args, losses = (forward, target), None
         if self.setup.options.optimizer == "gauss-newton" and steps:
@@ -128,7 +128,7 @@ class Stages:
         fit = inverse.minimize(
             loss, start, args=args, steps=steps, rtol=rtol, floor=floor, has_aux=True, callback=watch
         )
-        return Stage(name, fit.parameters, np.asarray(fit.aux[0], float), fit.losses if losses is None else losses)
+        return Stage(name, fit.parameters, np.asarray(fit.aux, float), fit.losses if losses is None else losses)
 
 
 def _wild_loss(predicted: np.ndarray, target: Target) -> float:
