@@ -16,8 +16,10 @@ _RAYS_KEPT = 600
 
 
 @jax.jit
-def rays_to(solution: eikonal.Solution, ends: Any, pairs: Any) -> jax.Array:
-    return solution.rays(ends, pairs=pairs, throw=False)[0]
+def rays_to(solution: eikonal.Solution, ends: Any, pairs: Any) -> tuple[jax.Array, jax.Array]:
+    """The rays, and which of their steps move. Most do not, since a ray repeats its last vertex to fill the array."""
+    rays = solution.rays(ends, pairs=pairs, throw=False)[0]
+    return rays, (rays[:, 1:] != rays[:, :-1]).any(-1)
 
 
 def batches(forward: Forward) -> tuple[int, int]:
@@ -41,16 +43,18 @@ def trace_rays(setup: Setup, parameters: Parameters) -> tuple[np.ndarray, list[n
             solution = forward.solve(parameters, k, np.resize(starts[first : first + group], (group, grid.ndim)))
             mine = pairs[(pairs[:, 0] >= first) & (pairs[:, 0] < first + group)] - np.array([first, 0], np.int32)
             for chunk in np.split(mine, range(width, len(mine), width)) if len(mine) else []:
-                rays = np.asarray(rays_to(solution, ends, np.resize(chunk, (width, 2))))[: len(chunk)]
-                rays = rays[(rays[:, -1] == rays[:, -2]).all(1)] - frame_origin
-                lengths = np.linalg.norm(np.diff(rays, axis=1) * domain.unit_lengths, axis=-1)
-                ray, vertex = np.nonzero(lengths)
-                nodes = np.rint((rays[ray, vertex] + rays[ray, vertex + 1]) / 2 / grid.spacing).astype(int)
-                coverage += np.bincount(
-                    np.ravel_multi_index(tuple(nodes.T), grid.shape, "clip"), lengths[ray, vertex], grid.size
+                rays, moves = (
+                    np.asarray(x)[: len(chunk)] for x in rays_to(solution, ends, np.resize(chunk, (width, 2)))
                 )
+                arrived = ~moves[:, -1]
+                ray, vertex = np.nonzero(moves & arrived[:, None])
+                tails, heads = rays[ray, vertex] - frame_origin, rays[ray, vertex + 1] - frame_origin
+                lengths = np.linalg.norm((heads - tails) * domain.unit_lengths, axis=-1)
+                nodes = np.rint((tails + heads) / 2 / grid.spacing).astype(int)
+                coverage += np.bincount(np.ravel_multi_index(tuple(nodes.T), grid.shape, "clip"), lengths, grid.size)
                 touching += len(np.unique(ray[nodes[:, domain.vertical] == floor]))
-                traced += len(rays)
-                shown = np.flatnonzero(rng.random(len(rays)) < _RAYS_KEPT / (share * len(setup.survey.arrivals)))
-                kept += [rays[i, : np.count_nonzero(lengths[i]) + 1] + grid.origin for i in shown]
+                traced += int(arrived.sum())
+                shown = rng.random(arrived.sum()) < _RAYS_KEPT / (share * len(setup.survey.arrivals))
+                for i in np.flatnonzero(arrived)[shown]:
+                    kept.append(rays[i, : moves[i].sum() + 1] - frame_origin + grid.origin)
     return coverage.reshape(grid.shape) / share, kept, touching / max(traced, 1)
