@@ -59,7 +59,7 @@ def residuals(parameters: Parameters, forward: Forward, target: Target) -> list[
 
 
 def loss(parameters: Parameters, forward: Forward, target: Target) -> tuple[Array, Array]:
-    """The loss, and the predicted times. To say why a solve failed takes long to compile, so `prediction` does that."""
+    """The loss, and the predicted times. Why a solve failed is left to `prediction`, so as to compile less."""
     terms, predicted = _terms(parameters, forward, target)
     return jnp.stack([jnp.sum(term**2) for term in terms]).sum() / 2, predicted
 

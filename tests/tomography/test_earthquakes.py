@@ -48,8 +48,22 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
     assert result.catalogue["longitude"].abs().between(179, 180.1).all()
 
 
+@pytest.fixture
+def compiled():
+    """The names of the programs that any thread compiles."""
+    names = []
+
+    def note(event, duration, fun_name=None, **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
 @pytest.mark.parametrize(("joint", "steps"), [("simultaneous", 12), ("alternating", 30)])
-def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
+def test_joint_inversion_of_p_and_s_with_differences(joint, steps, compiled):
     picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
     picks = tomography.add_differences(picks, event_separation=6, neighbours=2)
     result = tomography.invert(
@@ -66,6 +80,9 @@ def test_joint_inversion_of_p_and_s_with_differences(joint, steps):
     assert result.summary["held_back"]["median_abs"] < result.summary["start"]["median_abs"] / 4
     assert len(result.station_delays) == 12
     assert len(plot.show(result, field="vp_vs").axes) >= 5
+    # The loss has two forms: with solves, and with the stations' times kept. Eager arithmetic would add dozens.
+    others = [name for name in compiled if name != "jit(_value_and_gradient)"]
+    assert len(set(others)) == len(others) <= 10 and len(compiled) - len(others) <= 2, compiled
 
 
 def without_hypocentres(picks):

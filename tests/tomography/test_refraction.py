@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 from jaxsolvers import Grid, InputError, formats, tomography
+from jaxsolvers.tomography._setup import Setup
+from jaxsolvers.tomography._stages import Stages
 from jaxsolvers.tomography._survey import HELD_BACK, Survey
 
 GRID = Grid((53, 23), origin=(-1, -21))
@@ -95,6 +97,14 @@ def test_a_run_stopped_anywhere_resumes_to_the_same_model(result, tmp_path):
     np.testing.assert_array_equal(resumed.velocity, result.velocity)
     with pytest.raises(InputError, match="other picks or options"):
         tomography.invert(line(noise=1e-4), checkpoint=tmp_path, **QUICK)
+
+
+def test_a_start_that_cannot_be_solved_gives_the_solvers_reason():
+    survey = Survey.of(line())
+    setup = Setup.of(survey, tomography.Options(**QUICK), np.ones(len(survey.first), bool))
+    astray = dataclasses.replace(setup.forward, receivers=setup.forward.receivers.at[3, 0].set(99))
+    with pytest.raises(InputError, match="outside the grid"):
+        Stages(setup, None, None).fit("start", setup.zeros(), setup.target(True, 1, 1, None), forward=astray)
 
 
 def test_gauss_newton_spread_and_checkerboard(result):
