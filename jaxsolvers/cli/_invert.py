@@ -143,4 +143,9 @@ def demo(
 
     names = itertools.chain(["jaxsolvers-demo"], (f"jaxsolvers-demo-{k}" for k in itertools.count(2)))
     out = out or next(Path(name) for name in names if overwrite or not Path(name).exists())
-    run(demo_survey, "Demo: a buried channel and a fast block", out, overwrite, {"steps": 25})
+
+    def survey() -> Any:
+        print("Making up the picks. A first run compiles the solver for this, and again for the inversion.")
+        return demo_survey()
+
+    run(survey, "Demo: a buried channel and a fast block", out, overwrite, {"steps": 25})
