@@ -43,7 +43,8 @@ def plan_waves(survey: Survey, moving_sources: bool, from_receivers: bool | None
         swap = bool(by_receiver.max() < by_source.max()) if from_receivers is None else from_receivers
         solve, start, end = (by_receiver, receiver, source) if swap else (by_source, source, receiver)
         starts = start[np.unique(solve, return_index=True)[1]]
-        plans.append(Wave(jnp.asarray(starts, jnp.int32), jnp.asarray(np.column_stack([solve, end]), jnp.int32), swap))
+        pairs = np.column_stack([solve, end])
+        plans.append(Wave(jax.device_put(starts.astype(np.int32)), jax.device_put(pairs.astype(np.int32)), swap))
     return tuple(plans)
 
 
@@ -132,13 +133,22 @@ class Forward(eqx.Module):
         slownesses, anisotropy = fields(self.model, parameters["model"])
         return self.grid, self.solver, slownesses[wave], anisotropy, starts
 
+    @property
+    def can_keep_fields(self) -> bool:
+        work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
+        return work <= _MOST_NODES_KEPT and all(wave.from_receivers for wave in self.waves)
+
+    @property
+    def most_solves(self) -> int:
+        """Of any one wave."""
+        return max(len(wave.starts) for wave in self.waves)
+
     def with_fields(self, parameters: Parameters) -> "Forward":
         """With the stations' times solved once and for all, if that is possible. Then only hypocentres can change."""
-        work = self.grid.size * sum(len(wave.starts) for wave in self.waves)
-        if self.solved is not None or work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves):
+        if self.solved is not None or not self.can_keep_fields:
             return self
-        shape = max(len(wave.starts) for wave in self.waves), self.grid.ndim  # One compilation serves both waves.
-        starts = [np.resize(np.asarray(self.ends(wave, None)[0]), shape) for wave in self.waves]
+        shape = self.most_solves, self.grid.ndim  # One compilation serves both waves.
+        starts = [np.resize(stations, shape) for stations, _ in jax.device_get(all_ends(self, parameters))]
         return dataclasses.replace(self, solved=tuple(self.solve(parameters, k, x) for k, x in enumerate(starts)))
 
 
@@ -147,13 +157,20 @@ def solver_for(devices: Any) -> Any:
     """`eikonal.solve` as one program, whose volumes every device holds whole."""
 
     def solve(grid: Any, solver: Any, slowness: Array, anisotropy: Any, starts: Array) -> eikonal.Solution:
-        return eikonal.solve(grid, slowness, starts, anisotropy=anisotropy, **dict(solver))
+        solution = eikonal.solve(grid, slowness, starts, anisotropy=anisotropy, **dict(solver))
+        # Only `at` and `rays` are used, which need neither of these. What is not returned is not compiled.
+        return dataclasses.replace(solution, times=solution.times[:0], status=Status())
 
     return jax.jit(solve, static_argnums=(0, 1), out_shardings=devices and everywhere(devices))
 
 
 def _together(found: list[tuple[Array, Status]]) -> tuple[list[Array], Status]:
     return [times for times, _ in found], functools.reduce(operator.and_, [status for _, status in found])
+
+
+@jax.jit
+def all_ends(forward: Forward, parameters: Parameters) -> list[tuple[Array, Array]]:
+    return [forward.ends(wave, forward.shifts(parameters)) for wave in forward.waves]
 
 
 @jax.jit
