@@ -34,7 +34,7 @@ def case(n: int, axes: int, count: int, rough: bool) -> tuple[Grid, jax.Array, j
     return Grid((n,) * axes, 1 / (n - 1)), jnp.asarray(slowness, jnp.float32), jnp.asarray(sources, jnp.float32)
 
 
-def seconds(f: Callable[..., Any], *arguments: Any, repeats: int = 7) -> float:
+def seconds(f: Callable[..., Any], *arguments: Any, repeats: int = 25) -> float:
     """The median, after a warm-up."""
     jax.block_until_ready(f(*arguments))
     spans = []

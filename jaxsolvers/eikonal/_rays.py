@@ -40,13 +40,22 @@ def trace(
         assert medium.given is not None
         return ((around(medium.given, member, nodes) > 0) * shares).sum(-1, keepdims=True) > 0.5
 
-    def advance(position: Array, _: None) -> tuple[Array, Array]:
+    def advance(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        step, position, path = carry
         middle = jnp.clip(position + _STEP / 2 * backwards(position), 0, last)
         moved = jnp.clip(position + _STEP * backwards(middle), 0, last)
-        return jnp.where(has_arrived(position), position if home is None else home, moved), position
+        position = jnp.where(has_arrived(position), position if home is None else home, moved)
+        return step + 1, position, lax.dynamic_update_index_in_dim(path, position, step + 1, 0)
 
-    _, path = lax.scan(advance, start, length=int(_LONGEST * sum(geometry.shape) / _STEP))
-    lost = ~has_arrived(path[-2])[..., 0]
+    def under_way(carry: tuple[Array, Array, Array]) -> Array:
+        step, position, _ = carry
+        return (step < vertices - 2) & ~has_arrived(position).all()
+
+    vertices = int(_LONGEST * sum(geometry.shape) / _STEP)
+    steps, end, path = lax.while_loop(under_way, advance, (jnp.int32(0), start, lax.broadcast(start, [vertices])))
+    lost = ~has_arrived(end)[..., 0]
+    taken = lax.broadcasted_iota(np.int32, path.shape, 0) <= steps
+    path = jnp.where(taken, path, end if home is None else jnp.where(lost[..., None], end, home))
     message = f"Ray {{index}} from source {{value}} had not arrived after {_LONGEST} times the sum of the grid's sides."
     return jnp.moveaxis(path, 0, -2), check_each(lost, member, message, error=ConvergenceError)
 
