@@ -35,8 +35,11 @@ def case(n: int, axes: int, count: int, rough: bool) -> tuple[Grid, jax.Array, j
 
 
 def seconds(f: Callable[..., Any], *arguments: Any, repeats: int = 25) -> float:
-    """The median, after a warm-up."""
+    """The median, after compiling and a second's warm-up, in which an idle GPU raises its clocks."""
     jax.block_until_ready(f(*arguments))
+    warm = time.perf_counter() + 1
+    while time.perf_counter() < warm:
+        jax.block_until_ready(f(*arguments))
     spans = []
     for _ in range(repeats):
         begin = time.perf_counter()
