@@ -1,6 +1,7 @@
 """Failures found on the device, carried as data until they can be raised."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, TypeVar
 
@@ -107,7 +108,8 @@ def enforce(status: Status, result: T) -> T:
     if not isinstance(status._failed, jax.core.Tracer):
         status.raise_if_failed()
         return result
-    passed = _raise_if_failed(status)
+    meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves((status, result)) if isinstance(x, jax.core.Tracer)]
+    passed = _raise_if_failed(status, next((mesh for mesh in meshes if mesh.size > 1 and not mesh.manual_axes), None))
 
     def depend(leaf: Any) -> Any:
         # XLA drops a callback that nothing depends on. A select keeps it alive in the gradient as well.
@@ -116,9 +118,13 @@ def enforce(status: Status, result: T) -> T:
     return jax.tree.map(depend, result, is_leaf=lambda node: isinstance(node, Status))
 
 
-@jax.jit  # Under a bare `vmap`, the branch could not place a status that lies on several devices.
-def _raise_if_failed(status: Any) -> Array:
+# Under a bare `vmap`, the branch could not place a status that lies on several devices.
+@functools.partial(jax.jit, static_argnums=1)
+def _raise_if_failed(status: Any, mesh: Any = None) -> Array:
     """True, or a callback that raises."""
+    if mesh is not None:  # If one device alone raised, the others would wait for it until XLA aborts.
+        whole: dict[str, Any] = {"in_specs": jax.P(), "out_specs": jax.P()}
+        return jax.shard_map(_raise_if_failed, mesh=mesh, check_vma=False, **whole)(status)
     rank = jnp.ndim(status._failed)
 
     def on_host(known: Any) -> np.ndarray:

@@ -26,3 +26,19 @@ def test_raises_when_traced(f):
     assert np.all(f(GOOD) > 0)
     with pytest.raises(Exception, match=r"x at \(1, 2\) is -0.5"):
         f(BAD).block_until_ready()
+
+
+@pytest.mark.skipif(jax.device_count() < 2, reason="needs two devices")
+@pytest.mark.parametrize("transform", [jax.jit, jax.vmap, lambda f: jax.jit(jax.grad(f))])
+def test_every_device_raises_so_that_none_is_left_waiting(transform):
+    spread = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "rows"), jax.P("rows"))
+
+    @jax.jit
+    def solve(x):
+        x = jax.lax.with_sharding_constraint(x, spread)
+        return check_each(x < 0, x, "x at {index} is {value}"), x**2
+
+    run = transform(lambda x: enforce(*solve(x)).sum())
+    assert np.all(np.asarray(run(np.ones((4, 4)))) > 0)
+    with pytest.raises(Exception, match="is -1"):
+        jax.block_until_ready(run(-np.eye(4)))
