@@ -13,13 +13,20 @@ from ._exceptions import InputError
 T = TypeVar("T")
 
 
+def as_array(values: Any) -> Array | np.ndarray:
+    """An array, still on the host if the values are."""
+    if isinstance(values, Array):
+        return values
+    on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(values))
+    return jnp.asarray(values) if on_device else np.asarray(values)
+
+
 def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
     """`value` as an array of real numbers with one of these shapes. What is on the host stays there."""
     array = value
     if not isinstance(value, Array | np.ndarray):
-        on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value))
         try:
-            array = jnp.asarray(value) if on_device else np.asarray(value)
+            array = as_array(value)
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":

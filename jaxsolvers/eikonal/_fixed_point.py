@@ -43,7 +43,7 @@ def first_ranks(scheme: Scheme, medium: Medium, source: Source | None, count: in
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-@functools.partial(jax.jit, static_argnums=0, inline=True)  # So that a solve and its gradient trace it once.
+@functools.partial(jax.jit, static_argnums=0, inline=True)  # So that programs with equal solves share a trace.
 def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import as_array
 from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
@@ -20,14 +21,6 @@ AnyGrid = Grid | SphericalGrid
 
 _MOST_NODES = 2**30  # Nodes and their margins are numbered in int32.
 _MOST_CONTRAST = 1e10  # Beyond it, squares of the scaled slowness underflow in float32.
-
-
-def as_array(values: Any) -> Array | np.ndarray:
-    """An array, still on the host if the values are."""
-    if isinstance(values, Array):
-        return values
-    on_device = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(values))
-    return jnp.asarray(values) if on_device else np.asarray(values)
 
 
 def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: Anisotropy | None) -> tuple[Any, Anisotropy | None]:

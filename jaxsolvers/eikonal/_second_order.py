@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .._loops import forgetful
 from ._arrival import Medium, Source, factoring, freedom_at
 from ._fixed_point import Scheme, first_ranks, fixed_point
 from ._geometry import Geometry, Vector, node_indices
@@ -40,7 +41,7 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: i
     return lax.scan(improve, nothing, np.arange(1 + _CORRECTIONS) == 0)[0]
 
 
-@functools.partial(jax.checkpoint, static_argnums=0, prevent_cse=False)
+@functools.partial(forgetful, static_argnums=0)
 def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Array:
     index = node_indices(geometry.shape, tau.dtype)
     medium, source = for_each_source(medium, tau.shape), per_volume(source, len(index))

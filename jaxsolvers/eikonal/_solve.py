@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .._arguments import as_array
 from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check_each, enforce, is_traced
@@ -19,7 +20,6 @@ from ._geometry import geometry_of
 from ._inputs import (
     AnyGrid,
     Points,
-    as_array,
     as_model,
     as_pairs,
     check_reached,
