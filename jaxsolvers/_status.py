@@ -103,6 +103,21 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def nan_if_failed(status: Status, result: T) -> T:
+    """`result`, with NaN in place of all its real numbers and their derivatives if the status has failed.
+
+    Call it inside the solver's `jit`, where it costs no further pass over the arrays.
+    """
+
+    def spoil(leaf: Any) -> Any:
+        if not (isinstance(leaf, Array) and jnp.issubdtype(leaf.dtype, jnp.inexact)):
+            return leaf
+        # A select would give a failed result a gradient of zero, which looks like an optimum.
+        return leaf * jnp.where(status.ok, 1, jnp.nan).astype(leaf.dtype)
+
+    return jax.tree.map(spoil, result, is_leaf=lambda node: isinstance(node, Status))
+
+
 def enforce(status: Status, result: T) -> T:
     """Return `result`, or raise the status's failure: at once if it is known, or else when the program runs."""
     if not isinstance(status._failed, jax.core.Tracer):

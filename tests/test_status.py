@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import InputError
-from jaxsolvers._status import check_each, enforce
+from jaxsolvers._status import check_each, enforce, nan_if_failed
 
 
 def total(x):
@@ -26,6 +26,15 @@ def test_raises_when_traced(f):
     assert np.all(f(GOOD) > 0)
     with pytest.raises(Exception, match=r"x at \(1, 2\) is -0.5"):
         f(BAD).block_until_ready()
+
+
+def test_only_the_failed_member_of_a_batch_is_nan_and_so_is_its_gradient():
+    def quiet(x):
+        return nan_if_failed(check_each(x < 0, x, "x at {index} is {value}"), x.sum())
+
+    values, gradients = jax.vmap(jax.value_and_grad(quiet))(jnp.stack([GOOD, BAD]))
+    np.testing.assert_array_equal(values, [6, np.nan])
+    np.testing.assert_array_equal(gradients, np.stack([GOOD, GOOD * np.nan]))
 
 
 @pytest.mark.skipif(jax.device_count() < 2, reason="needs two devices")
