@@ -14,9 +14,8 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 
-from jaxsolvers import hydro
+from jaxsolvers import Status, hydro
 from jaxsolvers.formats._deck import KNOWN_KINETIC_ENERGY, Deck, Region
 
 jax.config.update("jax_enable_x64", True)
@@ -49,14 +48,13 @@ def machine() -> str:
     return f"{device.device_kind}, JAX {jax.__version__}" + (f", peak {peak / 1e9:.2f} GB" if peak else "")
 
 
-def problem(number: int, backend: str, repeats: int) -> None:
+def problem(number: int, backend: str, repeats: int, default_scheme: bool) -> None:
     deck = PROBLEMS[number]
     start = deck.initial_state()
+    scheme = hydro.Scheme(max_dt=deck.max_timestep, stop_early=True) if default_scheme else deck.scheme
 
     def run(steps: int) -> hydro.Summary:
-        return hydro.summarize(
-            hydro.run(start, deck.scheme, steps=steps, end_time=deck.end_time, backend=backend).state
-        )
+        return hydro.summarize(hydro.run(start, scheme, steps=steps, end_time=deck.end_time, backend=backend).state)
 
     compiling, _ = timed(lambda: run(2))
     seconds, summary = timed(lambda: run(deck.end_step), repeats)
@@ -73,17 +71,18 @@ def gradient(cells: int, steps: int, backend: str, repeats: int) -> None:
     deck = dataclasses.replace(BOX, x_cells=cells, y_cells=cells)
     start = deck.initial_state()
 
-    def kinetic_energy(energy: jax.Array, start: hydro.State, backend: str = backend) -> jax.Array:
-        state = eqx.tree_at(lambda s: s.energy, start, energy)
-        return hydro.summarize(hydro.run(state, deck.scheme, steps=steps, backend=backend).state).kinetic_energy
+    def kinetic_energy(energy: jax.Array, start: hydro.State) -> tuple[jax.Array, Status]:
+        result = hydro.run(eqx.tree_at(lambda s: s.energy, start, energy), steps=steps, backend=backend, throw=False)
+        return hydro.summarize(result.state).kinetic_energy, result.status
 
-    compiling, slope = timed(lambda: jax.jit(jax.grad(kinetic_energy)).lower(start.energy, start).compile())
-    hydro.run(start, deck.scheme, steps=2, backend="xla")
-    plain, _ = timed(lambda: hydro.run(start, deck.scheme, steps=steps, backend="xla"), repeats)
-    seconds, slopes = timed(lambda: slope(start.energy, start), repeats)
+    differentiate = jax.jit(jax.grad(kinetic_energy, has_aux=True))
+    compiling, slope = timed(lambda: differentiate.lower(start.energy, start).compile())
+    hydro.run(start, steps=2, backend="xla")
+    plain, _ = timed(lambda: hydro.run(start, steps=steps, backend="xla"), repeats)
+    seconds, (slopes, status) = timed(lambda: slope(start.energy, start), repeats)
     print(
         f"gradient of {steps} steps at {cells}², {backend}: {seconds:.2f} s, or {seconds / plain:.1f} plain runs of "
-        f"{plain:.2f} s; sum {slopes.sum():.9g}, finite: {jnp.isfinite(slopes).all()}, "
+        f"{plain:.2f} s; sum {slopes.sum():.9g}, ok: {status.ok}, "
         f"compiled in {compiling:.0f} s ({machine()})"
     )
 
@@ -93,6 +92,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["problem", "gradient"])
     parser.add_argument("numbers", type=int, nargs="*", help="which test problems, from 1 to 5")
     parser.add_argument("--backend", default="auto", choices=["auto", "xla", "pallas"])
+    parser.add_argument("--default-scheme", action="store_true", help="run a problem by it, and not by CloverLeaf's")
     parser.add_argument("--cells", type=int, default=960, help="along each side, for the gradient")
     parser.add_argument("--steps", type=int, default=1000, help="for the gradient")
     parser.add_argument("--repeats", type=int, default=3)
@@ -100,4 +100,4 @@ if __name__ == "__main__":
     if options.what == "gradient":
         gradient(options.cells, options.steps, options.backend, options.repeats)
     for number in options.numbers:
-        problem(number, options.backend, options.repeats)
+        problem(number, options.backend, options.repeats, options.default_scheme)

@@ -59,16 +59,17 @@ class DeckRun:
         periods = _STEPS_BETWEEN_UPDATES, self.deck.summary_frequency, self.deck.visit_frequency
         steps = min(self.end_step - self.step, *(period - self.step % period for period in periods if period))
         start = time.perf_counter()
-        self._arrive(
-            hydro.run(
-                self.result.state, self.deck.scheme, steps=steps, end_time=self.end_time, throw=False, **self.options
-            )
-        )
-        self.seconds += time.perf_counter() - start
+        result = self._run(steps)
         try:
-            self.result.status.raise_if_failed()
+            result.status.raise_if_failed()
         except ConvergenceError as error:
             self.failure = str(error)
+            # A failed result is NaN, so the steps that went well are taken again. The last may have spoilt the gas.
+            taken = int(result.state.step) - self.step
+            shorter = (self._run(count) for count in range(taken, 0, -1))
+            result = next((sound for sound in shorter if sound.status.ok), self.result)
+        self._arrive(result)
+        self.seconds += time.perf_counter() - start
         self._report(folder)
 
     def verdict(self) -> dict[str, Any] | None:
@@ -99,6 +100,10 @@ class DeckRun:
         plt.switch_backend("agg")
         plot.show(self.result).savefig(folder / _PICTURE, dpi=120)
         plt.close()
+
+    def _run(self, steps: int) -> hydro.Result:
+        state, scheme = self.result.state, self.deck.scheme
+        return hydro.run(state, scheme, steps=steps, end_time=self.end_time, throw=False, **self.options)
 
     def _arrive(self, result: hydro.Result) -> None:
         self.result, self.step, self.time = result, int(result.state.step), float(result.state.time)

@@ -68,7 +68,7 @@ def hydro(
                         break
                 run.save(folder)
     if run.failure:
-        raise ConvergenceError(f"{run.failure} The state before that step is in {out}.")
+        raise ConvergenceError(f"{run.failure} The last sound state is in {out}.")
     if not run.over:
         print(f"Stopped after step {run.step}. To go on, run the same deck with --resume.", file=sys.stderr)
         raise typer.Exit(128 + stop[0])

@@ -67,9 +67,11 @@ class Deck:
             max_dt=self.max_timestep,
             min_dt=1e-7,
             dt_rise=self.timestep_rise,
+            conserve_energy=False,
             cloverleaf_walls=True,
             cloverleaf_viscosity=True,
             overshoot=True,
+            stop_early=True,
         )
 
     def initial_state(self) -> "State":

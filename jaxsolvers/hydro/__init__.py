@@ -1,4 +1,4 @@
-"""Compressible flow in two dimensions, by CloverLeaf's staggered Lagrange-remap scheme."""
+"""Compressible flow in two dimensions, by a staggered Lagrange-remap scheme that can reproduce CloverLeaf's."""
 
 from ._gas import IdealGas
 from ._run import Result, run, step

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from . import _viscosity as viscosity
 from ._gas import EquationOfState, sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader
 from ._scheme import Scheme
+from ._viscosity import Spacing, side_sums
 
 COURANT = 0.7
 
@@ -20,8 +22,6 @@ COURANT = 0.7
 # largest report over the mesh names the first cell with the gravest fault. Zero reports nothing.
 NEGATIVE_CELL_VOLUME, NEGATIVE_VOLUME, UNPHYSICAL = 1, 2, 3
 MOST_CELLS = 2**31 // (UNPHYSICAL + 1)
-
-Spacing = tuple[float, ...]
 
 
 class Gas(NamedTuple):
@@ -36,9 +36,16 @@ class Gas(NamedTuple):
 def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tuple[Field, Array, Array]:
     """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
     eos, spacing = scheme.eos, mesh.grid.spacing
-    (q,) = mesh.apply(_viscosity, [CELLS], *gas, eos, spacing, scheme.cloverleaf_viscosity)
+    # The damping is what the viscosity adds to the squared speed of sound, for the sake of the time step.
+    if scheme.cloverleaf_viscosity:
+        (q,) = mesh.apply(viscosity.cloverleaf, [CELLS], *gas, eos, spacing)
+        (damping,) = mesh.apply(_cloverleaf_damping, [CELLS], gas.density, q)
+    else:
+        arguments = gas.density, gas.u, gas.v, spacing, mesh.grid.shape
+        q, viscous_speed = mesh.apply(viscosity.von_neumann_richtmyer, [CELLS] * 2, *arguments)
+        (damping,) = mesh.apply(_stable_damping, [CELLS], viscous_speed)
     chill = tolerated_chill(spacing, last_dt)
-    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, q, eos, spacing, chill)
+    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, damping, eos, spacing, chill)
     (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.cells)
     (q,), (fastest, report) = mesh.store(q, search=[speed, reports])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
@@ -114,39 +121,12 @@ def _accelerate(density: Reader, u: Reader, v: Reader, stress: Reader, dt_dx: Ar
     return [u(0, 0) - dt_dx * lightness * x_rise, v(0, 0) - dt_dy * lightness * y_rise]
 
 
-def _sides(velocity: Reader) -> tuple[Array, Array, Array, Array]:
-    """Sums over the two corners on a cell's left, right, bottom and top."""
-    a, b, c, d = velocity(0, 0), velocity(1, 0), velocity(0, 1), velocity(1, 1)
-    return a + c, b + d, a + b, c + d
+def _cloverleaf_damping(density: Reader, q: Reader) -> list[Array]:
+    return [2 * q(0, 0) / density(0, 0)]
 
 
-def _viscosity(
-    density: Reader, energy: Reader, u: Reader, v: Reader, eos: EquationOfState, spacing: Spacing, quirks: bool
-) -> list[Array]:
-    """2 ρ (ℓ L)², where L is the rate of compression along the pressure gradient and ℓ the cell's width that way."""
-    dx, dy = spacing
-    left, right, below, above = (eos(density(*at), energy(*at)) for at in ((-1, 0), (1, 0), (0, -1), (0, 1)))
-    if quirks:
-        flat_rise: Any = 2 * dx * 1e-8
-    else:
-        # A gradient this far below the pressure itself is mostly rounding, and its direction means nothing.
-        limits = jnp.finfo(left.dtype)
-        level = lax.stop_gradient(abs(left) + abs(right) + abs(below) + abs(above))
-        flat_rise = float(limits.eps) ** 0.5 / 2 * jnp.maximum(level, float(limits.tiny) ** 0.5)
-    gx, gy = (right - left) * (1 / flat_rise), (above - below) * (dx / dy / flat_rise)
-
-    u_left, u_right, u_bottom, u_top = _sides(u)
-    v_left, v_right, v_bottom, v_top = _sides(v)
-    du, dv = u_right - u_left, v_top - v_bottom
-    shear = (u_top - u_bottom) * (dx / dy) + (v_right - v_left)
-    closing = (du * gx**2 + dv * (dx / dy) * gy**2 + shear * gx * gy) / jnp.maximum(gx**2 + gy**2, 1)  # 2 dx L
-    ax, ay = jnp.maximum(abs(gx), 1e-8), jnp.maximum(abs(gy), 1e-8)
-    per_width = 1 / jnp.maximum(ax, ay * (dx / dy))
-    width_squared = (ax * per_width) ** 2 + (ay * per_width) ** 2  # (ℓ / dx)²
-    # In oblong cells CloverLeaf's weights can call an expansion a compression, which chills cold gas below zero.
-    compressed = (closing <= 0) & (dx * du + dy * dv < 0 if quirks else dy * du + dx * dv < 0)
-    q = density(0, 0) * width_squared * closing**2 * 0.5
-    return [jnp.where(compressed, q, jnp.zeros_like(q))]
+def _stable_damping(speed: Reader) -> list[Array]:
+    return [(COURANT * speed(0, 0)) ** 2]
 
 
 def _signal_speed_squared(
@@ -154,17 +134,17 @@ def _signal_speed_squared(
     energy: Reader,
     u: Reader,
     v: Reader,
-    q: Reader,
+    damping: Reader,
     eos: EquationOfState,
     spacing: Spacing,
     chill: Array,
 ) -> list[Array]:
     """The square of the cell's shorter side over its longest stable time step, and whether the cell is unphysical."""
     x_share, y_share = (min(spacing) / width for width in spacing)
-    u_left, u_right, _, _ = _sides(u)
-    _, _, v_bottom, v_top = _sides(v)
+    u_left, u_right, _, _ = side_sums(u)
+    _, _, v_bottom, v_top = side_sums(v)
     inviscid = sound_speed_squared(eos, density(0, 0), energy(0, 0))
-    sound = inviscid + 2 * q(0, 0) / density(0, 0)
+    sound = inviscid + damping(0, 0)
     compression = ((u_left - u_right) * x_share + (v_bottom - v_top) * y_share) * (0.5 / COURANT)
     x_speed = jnp.maximum(abs(u_left), abs(u_right)) * x_share
     y_speed = jnp.maximum(abs(v_bottom), abs(v_top)) * y_share

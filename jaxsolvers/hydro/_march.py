@@ -13,9 +13,9 @@ from jax import Array, lax
 from .._backend import Engine
 from .._exceptions import ConvergenceError, InputError
 from .._loops import forgetful, in_equal_legs
-from .._status import Status, check, check_each, check_finite, is_traced
+from .._status import Status, check, check_each, check_finite, is_traced, nan_if_failed
 from ..indexing._halos import Slabs
-from . import _split
+from . import _split, _swamping
 from ._gas import sound_speed_squared
 from ._lagrangian import tolerated_chill
 from ._scheme import Scheme, check_scheme, walls_of
@@ -70,7 +70,11 @@ def _advance_jvp(primals: Any, tangents: Any, *, bound: int, timed: bool, engine
 @eqx.filter_jit
 def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
+    progress, records = _to_the_end(problem, rows, engine)
+    return _finish(problem, inputs, progress, records, rows, Status())
 
+
+def _to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress, Any]:
     def body(carry: Any) -> Any:
         count, progress, records = carry
         progress, pair = _two_steps(problem, progress, engine, lambda function: function)
@@ -79,7 +83,7 @@ def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
     records = jax.tree.map(lambda x: jnp.zeros((rows // 2 + 1, 2, *x.shape), x.dtype), _observed(problem))
     start = _Progress.at_start(problem)
     _, progress, records = lax.while_loop(lambda carry: _unfinished(problem, carry[1]), body, (0, start, records))
-    return _finish(problem, inputs, progress, records, rows)
+    return progress, records
 
 
 @eqx.filter_jit
@@ -95,7 +99,22 @@ def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> 
         unfinished=functools.partial(_unfinished, problem) if timed else None,
         record=jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), _observed(problem)),
     )
-    return _finish(problem, inputs, progress, records, bound)
+    swamping = Status() if bound < _swamping.FEWEST_STEPS else _check_swamping(problem, progress, bound, engine)
+    return _finish(problem, inputs, progress, records, bound, swamping)
+
+
+def _check_swamping(problem: Problem, progress: _Progress, bound: int, engine: Engine) -> Status:
+    problem, progress = _constant((problem._replace(observe=None), progress))
+
+    def rerun(start: State, wanted: Array) -> State:
+        nudged = problem._replace(start=start, steps=jnp.minimum(problem.steps, bound) * wanted)
+        return _to_the_end(nudged, 0, engine)[0].whole_state(nudged)
+
+    return _swamping.check_swamping(problem.start, progress.whole_state(problem), problem.scheme.eos, rerun)
+
+
+def _constant(tree: Any) -> Any:
+    return jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, tree)
 
 
 def _two_steps(
@@ -145,12 +164,15 @@ def _prepare(problem: Problem) -> tuple[Problem, Status]:
     status = check_scheme(scheme) & check(jnp.isnan(problem.end_time), "end_time must be a number, not NaN.")
     status &= check(~(state.dt > 0), "The state's dt must be positive, not {dt}.", dt=state.dt)
     status &= check_finite("The state's time", state.time)
+    if not scheme.overshoot:
+        past = "end_time is {end}, but the state's time is already {time}. It is a moment, not a duration."
+        status &= check(problem.end_time < state.time, past, end=problem.end_time, time=state.time)
     status &= _check_fields(state, scheme, "", InputError)
     return problem._replace(start=settle_walls(state, walls_of(scheme)), steps=problem.steps * status.ok), status
 
 
 def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
-    state, eos = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (state, scheme.eos))
+    state, eos = _constant((state, scheme.eos))
     sound = sound_speed_squared(eos, state.density, state.energy)
     rules = [
         ("density", state.density > 0, "positive and finite", "cell"),
@@ -170,12 +192,30 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     return status
 
 
-def _finish(problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int) -> _Outcome:
+def _check_arrival(problem: Problem, state: State) -> Status:
+    """Fail if the run has an end time, and ran out of steps before it."""
+    taken = state.step - problem.start.step
+    # Steps of a fixed length that should add up to the end time can miss it by their rounding.
+    slack = jnp.minimum(taken * float(jnp.finfo(state.time.dtype).eps) * abs(state.time), state.dt / 2)
+    short = jnp.isfinite(problem.end_time) & (state.time + slack < problem.end_time)
+    message = (
+        "The run stopped short: its {taken} steps reached time {time}, not end_time {end}. Pass a larger steps, or "
+        "Scheme(stop_early=True) to stop at whichever comes first."
+    )
+    return check(short, message, error=ConvergenceError, taken=taken, time=state.time, end=problem.end_time)
+
+
+def _finish(
+    problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int, swamping: Status
+) -> _Outcome:
     state, start = settle_walls(progress.whole_state(problem), walls_of(problem.scheme)), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
     status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)
     status &= check(_unfinished(problem, progress), cut_short, taken=state.step - start.step, time=state.time)
+    if not problem.scheme.stop_early:
+        status &= _check_arrival(problem, state)
+    status &= swamping
 
     def history(first: Array, pairs: Array) -> Array:
         # A run that starts on an even step leaves the first place of the first pair unused.
@@ -183,4 +223,5 @@ def _finish(problem: Problem, inputs: Status, progress: _Progress, records: Any,
         table = jnp.concatenate([first[None], pairs.reshape(2 * len(pairs), *first.shape)])
         return table[jnp.where(taken > 0, taken + start.step % 2, 0)]
 
-    return state, jax.tree.map(history, _observed(problem), records), status, status.ok
+    state, table = nan_if_failed(status, (state, jax.tree.map(history, _observed(problem), records)))
+    return state, table, status, status.ok

@@ -6,14 +6,16 @@ The stencils are written for a sweep along their first offset. Volumes and masse
 from collections.abc import Sequence
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from ._gas import EquationOfState, sound_speed_squared
 from ._lagrangian import Gas
 from ._mesh import CELLS, FACES, NODES, VELOCITY, Field, Mesh, Reader, span
+from ._scheme import Scheme
 
 
 def remap(
-    mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: int, conserve_energy: bool, halted: Array, previous: Gas
+    mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: int, scheme: Scheme, halted: Array, previous: Gas
 ) -> Gas:
     """The gas after both sweeps, or `previous` if the step is `halted`."""
     for axis in (first_axis, 1 - first_axis):
@@ -21,9 +23,7 @@ def remap(
         cells, nodes = (None, None) if first else ((halted, previous[:2]), (halted, previous[2:]))
         to_come = fluxes[1 - axis] if first else None
         density, energy, mass_flux = advect_cells(mesh, gas.density, gas.energy, fluxes[axis], to_come, axis, cells)
-        gas = advect_momentum(
-            mesh, Gas(density, energy, gas.u, gas.v), mass_flux, to_come, axis, conserve_energy, nodes
-        )
+        gas = advect_momentum(mesh, Gas(density, energy, gas.u, gas.v), mass_flux, to_come, axis, scheme, nodes)
     return gas
 
 
@@ -49,7 +49,7 @@ def advect_momentum(
     mass_flux: Field,
     to_come: Field | None,
     axis: int,
-    conserve_energy: bool,
+    scheme: Scheme,
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> Gas:
     """The gas with new velocities, given its density and energy and the mass flux from `advect_cells`."""
@@ -58,12 +58,14 @@ def advect_momentum(
     # Link i joins node i - 1 to node i.
     (link_mass,) = mesh.apply(_corner_mean, [span(axis, (-1, 3), (0, 1))], mass_flux, axis=axis)
     before, after = mesh.apply(_node_masses, [span(axis, (-1, 2), (0, 1))] * 2, cell_mass, link_mass, axis=axis)
-    links = [span(axis, (0, 2), (0, 1))] * 3
-    *carried, kinetic_flux = mesh.apply(_link_fluxes, links, link_mass, before, u, v, axis=axis)
-    nodes = mesh.apply(_advect_momentum, VELOCITY, before, after, u, v, *carried, axis=axis)
-    if not conserve_energy:
+    sound = None
+    if scheme.conserve_energy:
+        (sound,) = mesh.apply(_least_sound, [before.place], density, energy, scheme.eos, axis=axis)
+    carried = mesh.apply(_link_velocities, [span(axis, (0, 2), (0, 1))] * 2, link_mass, before, sound, u, v, axis=axis)
+    nodes = mesh.apply(_advect_momentum, VELOCITY, before, after, link_mass, u, v, *carried, axis=axis)
+    if not scheme.conserve_energy:
         return Gas(density, energy, *mesh.store(*nodes, unless=unless).fields)
-    loss = mesh.apply(_kinetic_loss, [NODES], before, after, kinetic_flux, u, v, *nodes, axis=axis)
+    loss = mesh.apply(_kinetic_loss, [NODES], after, link_mass, u, v, *carried, axis=axis)
     u, v, heat = mesh.store(*nodes, *loss, unless=unless).fields
     heated = mesh.apply(_heat, [CELLS], energy, heat)
     return Gas(density, mesh.store(*heated, unless=unless and (unless[0], [energy])).fields[0], u, v)
@@ -84,15 +86,20 @@ def _along_flow(forward: Array, values: Reader) -> tuple[Array, Array, Array]:
     return jnp.where(forward, a, d), jnp.where(forward, b, c), jnp.where(forward, c, b)
 
 
-def _limited(upstream: Array, donor: Array, receiver: Array, share: Array, courant: Array) -> Array:
-    """Van Leer's monotone estimate of the mean value in the `share` of the donor that leaves it."""
+def _slope(upstream: Array, donor: Array, receiver: Array, courant: Array) -> Array:
+    """Van Leer's monotone estimate of the rise from the donor's middle to its face."""
     behind, ahead = donor - upstream, receiver - donor
     slope = ((1 + courant) * behind + (2 - courant) * ahead) * (1 / 6)
     rising = ahead > 0
     for bound in (behind, ahead):
         slope = jnp.where((bound < slope) == rising, bound, slope)
     monotone = ((behind > 0) & rising) | ((behind < 0) & (ahead < 0))
-    return jnp.where(monotone, donor + (1 - share) * slope, donor)
+    return jnp.where(monotone, slope, jnp.zeros_like(slope))
+
+
+def _limited(upstream: Array, donor: Array, receiver: Array, share: Array, courant: Array) -> Array:
+    """The mean value in the `share` of the donor that leaves it."""
+    return donor + (1 - share) * _slope(upstream, donor, receiver, courant)
 
 
 def _face_fluxes(density: Reader, energy: Reader, flux: Reader, volume: Reader) -> list[Array]:
@@ -127,26 +134,61 @@ def _node_masses(cell_mass: Reader, link_mass: Reader) -> list[Array]:
     return [after + (link_mass(1, 0) - link_mass(0, 0)), after]
 
 
-def _link_fluxes(link_mass: Reader, node_mass: Reader, *velocities: Reader) -> list[Array]:
+def _least_sound(density: Reader, energy: Reader, eos: EquationOfState) -> list[Array]:
+    """The least squared speed of sound in the four cells round a node."""
+    a, b, c, d = (sound_speed_squared(eos, density(i, j), energy(i, j)) for i in (-1, 0) for j in (-1, 0))
+    return [jnp.minimum(jnp.minimum(a, b), jnp.minimum(c, d))]
+
+
+def _link_velocities(link_mass: Reader, node_mass: Reader, sound: Reader | None, *velocities: Reader) -> list[Array]:
+    """The velocity of the mass that passes along each link."""
     mass = link_mass(0, 0)
     forward = mass >= 0
     courant = abs(mass) / jnp.where(forward, node_mass(-1, 0), node_mass(0, 0))
-    u, v = (_limited(*_along_flow(forward, velocity), courant, courant) for velocity in velocities)
-    return [mass * u, mass * v, 0.5 * mass * (u**2 + v**2)]
+    lines = [_along_flow(forward, velocity) for velocity in velocities]
+    slopes = [_slope(*line, courant) for line in lines]
+    weight = 1 - courant
+    if sound is not None:
+        weight *= _affordable(slopes, jnp.where(forward, sound(-1, 0), sound(0, 0)))
+    return [donor + weight * slope for (_, donor, _), slope in zip(lines, slopes)]
+
+
+def _affordable(slopes: Sequence[Array], sound_squared: Array) -> Array:
+    """The part of a node's slopes that its heat can pay for. It is 1 to second order in a resolved flow.
+
+    Parting a node into a faster and a slower piece takes kinetic energy, which comes out of the heat of its cells.
+    Slopes held to half the speed of sound cannot take it all.
+    """
+    heat = jnp.maximum(sound_squared, 0)
+    total = heat + (slopes[0] ** 2 + slopes[1] ** 2)
+    # Ahead of a shock in cold gas the total is tiny, and a plain quotient's derivative would overflow.
+    scale = 1 / lax.stop_gradient(total + float(jnp.finfo(total.dtype).tiny) ** 0.75)
+    return heat * scale / jnp.maximum(total * scale, 0.5)
 
 
 def _advect_momentum(
-    before: Reader, after: Reader, u: Reader, v: Reader, u_flux: Reader, v_flux: Reader
+    before: Reader, after: Reader, link_mass: Reader, u: Reader, v: Reader, link_u: Reader, link_v: Reader
 ) -> list[Array]:
     lightness = 1 / after(0, 0)
-    return [(w(0, 0) * before(0, 0) + (flux(0, 0) - flux(1, 0))) * lightness for w, flux in ((u, u_flux), (v, v_flux))]
+    gains = [link_mass(0, 0) * link(0, 0) - link_mass(1, 0) * link(1, 0) for link in (link_u, link_v)]
+    return [(w(0, 0) * before(0, 0) + gain) * lightness for w, gain in zip((u, v), gains)]
 
 
-def _kinetic_loss(before: Reader, after: Reader, kinetic_flux: Reader, *velocities: Reader) -> list[Array]:
-    """Per unit mass, the kinetic energy that was carried to a node but that its new velocity does not show."""
-    u, v, new_u, new_v = (velocity(0, 0) for velocity in velocities)
-    carried = 0.5 * before(0, 0) * (u**2 + v**2) + (kinetic_flux(0, 0) - kinetic_flux(1, 0))
-    return [carried / after(0, 0) - 0.5 * (new_u**2 + new_v**2)]
+def _kinetic_loss(
+    after: Reader, link_mass: Reader, u: Reader, v: Reader, link_u: Reader, link_v: Reader
+) -> list[Array]:
+    """Per unit mass, the kinetic energy that was carried to a node but that its new velocity does not show.
+
+    It is reckoned in the node's own frame. In any other, rounding would swamp the heat of fast, cold gas.
+    """
+    lightness = 1 / after(0, 0)
+    entering, leaving = link_mass(0, 0) * lightness, link_mass(1, 0) * lightness
+    losses = []
+    for w, link in ((u, link_u), (v, link_v)):
+        behind, ahead = link(0, 0) - w(0, 0), link(1, 0) - w(0, 0)
+        change = entering * behind - leaving * ahead
+        losses.append(entering * behind**2 - leaving * ahead**2 - change**2)
+    return [0.5 * (losses[0] + losses[1])]
 
 
 def _heat(energy: Reader, loss: Reader) -> list[Array]:

@@ -31,9 +31,9 @@ class Result(eqx.Module):
     """The outcome of `run` or `step`.
 
     Attributes:
-        state: The last state. After a failure it is the one from which the failed step set out.
+        state: The last state. After a failure it is NaN, except that its `step` counts the steps that were taken.
         history: What `observe` returned at the start and after every step, stacked into `steps + 1` rows. If the run
-            stopped early, the last row is repeated. None without `observe`.
+            needed fewer, the last row is repeated. None without `observe`.
         scheme: The scheme that was used.
         status: Whether the run failed, and why.
     """
@@ -79,19 +79,21 @@ def run(
     devices: Sequence[Any] | None = None,
     throw: bool = True,
 ) -> Result:
-    """Advance the Euler equations by `steps` steps or to `end_time`, whichever comes first.
+    """Advance the Euler equations to `end_time`, or without one by `steps` steps.
 
     Derivatives include the effect of the state on the time steps. A gradient keeps about 2 √steps states in memory.
+    A run that is being differentiated fails if an instability of the flow swamps its derivative.
 
     Args:
         state: Where to start: from `initial_state`, or from an earlier result.
         scheme: The gas, the faces and the control of the time step.
-        steps: The most steps to take. Without it, a derivative allows for 10,000.
+        steps: How many steps to take; or with `end_time` the most, which it is a failure to run out of unless the
+            scheme has `stop_early`. Without it, a derivative allows for 10,000.
         end_time: When to stop, on the clock of `state.time`.
         observe: A function of the state, whose values are kept in `history`. It needs `steps`.
         backend: `"pallas"` or `"xla"`. `"auto"` runs the Pallas kernels for an `IdealGas` on a recent GPU.
         devices: Split the mesh along x between these devices.
-        throw: Whether a failure raises. If not, look at the result's `status`.
+        throw: Whether a failure raises. If not, the result is NaN, and its `status` says why.
     """
     dtype = unpack(state).density.values.dtype
     if steps is None and (end_time is None or observe is not None):

@@ -27,11 +27,12 @@ class Scheme(eqx.Module):
         dt_rise: The most that a step may exceed the one before, as a ratio.
         fixed_dt: If given, the length of every step, stable or not.
         conserve_energy: Whether the kinetic energy that the remap loses turns into heat. CloverLeaf drops it, which
-            leaves shocks slightly wrong however fine the mesh. The heat can be negative, which cold gas may not bear.
+            leaves shocks wrong however fine the mesh.
         cloverleaf_walls: Whether each `Wall` is CloverLeaf's mirror, which leaks a little mass.
-        cloverleaf_viscosity: Whether to keep two quirks of CloverLeaf's viscosity. It fades out below a pressure
-            gradient of 1e-8 in any units, and its test for compression is right only in square cells.
+        cloverleaf_viscosity: Whether to use CloverLeaf's viscosity, and its limit on the time step, in place of von
+            Neumann and Richtmyer's. It switches on with a jump, which spoils the derivatives of long runs.
         overshoot: Whether the last step may pass `end_time`, as in CloverLeaf, instead of landing on it.
+        stop_early: Whether a run may use up its `steps` before its `end_time`, as in CloverLeaf. If not, that fails.
     """
 
     eos: EquationOfState
@@ -44,6 +45,7 @@ class Scheme(eqx.Module):
     cloverleaf_walls: bool = eqx.field(static=True)
     cloverleaf_viscosity: bool = eqx.field(static=True)
     overshoot: bool = eqx.field(static=True)
+    stop_early: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -54,17 +56,18 @@ class Scheme(eqx.Module):
         min_dt: ArrayLike = 0.0,
         dt_rise: ArrayLike = 1.5,
         fixed_dt: ArrayLike | None = None,
-        conserve_energy: bool = False,
+        conserve_energy: bool = True,
         cloverleaf_walls: bool = False,
         cloverleaf_viscosity: bool = False,
         overshoot: bool = False,
+        stop_early: bool = False,
     ) -> None:
         if not callable(eos):
             raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
         self.eos, self.faces = eos, _checked_faces(faces)
         self.cloverleaf_walls, self.overshoot = bool(cloverleaf_walls), bool(overshoot)
         self.max_dt, self.min_dt, self.dt_rise = max_dt, min_dt, dt_rise
-        self.fixed_dt = fixed_dt
+        self.fixed_dt, self.stop_early = fixed_dt, bool(stop_early)
         self.conserve_energy, self.cloverleaf_viscosity = bool(conserve_energy), bool(cloverleaf_viscosity)
 
 
@@ -106,4 +109,9 @@ def check_scheme(scheme: Scheme) -> Status:
     for name, value, floor in floors:
         if value is not None:
             status &= check(~jnp.greater(value, floor), f"{name} must be above {floor}, not {{value}}.", value=value)
+    if scheme.fixed_dt is not None:
+        conflict = "fixed_dt is {fixed}, which is above max_dt, {most}."
+        status &= check(
+            jnp.greater(scheme.fixed_dt, scheme.max_dt), conflict, fixed=scheme.fixed_dt, most=scheme.max_dt
+        )
     return status

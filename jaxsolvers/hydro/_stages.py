@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 
 from .._arguments import scalar
 from .._exceptions import InputError
-from .._status import Status, check, enforce
+from .._status import Status, check, enforce, nan_if_failed
 from . import _lagrangian as lagrangian
 from . import _remap as remap
 from ._gas import sound_speed_squared
@@ -28,7 +28,7 @@ Pair = Sequence[ArrayLike]
 
 
 class PdV(NamedTuple):
-    """The density and energy after `pdv`. If the status is a failure, they are the ones that went in."""
+    """The density and energy after `pdv`. If the status is a failure, they are NaN."""
 
     density: Array
     energy: Array
@@ -40,7 +40,7 @@ def equation_of_state(state: State, scheme: Scheme = DEFAULT) -> tuple[Array, Ar
     eos = _Stage(state, scheme).scheme.eos
     squared = sound_speed_squared(eos, state.density, state.energy)
     # The root has no derivative in cold gas.
-    cold = abs(squared) <= lagrangian.tolerated_chill(state.grid.spacing, state.dt)
+    cold = (squared <= 0) & (squared >= -lagrangian.tolerated_chill(state.grid.spacing, state.dt))
     return eos(state.density, state.energy), jnp.where(cold, 0, jnp.sqrt(jnp.where(cold, 1, squared)))
 
 
@@ -88,8 +88,8 @@ def pdv(
     status = check_cells(reports.values.max(), state.grid, state.step + 1)
     finite = jnp.isfinite(density.values) & jnp.isfinite(energy.values)
     status &= check(~finite.all(), "pdv needs a positive density, and a finite stress, dt, energy and velocity.")
-    kept = jnp.where(status.ok, density.values, state.density), jnp.where(status.ok, energy.values, state.energy)
-    return PdV(*(enforce(status, kept) if throw else kept), status)
+    fields = nan_if_failed(status, (density.values, energy.values))
+    return PdV(*(enforce(status, fields) if throw else fields), status)
 
 
 def accelerate(state: State, stress: ArrayLike, dt: ArrayLike, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
@@ -128,7 +128,7 @@ def advect_momentum(
     stage = _Stage(state, scheme)
     _, to_come = stage.sweep(fluxes, axis, first)
     carrier = stage.field("mass_flux", mass_flux, FACES[axis])
-    gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, to_come, axis, scheme.conserve_energy)
+    gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, to_come, axis, stage.scheme)
     return repack(state, gas, state.time, state.dt, state.step)
 
 

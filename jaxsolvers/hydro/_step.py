@@ -77,6 +77,8 @@ def _step_on(
     lands = (remaining <= allowed) & (not scheme.overshoot)
     dt = jnp.where(lands, remaining, allowed)
     time = jnp.where(lands, end_time, state.time + dt)
+    if not scheme.overshoot:
+        dt = time - state.time  # The gas goes only as far as the clock, which in float32 would drift from it.
     stalled = ~((allowed >= scheme.min_dt) & (time > state.time) & jnp.isfinite(time))
     # A step that will be thrown away must still be finite, or it would spoil the derivative.
     duration = jnp.where(wanted & ~stalled, dt, 0)
@@ -86,12 +88,12 @@ def _step_on(
     moved, fluxes, corrected = lagrangian.correct(mesh, gas, stress, velocity, duration)
     # After one fault, the later stages have only nonsense to report.
     report = jnp.where(unphysical > 0, unphysical, jnp.where(predicted > 0, predicted, corrected))
-    fault = Fault(report * wanted, stalled & wanted, lax.stop_gradient(dt))
+    fault = Fault(report * wanted, stalled & wanted, lax.stop_gradient(jnp.where(lands, remaining, allowed)))
     halted = ~wanted | fault.happened
 
     before, after = (state.time, state.dt, state.step), (time, allowed, state.step + 1)
     clock = (jnp.where(halted, old, new) for old, new in zip(before, after))
-    return repack(state, remap(mesh, moved, fluxes, first_axis, scheme.conserve_energy, halted, gas), *clock), fault
+    return repack(state, remap(mesh, moved, fluxes, first_axis, scheme, halted, gas), *clock), fault
 
 
 def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:

@@ -67,11 +67,11 @@ def test_a_periodic_run_exchanges_only_halos_and_fails_in_the_same_cell():
     start, dt = stirred((88, 3)), np.float64(0.01)
 
     def run(state, dt, devices):
-        # Conserving energy gives a step its longest reach.
+        # Conserving energy, with CloverLeaf's viscosity, gives a step its longest reach.
         scheme = hydro.Scheme(
             faces=[Periodic(), Wall()],
             fixed_dt=dt,
-            conserve_energy=True,
+            cloverleaf_viscosity=True,
             eos=lambda rho, e: (0.4 + dt) * rho * e,
         )
         result = hydro.run(state, scheme, steps=5, observe=hydro.summarize, devices=devices, throw=False)

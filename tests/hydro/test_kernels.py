@@ -50,8 +50,9 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
     assert_close(state, start, 0)
 
 
-def test_a_run_lowers_for_cuda(lower_for_cuda):
-    scheme = hydro.Scheme(faces=[Wall(), Periodic()])
+@pytest.mark.parametrize("cloverleaf", [False, True])
+def test_a_run_lowers_for_cuda(lower_for_cuda, cloverleaf):
+    scheme = hydro.Scheme(faces=[Wall(), Periodic()], conserve_energy=not cloverleaf, cloverleaf_viscosity=cloverleaf)
     text = lower_for_cuda(lambda state: hydro.run(state, scheme, steps=3, throw=False), stirred((37, 300), np.float32))
     assert text.count("triton") >= 16
 

@@ -42,8 +42,8 @@ def test_mirror_walls_let_nothing_through(seed):
     assert not np.asarray(end.y_velocity)[:, [0, -1]].any()
 
 
-def test_the_remap_can_conserve_energy_in_two_dimensions(quick_jit):
-    scheme = hydro.Scheme(faces=[Wall(), Periodic()], conserve_energy=True)
+def test_the_remap_conserves_energy_in_two_dimensions(quick_jit):
+    scheme = hydro.Scheme(faces=[Wall(), Periodic()])
     totals = quick_jit(lambda state: hydro.run(state, scheme, steps=30, observe=hydro.summarize))(stirred()).history
     assert totals.kinetic_energy[-1] < 0.7 * totals.kinetic_energy[0]
     np.testing.assert_allclose(totals.total_energy, totals.total_energy[0], rtol=1e-14)
@@ -112,7 +112,7 @@ def test_pdv_names_its_two_failures(rates, words):
         hydro.pdv(state, np.ones(GRID.shape), 1.0)
     density, energy, status = hydro.pdv(state, np.ones(GRID.shape), 1.0, throw=False)
     assert not status.ok
-    assert_same((density, energy), (state.density, state.energy))
+    assert np.isnan(density).all() and np.isnan(energy).all()
 
 
 def test_pdv_does_the_work_of_an_even_squeeze():
@@ -120,19 +120,46 @@ def test_pdv_does_the_work_of_an_even_squeeze():
     assert (density[4, 3], energy[4, 3]) == pytest.approx((1 / 0.8, 1 + 3 * 0.2))
 
 
-def test_a_failure_under_jit_names_the_step_and_keeps_the_last_good_state(quick_jit):
+def test_a_failure_under_jit_names_the_step_and_is_nan(quick_jit):
     @quick_jit
     def advance(state, duration):
-        result = hydro.run(state, hydro.Scheme(fixed_dt=1.0), steps=5, throw=False)
+        result = hydro.run(state, hydro.Scheme(fixed_dt=1.0), steps=5, observe=lambda s: s.time, throw=False)
         return result, hydro.pdv(state, np.ones(GRID.shape), duration).density
 
     state = dataclasses.replace(squeezed(-2.4, -2.4), step=jnp.int32(7))
     result, _ = advance(state, 0.0)
-    assert_same(result.state, state)
+    *numbers, step = jax.tree.leaves(result.state)
+    assert step == 7 and all(np.isnan(x).all() for x in (*numbers, result.history))
     with pytest.raises(ConvergenceError, match=r"Step 8: negative volume in cell \(4, 3\)"):
         result.status.raise_if_failed()
     with pytest.raises(Exception, match=r"Step 8: negative volume in cell \(4, 3\)"):
         jax.block_until_ready(advance(state, 1.0))
+
+
+def test_a_run_that_stops_short_of_its_end_time_fails():
+    with pytest.raises(ConvergenceError, match=r"stopped short: its 5 steps reached time 0\.\d+, not end_time 1\."):
+        hydro.run(stirred(), end_time=1.0, steps=5)
+    result = hydro.run(stirred(), end_time=1.0, steps=5, throw=False)
+    assert not result.status.ok and np.isnan(result.state.density).all()
+    assert hydro.run(stirred(), end_time=1.0, steps=500).state.time == 1
+
+
+def test_steps_that_add_up_to_the_end_time_reach_it():
+    assert sum([0.01] * 10) < 0.1
+    end = hydro.run(stirred(), hydro.Scheme(max_dt=0.01), end_time=0.1, steps=10).state
+    assert end.time == pytest.approx(0.1)
+
+
+def test_a_coarse_clock_keeps_pace_with_the_gas():
+    # This clock ticks in 0.008, as a float32 one does at 65,000, so each step is rounded by up to a fifth.
+    late, scheme = dataclasses.replace(stirred(), time=jnp.float64(2.0**45)), hydro.Scheme(max_dt=0.011)
+    ends = [hydro.run(start, scheme, end_time=start.time + 0.25).state for start in (stirred(), late)]
+    np.testing.assert_allclose(ends[1].density, ends[0].density, rtol=0.02)
+
+
+def test_cool_gas_beside_hot_has_a_speed_of_sound():
+    state = hydro.initial_state(GRID, np.float32(1), np.float32(1e-4), dt=0.07)  # The step of gas with an energy of 1.
+    np.testing.assert_allclose(hydro.equation_of_state(state)[1], np.sqrt(0.56e-4), rtol=1e-6)
 
 
 def test_a_time_step_that_is_too_short_or_has_no_limit_is_a_failure():
@@ -166,6 +193,8 @@ def test_an_impossible_value_is_named_with_its_place(name, value):
         (lambda: hydro.run(stirred(), steps=2.5), "steps must be a whole number"),
         (lambda: hydro.run(stirred(), end_time=1.0, observe=hydro.summarize), "observe needs steps"),
         (lambda: hydro.run(stirred(), end_time=np.nan), "end_time must be a number"),
+        (lambda: hydro.run(stirred(), end_time=-1.0), "end_time is -1, but the state's time is already 0"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(fixed_dt=0.02, max_dt=0.01)), "above max_dt"),
         (lambda: hydro.step(stirred(), hydro.Scheme(max_dt=-1.0)), "max_dt must be above 0, not -1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=hydro.IdealGas(0.9))), "gamma must be above 1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=lambda rho, e: 1.0)), "one pressure for each cell"),

@@ -2,15 +2,23 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import brentq
 
 from jaxsolvers import Grid, hydro
 from jaxsolvers.boundaries import Periodic, Wall
+from tests.hydro.exact import riemann_density
 
 CELLS = 1600
 GRID = Grid((CELLS, 1), spacing=2 / CELLS, origin=-1 + 1 / CELLS)
 X, NODES = GRID.axes[0][:, None], np.linspace(-1, 1, CELLS + 1)[:, None]
-SCHEME = hydro.Scheme(faces=[Periodic(), Wall()], conserve_energy=True)
+SCHEME = hydro.Scheme(faces=[Periodic(), Wall()])
+# Toro's five tests: (ρ, u, p) on the left and on the right, and when to look at a tube of length 1.
+TORO = {
+    1: ((1, 0, 1), (0.125, 0, 0.1), 0.25),
+    2: ((1, -2, 0.4), (1, 2, 0.4), 0.15),
+    3: ((1, 0, 1000), (1, 0, 0.01), 0.012),
+    4: ((1, 0, 0.01), (1, 0, 100), 0.035),
+    5: ((5.99924, 19.5975, 460.894), (5.99242, -6.19633, 46.095), 0.035),
+}
 
 
 def flow(density, pressure, velocity, time):
@@ -21,17 +29,31 @@ def flow(density, pressure, velocity, time):
     return end
 
 
-def sod_density(speed):
-    """The exact solution along x / t = `speed`, for (ρ, p) = (1, 1) on the left and (0.125, 0.1) on the right."""
-    sound = np.sqrt(1.4)
+def toros_tube(number, share=1.0):
+    """The state after this share of the test's time."""
+    left, right, time = TORO[number]
+    density, _, pressure = (np.where(X < 0, float(a), b) for a, b in zip(left, right))
+    # The nodes between the two gases, in the middle and where the ends join, carry half a cell of each.
+    between = (left[0] * left[1] + right[0] * right[1]) / (left[0] + right[0])
+    velocity = np.where(NODES < 0, left[1], right[1]).astype(float)
+    velocity[[0, CELLS // 2, CELLS]] = between
+    return flow(density, pressure, velocity, share * time)
 
-    def behind_fan(p):
-        return 5 * sound * (1 - p ** (1 / 7))
 
-    p = brentq(lambda p: behind_fan(p) - (p - 0.1) / np.sqrt(0.125 * 1.2 * (p + 0.1 / 6)), 0.1, 1)
-    u, shocked = behind_fan(p), 0.125 * (p + 0.1 / 6) / (p / 6 + 0.1)
-    fan = ((5 - np.clip(speed, -sound, 1.2 * u - sound) / sound) / 6) ** 5
-    return np.select([speed < u, speed < u * shocked / (shocked - 0.125)], [fan, shocked], 0.125)
+@pytest.mark.parametrize("number", [2, 3, 4, 5])
+def test_toros_tubes_converge_to_their_riemann_solutions(number):
+    left, right, time = TORO[number]
+    errors = []
+    for share in (0.15, 0.6):  # Later, the waves from where the ends join would arrive.
+        exact, tube = riemann_density(left, right, X / (share * time)), np.abs(X) < 0.45 * share
+        errors.append(np.abs(toros_tube(number, share).density - exact)[tube].mean() / exact[tube].mean())
+    assert errors[1] < 0.03
+    assert np.log2(errors[0] / errors[1]) / 2 > 0.7
+
+
+def test_a_strong_shock_compresses_the_gas_as_it_should():
+    behind_shock = (X > 0.255) & (X < 0.272)  # The contact is at 0.235, and the shock at 0.282.
+    assert toros_tube(3).density[behind_shock].mean() == pytest.approx(5.99924, rel=2e-3)
 
 
 def test_sods_tube_converges_to_the_riemann_solution():
@@ -39,7 +61,7 @@ def test_sods_tube_converges_to_the_riemann_solution():
     errors = []
     for time in (0.025, 0.05, 0.1, 0.2):
         state = flow(np.where(X < 0, 1, 0.125), np.where(X < 0, 1, 0.1), 0.0, time)
-        errors.append(np.abs(state.density - sod_density(X / time))[np.abs(X) < 2.5 * time].mean())
+        errors.append(np.abs(state.density - riemann_density(*TORO[1][:2], X / time))[np.abs(X) < 2.5 * time].mean())
     orders = -np.diff(np.log2(errors))
     assert errors[-1] < 1e-3
     assert orders.mean() == pytest.approx(0.9, abs=0.15)  # A contact holds any such scheme just below first order.
