@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
-import psutil
 
 from ._devices import checked_devices
 from ._exceptions import InputError
+from ._memory import host_memory, require_memory
 
 Backend = Literal["auto", "xla", "pallas"]
 Engine = Literal["xla", "triton", "interpreter"]
@@ -43,13 +43,13 @@ def has_recent_gpu() -> bool:
 
 def device_memory() -> int:
     """In bytes."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory()
 
 
 def check_memory(needed: float, what: str, advice: str) -> None:
     """Refuse a job of this many bytes that one device cannot hold, before the system kills the program for it."""
-    if needed > 1e9 and needed > (room := device_memory()):
-        raise InputError(f"{what} would need about {needed / 1e9:,.0f} GB, and there are {room / 1e9:.0f}. {advice}")
+    if needed > 1e9:
+        require_memory(needed, device_memory(), what, advice)
 
 
 def cpu_cores() -> int:

@@ -33,3 +33,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, ConvergenceError, OSError) as error:
         print(f"jaxsolvers: {error}", file=sys.stderr)
         sys.exit(2)
+    except (MemoryError, RuntimeError, ValueError) as error:
+        # Sizes are checked beforehand, but only by estimates. XLA's errors for memory have no class of their own.
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print("jaxsolvers: Out of memory. Use a smaller input or a coarser grid.", file=sys.stderr)
+        sys.exit(2)

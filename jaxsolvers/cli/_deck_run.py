@@ -14,6 +14,7 @@ from .._status import Status
 from ..formats._deck import KNOWN_KINETIC_ENERGY
 
 _SUMMARY, CHECKPOINT, _PICTURE, _INDEX = OUTPUTS = "summary.json", "checkpoint.npz", "fields.png", "clover.visit"
+FIELDS = "clover.*.vtk"
 _COLUMNS = "time", "volume", "mass", "density", "pressure", "internal_energy", "kinetic_energy", "total_energy"
 _MAY_CHANGE = "end_time", "end_step", "summary_frequency", "visit_frequency", "test_problem"
 TOLERANCE = 1e-5
@@ -24,7 +25,7 @@ _MOST_CELLS_AS_TEXT = 250_000
 class DeckRun:
     """A deck's run so far, and what has been reported of it."""
 
-    def __init__(self, deck: formats.Deck, options: dict[str, Any], folder: Path, checkpoint: Path | None) -> None:
+    def __init__(self, deck: formats.Deck, options: dict[str, Any], checkpoint: Path | None) -> None:
 
         self.deck, self.options, self.failure = deck, options, ""
         # CloverLeaf always takes one step, and stops once the time plus 1e-16 is past the end.
@@ -42,8 +43,6 @@ class DeckRun:
         self.summaries, self.files, self.seconds = notes["summaries"], notes["files"], notes["seconds"]
         self._arrive(hydro.Result(state, None, deck.scheme, Status()))
         print(f"{'step':>7}", *(f"{name.replace('_', ' '):>15}" for name in _COLUMNS))
-        if checkpoint is None:
-            self._report(folder)
 
     @property
     def over(self) -> bool:
@@ -70,7 +69,7 @@ class DeckRun:
             result = next((sound for sound in shorter if sound.status.ok), self.result)
         self._arrive(result)
         self.seconds += time.perf_counter() - start
-        self._report(folder)
+        self.report(folder)
 
     def verdict(self) -> dict[str, Any] | None:
         """The outcome of the deck's built-in check, if it has one and has reached its end."""
@@ -113,7 +112,9 @@ class DeckRun:
         summary = jax.device_get(hydro.summarize(self.result.state, self.deck.scheme))
         return {name: value.item() for name, value in summary._asdict().items()}
 
-    def _report(self, folder: Path) -> None:
+    def report(self, folder: Path) -> None:
+        """Print the summary and write the fields, if they are due."""
+
         def due(period: int) -> bool:
             return self.over or (period > 0 and self.step % period == 0)
 

@@ -18,9 +18,11 @@ from ._options import (
     Overwrite,
     PicksFile,
     Stations,
+    given_files,
     option,
     reading,
 )
+from ._output import refuse_input
 
 
 def check(
@@ -58,6 +60,7 @@ def convert(
     """Write picks or a model in another format."""
     from .. import formats
 
+    refuse_input(out, given_files(file, stations, events, domain, *(differential or ())), "Choose another name.")
     if is_model or {file.suffix.lower(), out.suffix.lower()} & {".nc", ".nc4", ".h5", ".tvel", ".npy", ".vtk"}:
         if stations or events or differential or format or columns:
             raise InputError("A model takes none of the options that describe picks.")

@@ -13,7 +13,7 @@ import typer
 
 from .._exceptions import ConvergenceError, InputError
 from ._options import Backend, Overwrite
-from ._output import staged_folder, warn
+from ._output import Output, warn
 from ._runtime import configure_jax
 
 _BYTES_PER_CELL = {"cpu": 500, "gpu": 200}
@@ -36,7 +36,7 @@ def hydro(
     from rich.progress import Progress
 
     from ..formats import read_deck
-    from ._deck_run import CHECKPOINT, OUTPUTS, TOLERANCE, DeckRun
+    from ._deck_run import CHECKPOINT, FIELDS, OUTPUTS, TOLERANCE, DeckRun
 
     jax.config.update("jax_enable_x64", True)
     if resume and overwrite:
@@ -52,14 +52,20 @@ def hydro(
             for warning in caught:
                 warn(warning.message)
 
-    run = None
+    output, run = Output(out, "hydro", [*OUTPUTS, FIELDS], [deck], overwrite), None
+    if resume:
+        output.recover()
+        run = DeckRun(problem, options, out / CHECKPOINT)
+        output.resume([*OUTPUTS, *run.files])
     display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
     with _stop_requests() as stop, display:
         bar = display.add_task("Running", total=1)
-        while run is None or not (run.over or stop):
+        while True:
             # Each round of this loop leaves a whole set of results, from which a killed run can be resumed.
-            with staged_folder(out, OUTPUTS, overwrite=overwrite or resume or run is not None) as folder:
-                run = run or DeckRun(problem, options, folder, out / CHECKPOINT if resume else None)
+            with output.staged() as folder:
+                if run is None:
+                    run = DeckRun(problem, options, None)
+                    run.report(folder)
                 deadline = time.monotonic() + save_every
                 while not run.over:
                     run.advance(folder)
@@ -67,6 +73,8 @@ def hydro(
                     if stop or time.monotonic() >= deadline:
                         break
                 run.save(folder)
+            if run.over or stop:
+                break
     if run.failure:
         raise ConvergenceError(f"{run.failure} The last sound state is in {out}.")
     if not run.over:

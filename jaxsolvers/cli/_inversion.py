@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +13,41 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from .. import formats, tomography
 from ..formats._spreadsheet import write_csv
+from ..tomography._checkpoint import discard, stages_in
 from ..tomography._processes import leads
-from ._output import staged_folder
+from ._output import Output
 from ._report import report
 from ._runtime import devices_for_sources
 
 _FILES = ("model.nc", "residuals.csv", "report.html", "summary.json", "catalogue.csv", "station_delays.csv")
 
 
+def output_for(
+    out: Path, inputs: Sequence[Path], overwrite: bool, *, catalogue: bool = False, station_delays: bool = False
+) -> Output:
+    """The flags say which of the optional tables the run may write."""
+    optional = {"catalogue.csv": catalogue, "station_delays.csv": station_delays}
+    return Output(out, "invert", _FILES, inputs, overwrite, [name for name, wanted in optional.items() if not wanted])
+
+
 def run(
     survey: Callable[[], tuple[formats.Picks, xr.DataArray | None]],
     title: str,
-    out: Path,
-    overwrite: bool,
+    output: Output,
     options: dict[str, Any],
 ) -> None:
     """`survey` gives the picks, and the true model if it is known."""
     matplotlib.use("agg")
     console = Console(markup=False, highlight=False, soft_wrap=True)
-    # A new folder must not appear until the result is whole, so its checkpoint goes beside it.
-    checkpoint = out / ".checkpoint" if out.is_dir() else out.with_name(f"{out.name}.checkpoint")
+    out, checkpoint = output.folder, _checkpoint_for(output.folder)
     devices = devices_for_sources()
     if not leads(devices):
         with warnings.catch_warnings(action="ignore"):
             tomography.invert(survey()[0], checkpoint=checkpoint, devices=devices, **options)
         return
-    if checkpoint.exists():
+    if stages_in(checkpoint):
         console.print(f"Carrying on from {checkpoint}.")
-    with staged_folder(out, _FILES, overwrite=overwrite, replace_all=True) as folder:
+    with output.staged() as folder:
         picks, truth = survey()
         columns = TextColumn("{task.description:20}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console) as bar, warnings.catch_warnings():
@@ -49,10 +56,7 @@ def run(
             result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
             _finish_stage(bar)
         _write(result, folder, title, truth)
-    for stage in checkpoint.glob("stage-*"):
-        stage.unlink()
-    if checkpoint.exists() and not any(checkpoint.iterdir()):
-        checkpoint.rmdir()
+    discard(checkpoint)
 
     summary, unit = result.summary, picks.time_unit
     for name in ("start", "final", "held_back"):
@@ -72,6 +76,12 @@ def print_problems(found: formats.Report) -> None:
         print(f"{problem.title}: {Path(problem.file).name}, {first}{more}.{advice}")
     if found.problems:
         print("`jaxsolvers check` tells more.")
+
+
+def _checkpoint_for(out: Path) -> Path:
+    """A new folder must not appear until the result is whole, so its checkpoint goes beside it, and stays there."""
+    beside = out.parent / f"{out.name}.checkpoint"
+    return out / ".checkpoint" if out.is_dir() and not stages_in(beside) else beside
 
 
 def _finish_stage(bar: Progress) -> None:

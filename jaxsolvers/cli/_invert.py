@@ -19,6 +19,7 @@ from ._options import (
     Overwrite,
     PicksFile,
     Stations,
+    given_files,
     option,
     reading,
 )
@@ -90,7 +91,7 @@ def invert(
     configure_jax()
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
-        from ._inversion import print_problems, run
+        from ._inversion import output_for, print_problems, run
 
         table = formats.read_picks(picks, stations, **reading(events, differential, format, columns, day_first))
         start = None if model is None else formats.read_model(model, domain=domain)
@@ -129,7 +130,10 @@ def invert(
             "checkerboard": checkerboard,
             "spread": spread,
         }
-        run(lambda: (table, None), picks.name, out, overwrite, options)
+        inputs = given_files(picks, stations, events, model, domain, *(differential or ()))
+        may_relocate = "latitude" in table.axes if relocate is None else relocate
+        output = output_for(out, inputs, overwrite, catalogue=may_relocate, station_delays=station_delays)
+        run(lambda: (table, None), picks.name, output, options)
 
 
 def demo(
@@ -139,7 +143,7 @@ def demo(
     """Make up a refraction survey over a known model, invert it, and show both."""
     configure_jax()
     from ..tomography._synthetic import demo_survey
-    from ._inversion import run
+    from ._inversion import output_for, run
 
     names = itertools.chain(["jaxsolvers-demo"], (f"jaxsolvers-demo-{k}" for k in itertools.count(2)))
     out = out or next(Path(name) for name in names if overwrite or not Path(name).exists())
@@ -148,4 +152,4 @@ def demo(
         print("Making up the picks. A first run compiles the solver for this, and again for the inversion.")
         return demo_survey()
 
-    run(survey, "Demo: a buried channel and a fast block", out, overwrite, {"steps": 25})
+    run(survey, "Demo: a buried channel and a fast block", output_for(out, [], overwrite), {"steps": 25})

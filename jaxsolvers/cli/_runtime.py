@@ -4,8 +4,9 @@ import atexit
 import contextlib
 import gc
 import os
-from pathlib import Path
 from typing import Any
+
+from ._cache import use_cache
 
 _MOST_CPU_DEVICES = 16
 _OBJECTS_PER_COLLECTION = 100_000
@@ -26,12 +27,7 @@ def configure_jax(*, cores_as_devices: bool = True) -> None:
 
     # A kernel's tracebacks would be part of its key in the cache, and they depend on which thread traced it first.
     jax.config.update("jax_traceback_in_locations_limit", 0)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxsolvers"
-        with contextlib.suppress(OSError):
-            cache.mkdir(parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(cache))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    use_cache()
     count_is_set = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ["XLA_FLAGS"]
     if cores_as_devices and not count_is_set:
         from .._backend import cpu_cores

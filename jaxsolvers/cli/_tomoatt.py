@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ._options import Overwrite
-from ._output import staged_folder, warn
+from ._output import Output, warn
 from ._runtime import configure_jax, devices_for_sources
 
 
@@ -23,10 +23,7 @@ def tomoatt(
 
     settings = read_settings(parameters)
     out = out or Path(settings["output_setting.output_dir"])
-    earlier = [path.name for pattern in RESULT_PATTERNS for path in sorted(out.glob(pattern))]
-    with staged_folder(out, earlier, overwrite=overwrite) as folder:
+    unwritten = [pattern for pattern, modes in RESULT_PATTERNS.items() if settings["run_mode"] not in modes]
+    with Output(out, "tomoatt", list(RESULT_PATTERNS), settings.input_files(), overwrite, unwritten).staged() as folder:
         run(settings, folder, warn=warn, report=typer.echo, devices=devices_for_sources())
-        stale = [name for name in earlier if not (folder / name).exists()]
-    if stale:
-        warn(f"{out} still holds {len(stale)} files of an earlier run, such as {stale[0]}.")
     typer.echo(f"Wrote {out}")

@@ -10,6 +10,7 @@ import xarray as xr
 
 from .._earth import in_space
 from .._exceptions import InputError
+from .._memory import host_memory, require_memory
 from ._archive import check_version
 from ._model_table import MODEL_COLUMNS, read_model_table
 from ._names import meaning
@@ -23,6 +24,7 @@ from ._whole_file import whole_file
 
 MODEL_FORMAT_VERSION = 1
 MOST_VALUES = 2**30
+_BYTES_PER_VALUE = 16  # A float64, and one copy of it.
 
 
 def read_model(path: FilePath, *, domain: FilePath | None = None, spacing: float | None = None) -> xr.Dataset:
@@ -64,14 +66,19 @@ def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
         writers[suffix](model, draft)
 
 
+def _check_size(path: FilePath, count: int) -> None:
+    if count > MOST_VALUES:
+        raise InputError(
+            f"{path} holds {count:,} values and would need {count * 8e-9:,.0f} GB of memory. "
+            f"Models are limited to {MOST_VALUES:,}."
+        )
+    require_memory(count * _BYTES_PER_VALUE, host_memory(), f"The {count:,} values of {path}")
+
+
 def _read_netcdf(path: FilePath) -> xr.Dataset:
     try:
         with xr.open_dataset(path, decode_times=False, create_default_indexes=False) as stored:
-            if (count := sum(math.prod(field.shape) for field in stored.variables.values())) > MOST_VALUES:
-                raise InputError(
-                    f"{path} holds {count:,} values and would need {count * 8e-9:,.0f} GB of memory. "
-                    f"Models are limited to {MOST_VALUES:,}."
-                )
+            _check_size(path, sum(math.prod(field.shape) for field in stored.variables.values()))
             model = stored.load()
     except InputError:
         raise
@@ -114,7 +121,14 @@ def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:
     if spacing is None or not 0 < spacing < math.inf:
         raise InputError(f"{path} holds no coordinates. Give its spacing: jaxsolvers convert {path} a.nc --spacing 10")
     try:
-        velocity = np.array(np.load(path, mmap_mode="r"), float)
+        with open(path, "rb") as file:
+            # Even to map a huge array could take more addresses than the process may have.
+            major, _ = np.lib.format.read_magic(file)
+            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+            _check_size(path, math.prod(read_header(file)[0]))
+        velocity = np.asarray(np.load(path), float)
+    except InputError:
+        raise
     except (OSError, ValueError, TypeError, EOFError) as error:
         raise InputError(f"Cannot read {path} as a NumPy array: {error}") from None
     if velocity.ndim != 2:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._exceptions import InputError
+from .._memory import host_memory, require_memory
 
 FilePath = str | PathLike[str]
 
@@ -23,6 +24,7 @@ def read_text(path: FilePath) -> str:
                 f"{path} holds {size / 1e9:,.1f} GB and would need about {size * 8e-9:,.0f} GB of memory. "
                 f"Files are limited to {MOST_BYTES / 1e9:g} GB."
             )
+        require_memory(8 * size, host_memory(), f"Reading {path}")
         if Path(path).is_char_device():
             raise InputError(f"{path} is a device, not a file.")
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from .._earth import EARTH_RADIUS, in_space
 from .._exceptions import InputError
+from .._memory import host_memory, require_memory
 from ._rows import read_rows
 from ._text import FilePath
 
@@ -47,6 +48,7 @@ def _read_hdf5(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:
                     raise InputError(f"{path}: {name} is stored in another file, which is not supported.")
                 if field.shape not in (shape, (math.prod(shape),)):
                     raise InputError(f"{path}: {name} has shape {field.shape}, but domain.n_rtp is {list(shape)}.")
+            require_memory(2 * 8 * len(MODEL_FIELDS) * math.prod(shape), host_memory(), f"Reading {path}")
             return np.stack([file[name][...].reshape(shape) for name in MODEL_FIELDS])
     except OSError as error:
         raise InputError(f"Cannot read {path} as HDF5: {str(error).splitlines()[0]}") from None

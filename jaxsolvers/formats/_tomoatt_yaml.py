@@ -14,6 +14,7 @@ from ._tomoatt_keys import KEYS
 
 MOST_BYTES = 1_000_000
 DEEPEST_NESTING = 16
+_FILE_KEYS = "source.src_rec_file", "model.init_model_path", "model_update.initial_sta_correction_file"
 _SECTIONS = {key.rsplit(".", level)[0] for key in KEYS for level in range(1, key.count(".") + 1)}
 
 
@@ -41,10 +42,18 @@ class Settings:
 
     def file(self, key: str) -> Path:
         """An input file: relative to the working directory, or failing that to the YAML's folder."""
-        for path in (Path(self[key]), Path(self.path).parent / self[key]):
+        for path in self._places(self[key]):
             if path.is_file():
                 return path
         raise self.error(key, f"names {self[key]}, which is no file in the working directory or beside the YAML.")
+
+    def input_files(self) -> list[Path]:
+        """The YAML, and every file that it may mean as an input, whether or not this run reads it."""
+        names = [str(self._given[key][1]) for key in _FILE_KEYS if key in self._given]
+        return [Path(self.path), *(path for name in names for path in self._places(name) if path.is_file())]
+
+    def _places(self, name: str) -> tuple[Path, Path]:
+        return Path(name), Path(self.path).parent / name
 
     def error(self, key: str, problem: str) -> InputError:
         if key in self._given:

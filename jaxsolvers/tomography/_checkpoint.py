@@ -1,5 +1,6 @@
 """Finished stages on disk, one file each, so that a run that is killed can carry on."""
 
+import contextlib
 import dataclasses
 import hashlib
 import io
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._exceptions import InputError
 from ..formats._archive import read_archive, write_archive
+from ..formats._whole_file import clear_litter, whole_file
 from ._options import Options
 from ._processes import from_leader, leads
 from ._setup import Setup
@@ -52,16 +54,25 @@ class Checkpoint:
         if not leads(self.devices):
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self._path(stage).with_suffix(".part")
-        with draft.open("wb") as file:
-            named = {f"arr_{k}": array for k, array in enumerate(jax.device_get(arrays))}
+        named = {f"arr_{k}": array for k, array in enumerate(jax.device_get(arrays))}
+        with whole_file(self._path(stage), overwrite=True) as draft, draft.open("wb") as file:
             write_archive(file, FORMAT_VERSION, named | {"fingerprint": self.fingerprint})
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path(stage))
 
     def _path(self, stage: int) -> Path:
         return self.folder / f"stage-{stage:02}.npz"
+
+
+def stages_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("stage-[0-9][0-9].npz"))
+
+
+def discard(folder: Path) -> None:
+    """Delete the stages of a finished run, and their folder if it holds nothing else."""
+    for stage in stages_in(folder):
+        stage.unlink()
+    clear_litter(folder)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _chosen(options: Options) -> list[tuple[str, Any]]:

@@ -157,7 +157,11 @@ def _check_size(shape: tuple[int, ...]) -> None:
             f"The grid would have {' x '.join(map(str, shape))} nodes and need about {size * 300e-9:,.0f} GB. "
             f"An inversion is limited to {_MOST_NODES:,} nodes: choose a larger spacing."
         )
-    check_memory(size * 300, f"A grid of {' x '.join(map(str, shape))} nodes", "Choose a larger spacing.")
+    # The prior filters each axis with a dense matrix, which outweighs all else on a grid that is long and thin.
+    needed = size * 300 + 24 * max(shape) ** 2
+    check_memory(
+        needed, f"A grid of {' x '.join(map(str, shape))} nodes", "Choose a larger spacing or a smaller depth."
+    )
 
 
 def _check_holds(grid: Grid | SphericalGrid, survey: Survey) -> None:

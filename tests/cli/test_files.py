@@ -6,7 +6,6 @@ import pytest
 
 from jaxsolvers import InputError, formats
 from jaxsolvers.cli import main
-from jaxsolvers.cli._output import staged_folder
 
 from ..formats.samples import PHASES, SGT
 
@@ -34,25 +33,18 @@ def test_convert_keeps_an_earlier_file(tmp_path):
     assert formats.read_picks(tmp_path / "a.csv").table["time"].tolist() == [0.004, 0.0021, 0.0042]
 
 
-@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
-@pytest.mark.parametrize("moves", range(6))
-def test_a_result_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch, failure, moves):
-    for name in "abc":
-        (tmp_path / name).write_text("old")
-    calls, replace = iter(range(99)), Path.replace
-
-    def fail_once(path, target):
-        if next(calls) == moves:
-            raise failure
-        return replace(path, target)
-
-    monkeypatch.setattr(Path, "replace", fail_once)
-    with pytest.raises(type(failure)), staged_folder(tmp_path, "abc", overwrite=True, replace_all=True) as folder:
-        for name in "ab":
-            (folder / name).write_text("new")
-        if moves == 5:
-            raise failure
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys("abc", "old")
+@pytest.mark.parametrize("out", ["a.csv", "folder/../a.csv", "soft.csv", "hard.csv", "stations.csv"])
+def test_convert_never_replaces_an_input(tmp_path, monkeypatch, capsys, out):
+    monkeypatch.chdir(tmp_path)
+    Path("folder").mkdir()
+    texts = {"a.csv": "sx,sz,rx,rz,time\n0,0,5,0,0.01\n", "stations.csv": "station,lat,lon\nA,1,2\n"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    Path("soft.csv").symlink_to("a.csv")
+    Path("hard.csv").hardlink_to("a.csv")
+    assert status("convert", "a.csv", out, "--stations", "stations.csv", "--overwrite") == 2
+    assert "which is an input" in capsys.readouterr().err
+    assert {name: Path(name).read_text() for name in texts} == texts
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")

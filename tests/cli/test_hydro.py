@@ -1,12 +1,13 @@
 """`jaxsolvers hydro`, on CloverLeaf's first test problem."""
 
 import json
+import shutil
 import signal
 
 import pytest
 from matplotlib.figure import Figure
 
-from jaxsolvers import hydro, plot
+from jaxsolvers import formats, hydro, plot
 from jaxsolvers.cli import main
 
 SOD = """*clover
@@ -55,7 +56,7 @@ def test_the_first_test_problem_passes(command, tmp_path):
     assert "--overwrite" in printed
 
 
-def test_an_interrupted_run_resumes_to_the_same_digits(command, monkeypatch, blank_pictures):
+def test_an_interrupted_run_resumes_to_the_same_digits(command, tmp_path, monkeypatch, blank_pictures):
     whole, run = command(extra="summary_frequency=7", out="whole")[2], hydro.run
 
     def interrupted(state, *args, **options):
@@ -66,8 +67,9 @@ def test_an_interrupted_run_resumes_to_the_same_digits(command, monkeypatch, bla
     monkeypatch.setattr(hydro, "run", interrupted)
     code, _, part = command("--save-every=0", extra="summary_frequency=7")
     assert (code, part["steps"], part["finished"]) == (130, 21, False)
+    stored = (tmp_path / "out/checkpoint.npz").read_bytes()
     code, printed, _ = command("--resume", extra="xmax=11")
-    assert code == 2
+    assert code == 2 and (tmp_path / "out/checkpoint.npz").read_bytes() == stored
     assert "other xmax" in printed
     code, _, resumed = command("--resume", extra="summary_frequency=7")
     assert code == 0
@@ -80,8 +82,31 @@ def test_one_step_is_always_taken_and_a_failed_check_is_status_1(command, blank_
     assert "Test problem 1 FAILED" in printed
 
 
-def test_a_failed_run_keeps_its_last_good_state(command, blank_pictures):
+def series(folder):
+    return sorted(int(path.stem[-5:]) for path in folder.glob("clover.*.vtk"))
+
+
+def test_a_shorter_run_replaces_the_whole_series(command, tmp_path, blank_pictures):
+    assert command("--save-every=0", extra="visit_frequency=25")[0] == 0
+    assert series(tmp_path / "out") == [0, 25, 50, 75]
+    command("--overwrite", extra="visit_frequency=25 end_step=30")
+    assert series(tmp_path / "out") == [0, 25, 30]
+
+
+def test_a_folder_with_no_record_resumes_and_loses_nothing(command, tmp_path, blank_pictures):
+    command(extra="visit_frequency=25 end_step=30")
+    (tmp_path / "out/.jaxsolvers.hydro.json").unlink()
+    shutil.copytree(tmp_path / "out", tmp_path / "copy")
+    assert command("--resume", extra="visit_frequency=25")[0] == 0
+    assert series(tmp_path / "out") == [0, 25, 30, 50, 75]
+    printed = command("--overwrite", extra="visit_frequency=25 end_step=1", out="copy")[1]
+    assert series(tmp_path / "copy") == [0, 1, 25, 30] and "00025.vtk and 1 more, which this run did not" in printed
+
+
+def test_a_failed_run_keeps_its_last_good_state(command, tmp_path, blank_pictures):
     code, printed, summary = command(extra="timestep_rise=0.1")
+    state, _ = formats.read_checkpoint(tmp_path / "out/checkpoint.npz")
+    assert (state.step, state.density.sum()) == (5, pytest.approx(12))
     assert (code, summary["steps"], summary["finished"]) == (2, 5, False)
     assert "Step 6: small timestep" in printed
 

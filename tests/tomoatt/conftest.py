@@ -1,6 +1,7 @@
 """A small made-up project. Every test shares its grid and geometry, and so its compilations."""
 
 import dataclasses
+import fnmatch
 import itertools
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import yaml
 
 from jaxsolvers import formats
 from jaxsolvers.formats._tomoatt_yaml import read_settings
+from jaxsolvers.tomography._tomoatt._results import RESULT_PATTERNS
 from jaxsolvers.tomography._tomoatt._run import run
 
 _RANDOM = np.random.default_rng(0)
@@ -66,6 +68,9 @@ class Bench:
         out = self.folder / f"out{len(list(self.folder.iterdir()))}"
         out.mkdir()
         run(read_settings(self.write_yaml(changes)), out, warn=self.warnings.append, report=lambda _: None)
+        written = {path.name for path in out.iterdir()}
+        announced = [pattern for pattern, modes in RESULT_PATTERNS.items() if changes.get("run_mode", 0) in modes]
+        assert written == {name for pattern in announced for name in fnmatch.filter(written, pattern)}
         return out
 
     def observe(self, velocity, events=None):

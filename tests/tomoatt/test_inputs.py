@@ -79,6 +79,24 @@ def test_an_earlier_result_is_kept(bench, monkeypatch, capsys):
     assert (bench.folder / "final_model.h5").read_text() == "earlier"
 
 
+@pytest.mark.parametrize(
+    ("key", "given", "name", "mode"),
+    [
+        ("source.src_rec_file", "src_rec.dat", "src_rec_file_forward.dat", 0),
+        ("model.init_model_path", "model.h5", "final_model.h5", 1),
+    ],
+)
+def test_an_input_named_in_the_settings_is_never_replaced(bench, monkeypatch, capsys, key, given, name, mode):
+    monkeypatch.setattr(_tomoatt, "configure_jax", lambda: None)
+    before = (bench.folder / given).rename(bench.folder / name).read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        main(
+            ["tomoatt", str(bench.write_yaml({key: name, "run_mode": mode})), "--out", str(bench.folder), "--overwrite"]
+        )
+    assert "which is an input" in capsys.readouterr().err
+    assert (bench.folder / name).read_bytes() == before
+
+
 @pytest.mark.parametrize(("face", "added"), [(-7, [-14, -7]), (-1, [-4, -2]), (0, [-2]), (2, [])])
 def test_two_inversion_nodes_lie_beyond_a_face(face, added):
     assert _padded(np.array([0.0, 2, 5]), face).tolist() == [*added, 0, 2, 5]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import InputError, formats, tomography
-from jaxsolvers.tomography._checkpoint import Checkpoint
+from jaxsolvers.tomography._checkpoint import Checkpoint, discard
 from jaxsolvers.tomography._setup import Setup
 from jaxsolvers.tomography._survey import Survey
 
@@ -22,6 +22,13 @@ def test_a_checkpoint_knows_its_run_however_the_options_are_spelt(tmp_path):
     for change in ({"seed": 1}, {"model": [(0, 1000, 600)]}):
         with pytest.raises(InputError, match="other picks or options"):
             checkpoint(tmp_path, **change)
+
+
+def test_only_the_stages_of_a_finished_run_are_discarded(tmp_path):
+    checkpoint(tmp_path).store(0, [np.arange(3)])
+    (tmp_path / "stage-notes.txt").write_text("mine")
+    discard(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["stage-notes.txt"]
 
 
 def test_a_later_or_damaged_checkpoint_is_refused(tmp_path):

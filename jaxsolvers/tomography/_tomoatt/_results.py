@@ -9,20 +9,25 @@ from ...formats import _tomoatt_text as text
 from ...formats import _tomoatt_volumes as volumes
 from ...formats._picks import GEOGRAPHIC
 from ._misfit import Misfit
-from ._project import JOINT, Project, Say, State
+from ._project import FORWARD, JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Project, Say, State
 from ._times import Solved, Solver
 
-# Files of an earlier run in the same folder match one of these.
-RESULT_PATTERNS = (
-    "objective_function.txt",
-    "final_model.h5",
-    "middle_model_step_*.h5",
-    "src_rec_file_*.dat",
-    "station_correction_file_step_*.dat",
-    "inversion_grid.txt",
-    "out_data_grid.h5",
-    "out_data_sim_group_0.h5",
-)
+_UPDATING = TOMOGRAPHY, JOINT, LAYERED
+_EVERY_MODE = FORWARD, RELOCATION, *_UPDATING
+# The names of the results, and the modes that can write each.
+RESULT_PATTERNS = {
+    "objective_function.txt": (RELOCATION, *_UPDATING),
+    "final_model.h5": _UPDATING,
+    "middle_model_step_*.h5": _UPDATING,
+    "src_rec_file_forward.dat": (FORWARD,),
+    "src_rec_file_step_*.dat": (TOMOGRAPHY, LAYERED),
+    "src_rec_file_reloc_*.dat": (RELOCATION,),
+    "src_rec_file_inv_*.dat": (JOINT,),
+    "station_correction_file_step_*.dat": _UPDATING,
+    "inversion_grid.txt": _UPDATING,
+    "out_data_grid.h5": _EVERY_MODE,
+    "out_data_sim_group_0.h5": _EVERY_MODE,
+}
 
 
 class Results:
