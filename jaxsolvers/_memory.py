@@ -19,6 +19,9 @@ def host_memory() -> int:
 def require_memory(needed: float, room: int, what: str, advice: str = "") -> None:
     """Refuse a job of this many bytes that would not fit, before the system kills the program for it."""
     if needed > room:
-        raise InputError(
-            f"{what} would need about {needed / 1e9:,.1f} GB, and there are {room / 1e9:.1f}. {advice}".strip()
-        )
+        message = f"{what} would need about {_gigabytes(needed)} GB, and there are {_gigabytes(room)}. {advice}"
+        raise InputError(message.strip())
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.0f}" if size >= 1e10 else f"{size / 1e9:.1f}"

@@ -66,9 +66,9 @@ class Output:
         if self._own is None and not self.overwrite:
             self._refuse_to_mix(self._matching(self.patterns))
         # The nearest folder that exists is on the same disk, which makes the final moves atomic.
-        anchor = next(path for path in (self.folder.absolute(), *self.folder.absolute().parents) if path.exists())
+        anchor = next(filter(os.path.lexists, (self.folder.absolute(), *self.folder.absolute().parents)))
         if not anchor.is_dir():
-            raise InputError(f"Cannot write to {self.folder}: {anchor} is a file, not a folder.")
+            raise InputError(f"Cannot write to {self.folder}: {anchor} is not a folder.")
         with drafts_in(anchor) as drafts:
             yield drafts
             written = {path.name: _digest(path) for path in sorted(drafts.iterdir())}

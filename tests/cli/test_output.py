@@ -65,6 +65,12 @@ def test_a_folder_with_a_results_name_is_not_replaced(tmp_path):
     assert (tmp_path / "a/mine").is_dir()
 
 
+def test_a_link_to_nowhere_is_refused_before_the_work(tmp_path):
+    (tmp_path / "out").symlink_to("nowhere")
+    with pytest.raises(InputError, match="is not a folder"), Output(tmp_path / "out", "test", "a", [], True).staged():
+        pytest.fail("The work began.")
+
+
 def test_a_run_does_not_add_to_the_results_of_another(tmp_path):
     first = Output(tmp_path, "test", ["?"], [], overwrite=False)
     with first.staged() as drafts:
