@@ -71,7 +71,7 @@ def _advance_jvp(primals: Any, tangents: Any, *, bound: int, timed: bool, engine
 def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
     progress, records = _to_the_end(problem, rows, engine)
-    return _finish(problem, inputs, progress, records, rows, Status())
+    return _finish(problem, inputs, progress, records, rows, None)
 
 
 def _to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress, Any]:
@@ -99,18 +99,18 @@ def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> 
         unfinished=functools.partial(_unfinished, problem) if timed else None,
         record=jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), _observed(problem)),
     )
-    swamping = Status() if bound < _swamping.FEWEST_STEPS else _check_swamping(problem, progress, bound, engine)
-    return _finish(problem, inputs, progress, records, bound, swamping)
+    excess = None if bound < _swamping.FEWEST_STEPS else _excess_response(problem, progress, bound, engine)
+    return _finish(problem, inputs, progress, records, bound, excess)
 
 
-def _check_swamping(problem: Problem, progress: _Progress, bound: int, engine: Engine) -> Status:
+def _excess_response(problem: Problem, progress: _Progress, bound: int, engine: Engine) -> Array:
     problem, progress = _constant((problem._replace(observe=None), progress))
 
     def rerun(start: State, wanted: Array) -> State:
         nudged = problem._replace(start=start, steps=jnp.minimum(problem.steps, bound) * wanted)
         return _to_the_end(nudged, 0, engine)[0].whole_state(nudged)
 
-    return _swamping.check_swamping(problem.start, progress.whole_state(problem), problem.scheme.eos, rerun)
+    return _swamping.find_excess(problem.start, progress.whole_state(problem), problem.scheme.eos, rerun)
 
 
 def _constant(tree: Any) -> Any:
@@ -206,7 +206,7 @@ def _check_arrival(problem: Problem, state: State) -> Status:
 
 
 def _finish(
-    problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int, swamping: Status
+    problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int, excess: Array | None
 ) -> _Outcome:
     state, start = settle_walls(progress.whole_state(problem), walls_of(problem.scheme)), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
@@ -215,7 +215,8 @@ def _finish(
     status &= check(_unfinished(problem, progress), cut_short, taken=state.step - start.step, time=state.time)
     if not problem.scheme.stop_early:
         status &= _check_arrival(problem, state)
-    status &= swamping
+    # A derivative's rule must return the same checks as the plain run, which therefore has this one too.
+    status &= _swamping.check_excess(jnp.zeros_like(state.time) if excess is None else excess, state.step)
 
     def history(first: Array, pairs: Array) -> Array:
         # A run that starts on an even step leaves the first place of the first pair unused.

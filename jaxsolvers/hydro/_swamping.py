@@ -23,8 +23,8 @@ _VISIBLE = 1e-3
 _MOST_EXCESS = 4
 
 
-def check_swamping(start: State, end: State, eos: EquationOfState, rerun: Callable[[State, Array], State]) -> Status:
-    """Fail if the run from `start` to `end` responds far more to a tiny change than to a visible one, in proportion.
+def find_excess(start: State, end: State, eos: EquationOfState, rerun: Callable[[State, Array], State]) -> Array:
+    """How much more the run from `start` to `end` responds to a tiny change than to a visible one, in proportion.
 
     `rerun(state, wanted)` is the end of the same run from another start. It takes no steps unless `wanted`.
     """
@@ -41,12 +41,15 @@ def check_swamping(start: State, end: State, eos: EquationOfState, rerun: Callab
     # A scan compiles the run once, and lets a flow that is plainly stable skip the second repeat.
     _, gains = lax.scan(respond, jnp.array(True), jnp.array([_HAIR[dtype.name], _VISIBLE], dtype))
     tiny, visible = gains
-    excess = tiny / jnp.maximum(visible, 1)
+    return tiny / jnp.maximum(visible, 1)
+
+
+def check_excess(excess: Array, step: Array) -> Status:
     message = (
         "An instability swamps the derivative of this run: by step {step}, the flow responds {excess} times as "
         "strongly to a tiny change as to one of 0.1 %. Differentiate a shorter run or a coarser mesh."
     )
-    return check(excess > _MOST_EXCESS, message, error=ConvergenceError, step=end.step, excess=jnp.round(excess))
+    return check(excess > _MOST_EXCESS, message, error=ConvergenceError, step=step, excess=jnp.round(excess))
 
 
 def _distance(state: State, reference: State, eos: EquationOfState) -> Array:

@@ -52,6 +52,7 @@ BOX = Grid((48, 24), spacing=1 / 24, origin=1 / 48)
 def long_run(energy, charge, u, v, end_time):
     """The kinetic energy, its slope as `charge` is added to the internal energy, and the status."""
 
+    @jax.jit  # The run is traced before it is differentiated, so both must give results of one structure.
     def kinetic_energy(energy):
         start, scheme = hydro.initial_state(BOX, 1.0, energy, u, v), hydro.Scheme(faces=[Periodic(), Wall()])
         result = hydro.run(start, scheme, end_time=end_time, steps=2500, throw=False)
