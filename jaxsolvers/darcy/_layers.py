@@ -24,3 +24,8 @@ def shift(x: Array, axis: int, step: int, periodic: bool) -> Array:
 def shift_in(values: Array, x: Array, axis: int, side: int) -> Array:
     """Each cell's neighbour towards one face, with these values beyond that face."""
     return at_side(values, x.shape, axis, side, shift(x, axis, 2 * side - 1, periodic=False))
+
+
+def in_series(a: Array, b: Array) -> Array:
+    """The conductance of two in a row."""
+    return a * (b / jnp.where(a + b > 0, a + b, 1))

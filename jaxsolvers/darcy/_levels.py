@@ -12,6 +12,10 @@ from ._plane import Halo, Plane, resized, take
 
 Periodic = tuple[bool, ...]
 
+# Damped Jacobi sweeps that let interpolation follow sand from line to line. They save SPE10 a third of its iterations.
+_WEIGHT_SWEEPS = 4
+_DAMPING = 0.8
+
 
 class Equations(NamedTuple):
     """Seven-point equations on a plane of lines."""
@@ -92,8 +96,11 @@ def _weighted(x: Array, lines: Array, weights: tuple[Array, ...]) -> Array:
     return sum(rest, first)
 
 
-def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations, Level]:
-    """Drop every other row or column, whichever is the more strongly coupled. `slots` is the room for the rest."""
+def coarsen(fine: Equations, slots: int, periodic: Periodic, is_flat: bool) -> tuple[Equations, Level]:
+    """Drop every other row or column, whichever is the more strongly coupled.
+
+    `slots` is the room for the rest. The plane `is_flat` if it is known to have only one row or one column.
+    """
     plane, seams = fine.plane, any(periodic[1:])
     half, neighbours, halo = plane.slots, plane.neighbours(), plane.halo()
     leak, along, down, right = fine.conductances
@@ -117,7 +124,9 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations,
     kept = plane.index(row << by_row, column << by_column)
     dropped = plane.index((row << by_row) + by_row, (column << by_column) + by_column)
     around, coarse_halo = coarse.neighbours(turned), coarse.halo()
-    conductances, low, high = _merge(fine.conductances, kept, dropped, around, coarse_halo, turned, periodic[0])
+    conductances, low, high = _merge(
+        fine.conductances, kept, dropped, around, coarse_halo, turned, periodic[0], is_flat
+    )
 
     moved = 2 * half if seams else half
     row, column = (x[:moved] for x in plane.coordinates())
@@ -140,7 +149,14 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic) -> tuple[Equations,
 
 
 def _merge(
-    conductances: tuple[Array, ...], kept: Array, dropped: Array, around: Array, halo: Halo, turned: Array, ring: bool
+    conductances: tuple[Array, ...],
+    kept: Array,
+    dropped: Array,
+    around: Array,
+    halo: Halo,
+    turned: Array,
+    ring: bool,
+    is_flat: bool,
 ) -> tuple[tuple[Array, ...], Array, Array]:
     """The coarse conductances, and the weights of the kept lines before and after each dropped one."""
     ahead, behind, left, right = around
@@ -149,8 +165,21 @@ def _merge(
     leak, along, far, side = lost = [take(x, dropped) for x in ordered]
     onward, last_of_odd = take(ordered[2], kept), dropped == down.shape[1] // 2 - 1
     near = jnp.where(last_of_odd, 0, onward)
-    # The weights solve a dropped line for a unit value on one side, with its sideways links left out.
-    low, high = lax.map(Lines(leak + near + far, along, ring).solve, jnp.stack([near, far]))
+    # The weights solve the dropped lines for a unit value on one side: first each by itself, and then together.
+    sources, other_side = jnp.stack([near, far]), take(halo.around(side, after=False), right)
+    # A cell that is joined only sideways must still follow some kept line, or a uniform correction would tear it off.
+    tie = jnp.where(near + far > 0, 0, jnp.finfo(side.dtype).eps * (side + other_side))
+    weights = lax.map(Lines(leak + near + far + tie, along, ring).solve, jnp.stack([near + tie, far]))
+    if not is_flat:
+        lines = Lines(leak + near + far + side + other_side, along, ring)
+
+        def relax(this: tuple[Array, Array]) -> Array:
+            weight, source = this
+            inflow = source + _weighted(halo.around(weight), around[2:], (side, other_side))
+            return (1 - _DAMPING) * weight + _DAMPING * lines.solve(inflow)
+
+        weights = lax.fori_loop(0, _WEIGHT_SWEEPS, lambda _, weights: lax.map(relax, (weights, sources)), weights)
+    low, high = weights
     beside = [take(halo.around(weight, before=False), left) for weight in (low, high)]
 
     # Through a dropped line the links are in series. `bend` is the energy that it costs for the weights to vary

@@ -1,14 +1,19 @@
-"""Exact solves along many lines of cells at once. Arrays are (position along the line, line)."""
+"""Exact solves along many lines of cells at once. Arrays are (position along the line, line).
+
+The usual elimination subtracts a link from a diagonal that holds it. In float32 that loses the leak of sand into
+shale, which alone sets the sand's pressure. So pivots are built from conductances in series and in parallel.
+"""
 
 import functools
 from collections.abc import Callable
+from typing import Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._layers import shift
+from ._layers import in_series, shift
 
 # On a CPU, sweeping all lines together runs several times faster than LAPACK, but takes longer to compile.
 _SWEEP_FROM = 20_000  # cells
@@ -30,38 +35,71 @@ class Lines(eqx.Module):
 
     _bands: tuple[Array, Array, Array]
     _ring: tuple[Array, Array] | None
-    _swept: bool = eqx.field(static=True)
+    _method: Literal["sweeps", "factors", "tridiagonal"] = eqx.field(static=True)
 
     def __init__(self, leak: Array, link: Array, periodic: bool) -> None:
-        closing = link[-1]
+        closing, eps = link[-1], jnp.finfo(leak.dtype).eps
+        leak = own_leak = leak + eps**2 * link  # Any weaker, and the solve would only magnify rounding.
         if periodic:
             # Sherman-Morrison: a ring is an open line that leaks at both ends, less a term of rank one.
             ends = jnp.zeros_like(link[:, :1]).at[0].add(1).at[-1].add(1)
             leak, link = leak + 2 * closing * ends, link.at[-1].set(0)
         before = shift(link, 0, -1, periodic=False)
-        # A few roundings' worth of leak keeps every pivot positive. Padding has no links, and solves x = r.
-        diagonal = (leak + link + before) * (1 + 4 * jnp.finfo(leak.dtype).eps)
-        diagonal = jnp.where(diagonal > 0, diagonal, 1)
-        self._swept = batches_can_hang() or (jax.default_backend() == "cpu" and leak.size >= _SWEEP_FROM)
-        if self._swept:
-            inverse = 1 / _recur(lambda pivot, d, t: d - t * (t / pivot), diagonal, before)
-            self._bands = before * inverse, inverse, link * inverse
+        if batches_can_hang() or (jax.default_backend() == "cpu" and leak.size >= _SWEEP_FROM):
+            upstream = _recur(lambda last, own, t: own + in_series(t, last), leak, before)
+            inverse = 1 / positive(upstream + link)
+            self._method, self._bands = "sweeps", (before * inverse, inverse, link * inverse)
+        elif leak.dtype == jnp.float64:
+            # There are digits to spare. A few roundings' worth of leak keeps every pivot positive.
+            diagonal = positive((leak + link + before) * (1 + 4 * eps))
+            self._method, self._bands = "tridiagonal", (-before.T, diagonal.T, -link.T)
         else:
-            self._bands = -before.T, diagonal.T, -link.T
+            inverse = 1 / positive(_upstream_leaks(leak, before) + link)
+            weight = link * inverse
+            self._method, self._bands = "factors", (-shift(weight, 0, -1, periodic=False).T, inverse.T, -weight.T)
         self._ring = None
         if periodic:
-            response = self.solve(closing * ends)
-            self._ring = response, 1 / jnp.maximum(1 - response[0] - response[-1], jnp.finfo(leak.dtype).eps)
+            response, lost = self.solve(closing * ends), self.solve(own_leak)
+            # This is 1 - response[0] - response[-1], without the subtraction.
+            self._ring = response, 1 / positive((lost[0] + lost[-1]) / 2)
 
     def solve(self, r: Array) -> Array:
         """The x for this r."""
-        if self._swept:
+        if self._method == "sweeps":
             lower, inverse, upper = self._bands
             x = _recur(lambda last, y, weight: y + weight * last, r * inverse, lower)
             x = _recur(lambda last, y, weight: y + weight * last, x, upper, backwards=True)
+        elif self._method == "factors":
+            lower, inverse, upper = self._bands
+            zero, one = jnp.zeros_like(inverse), jnp.ones_like(inverse)
+            x = _tridiagonal(zero, one, upper, inverse * _tridiagonal(lower, one, zero, r.T)).T
         else:
             x = _tridiagonal(*self._bands, r.T).T
         return x if self._ring is None else x + self._ring[0] * (self._ring[1] * (x[0] + x[-1]))
+
+
+def positive(pivot: Array) -> Array:
+    """The pivot, or one where it is zero. Padding has no links, and so solves x = r."""
+    return jnp.where(pivot > 0, pivot, 1)
+
+
+def _upstream_leaks(leak: Array, before: Array) -> Array:
+    """Each cell's conductance to zero potential, through its own leak and those of all earlier cells.
+
+    The stretch of line behind a cell acts as one link with a leak at each end. Every round joins two such stretches,
+    so that a GPU needs only log2(length) steps in a row.
+    """
+
+    def double(number: Array, stretch: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        far, link, near = stretch
+        # What wraps round meets a link of zero, since it lies beyond the start of the line.
+        earlier_far, earlier_link, earlier_near = (jnp.roll(x, 1 << number, 0) for x in stretch)
+        joint = earlier_near + far
+        total = positive(joint + earlier_link + link)
+        leaking = joint / total
+        return earlier_far + earlier_link * leaking, earlier_link * (link / total), near + link * leaking
+
+    return lax.fori_loop(0, (len(leak) - 1).bit_length() + 1, double, (jnp.zeros_like(leak), before, leak))[2]
 
 
 def _recur(rule: Callable[[Array, Array, Array], Array], x: Array, weights: Array, backwards: bool = False) -> Array:

@@ -38,12 +38,17 @@ class Multigrid(eqx.Module):
         plane = Plane(jnp.int32(rows), jnp.int32(columns), slots_for(rows * columns))
         self._cycle = whole_cycle(Equations(plane, tuple(map(pack, (leak, *links)))), {(rows, columns)}, periodic)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the grid is so narrow that it is solved with no coarser level."""
+        return not self._cycle.has_levels
+
     def __call__(self, residual: Array) -> Array:
         return unpack(self._cycle.solve(pack(residual)), residual.shape)
 
 
 class Cycle(eqx.Module):
-    """A V-cycle through levels of at most `lines` lines each. `last` makes the solver of the last one.
+    """A V-cycle through levels that may have these `shapes`. `last` makes the solver of the last one.
 
     A level takes seconds to compile, so small levels are padded to one size and run as a loop: a stage.
     """
@@ -53,16 +58,21 @@ class Cycle(eqx.Module):
     _slots: tuple[int, ...] = eqx.field(static=True)  # Of each stage, and of the last level.
 
     def __init__(
-        self, equations: Equations, lines: list[int], periodic: Periodic, last: Callable[[Equations], _Solver]
+        self, equations: Equations, shapes: list[Shapes], periodic: Periodic, last: Callable[[Equations], _Solver]
     ) -> None:
+        lines, is_flat = list(map(most_lines, shapes)), all(min(shape) == 1 for shape in shapes[0])
         starts = _stage_starts(len(equations.conductances[0]), lines)
         self._slots = tuple(slots_for(lines[level]) for level in starts)
         stages = []
         for first, end in itertools.pairwise(starts):
-            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic)
+            equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic, is_flat)
             equations = equations.resized(slots_for(lines[end]))
             stages.append(stage)
         self._stages, self._last = tuple(stages), last(equations)
+
+    @property
+    def has_levels(self) -> bool:
+        return bool(self._stages)
 
     def solve(self, r: Array) -> Array:
         """Nearly the x for this r."""
@@ -91,16 +101,15 @@ class Cycle(eqx.Module):
 
 def whole_cycle(equations: Equations, shapes: Shapes, periodic: Periodic) -> Cycle:
     """The cycle from a level that one device holds, down to one that is solved exactly."""
-    depth, ring, lines = len(equations.conductances[0]), periodic[0], [most_lines(shapes)]
-    while lines[-1] > 1 and not is_small(depth, lines[-1], ring):
-        shapes = halved(shapes)
-        lines.append(most_lines(shapes))
+    leak, ring, levels = equations.conductances[0], periodic[0], [shapes]
+    while (lines := most_lines(levels[-1])) > 1 and not is_small(len(leak), lines, ring, leak.dtype):
+        levels.append(halved(levels[-1]))
 
     def exactly(last: Equations) -> _Solver:
         leak, along, *_ = last.conductances
-        return Coarsest(last, lines[-1], ring) if lines[-1] > 1 else Lines(leak, along, ring)
+        return Coarsest(last, lines, ring) if lines > 1 else Lines(leak, along, ring)
 
-    return Cycle(equations, lines, periodic, exactly)
+    return Cycle(equations, levels, periodic, exactly)
 
 
 def halved(shapes: Shapes) -> Shapes:
@@ -111,13 +120,15 @@ def most_lines(shapes: Shapes) -> int:
     return max(map(math.prod, shapes))
 
 
-def _build(equations: Equations, count: int, coarse_slots: int, periodic: Periodic) -> tuple[Equations, Level]:
+def _build(
+    equations: Equations, count: int, coarse_slots: int, periodic: Periodic, is_flat: bool
+) -> tuple[Equations, Level]:
     """A stage of `count` levels, stacked if there are several, and the equations left after it."""
     if count == 1:
-        return coarsen(equations, coarse_slots, periodic)
+        return coarsen(equations, coarse_slots, periodic, is_flat)
 
     def add_level(fine: Equations, _: None) -> tuple[Equations, Level]:
-        coarse, level = coarsen(fine, coarse_slots, periodic)
+        coarse, level = coarsen(fine, coarse_slots, periodic, is_flat)
         return coarse.resized(fine.plane.slots), level
 
     return lax.scan(add_level, equations, length=count)

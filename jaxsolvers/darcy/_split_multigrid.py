@@ -6,6 +6,7 @@ takes the rest of the cycle on its own copy.
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -25,18 +26,17 @@ class SplitMultigrid(eqx.Module):
 
     _cycle: Cycle
     _slabs: Slabs = eqx.field(static=True)
+    is_exact: ClassVar[bool] = False
 
     def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic, slabs: Slabs) -> None:
         depth, _, columns = leak.shape
         levels = _split_levels(depth, columns, slabs)
-        lines, gathered = [most_lines(shapes) for shapes in levels], {(slabs.used * m, n) for m, n in levels[-1]}
+        slots, gathered = slots_for(most_lines(levels[0])), {(slabs.used * m, n) for m, n in levels[-1]}
 
         def build(conductances: list[Array]) -> Cycle:
-            plane = SplitPlane(
-                slabs.count(), jnp.int32(columns), slots_for(lines[0]), jnp.int32(slabs.rows), columns, slabs
-            )
+            plane = SplitPlane(slabs.count(), jnp.int32(columns), slots, jnp.int32(slabs.rows), columns, slabs)
             equations = Equations(plane, tuple(_recoloured(pack(x), slabs) for x in conductances))
-            return Cycle(equations, lines, periodic, lambda last: _Gathered(last, gathered, periodic))
+            return Cycle(equations, levels, periodic, lambda last: _Gathered(last, gathered, periodic))
 
         self._cycle = slabs.map(build, slabs.spec(1), slabs.spec())([slabs.split(x, 1) for x in (leak, *links)])
         self._slabs = slabs
