@@ -1,5 +1,7 @@
 """Regions that no pressure is fixed in and no fluid can leave: a closed box, or a pocket inside tight rock."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -37,10 +39,18 @@ class Compartments(eqx.Module):
         start = jnp.where(unbroken, whole, labels), ~unbroken
         self._labels = lax.while_loop(lambda state: state[1], spread, start)[0]
 
-    @property
-    def anchors(self) -> Array:
-        """A mask of one cell in each region."""
-        return self._labels == flat_indices(self._labels.shape)
+    def anchors(self, merit: Array) -> Array:
+        """A mask of one cell in each region, which has the highest merit there."""
+        return best_cells(merit, self._largest)
+
+    def _largest(self, field: Array) -> Array:
+        """Every cell's maximum over its region, of a field that is not negative; -1 outside the regions."""
+        labels, values = self._labels.ravel(), field.ravel()
+        # On a GPU, all the cells of a closed box would queue to update one entry.
+        whole = labels == labels.size - 1
+        maxima = jnp.zeros_like(values).at[jnp.where(whole, labels.size, labels)].max(values, mode="drop")
+        largest = maxima.at[labels].get(mode="fill", fill_value=-1)
+        return jnp.where(whole, jnp.max(jnp.where(whole, values, 0)), largest).reshape(field.shape)
 
     def totals(self, *fields: Array) -> Array:
         """For each field, every cell's total over its region; zero outside the regions."""
@@ -62,10 +72,16 @@ def is_unbroken(system: System) -> Array:
     return jnp.max(jnp.asarray(broken, system.leak.dtype)) == 0
 
 
-def grounded(system: System, anchors: Array) -> System:
-    """The system with one cell of each region tied to zero. If the region's inflow balances, none flows there."""
+def best_cells(merit: Array, largest: Callable[[Array], Array]) -> Array:
+    """The mask of the last cell in each region that has its highest merit. `largest` gives regions' maxima."""
+    numbers = flat_indices(merit.shape)
+    return numbers == largest(jnp.where(merit == largest(merit), numbers, 0))
+
+
+def grounding(system: System, anchors: Array) -> Array:
+    """A leak that ties one cell of each region to zero. If the region's inflow balances, none flows there."""
     links = lax.stop_gradient(system.total_links())
-    return eqx.tree_at(lambda s: s.leak, system, jnp.where(anchors, jnp.where(links > 0, links, 1), system.leak))
+    return jnp.where(anchors, jnp.where(links > 0, links, 1), 0)
 
 
 def check_balance(net: Array, gross: Array, unit: Array, rtol: Array) -> Status:

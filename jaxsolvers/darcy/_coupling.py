@@ -12,14 +12,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, check_each, check_finite, enforce
+from .._status import Status, check_each, check_finite, enforce, nan_if_failed
 from ..boundaries._conditions import Faces
 from ..grid import Grid
+from ._accuracy import Accuracy
 from ._flow import Flow
 from ._grains import Tents, bed_permeability, expelled, grain_volumes, periodic_axes, pressure_gradient
-from ._linear import Accuracy
 from ._model import Model, Options, number, on_cells, specific_weight
-from ._transient import State, checked_theta, observe, step
+from ._step import Reservoir, checked_theta
 
 
 class FluidStep(eqx.Module):
@@ -142,11 +142,10 @@ def _advance(
         "diameter", 2 * bed.radii.mean() if bed.diameter is None else bed.diameter, dtype
     )
     compressibility = on_cells("compressibility", compressibility, grid, dtype)
-    state, pressure_status = State.initial(model, pressure)
     weight, weight_status = specific_weight(model)
     velocities, end = bed.velocities.astype(dtype), jnp.asarray(time, dtype) + dt
     status &= check_each(~jnp.isfinite(velocities).all(1), velocities, "velocities[{index}] is {value}.")
-    status &= dt_status & diameter_status & pressure_status & weight_status
+    status &= dt_status & diameter_status & weight_status
     status &= check_finite("compressibility", compressibility, signed=False)
 
     amounts = volumes[:, None] * jnp.column_stack([jnp.ones_like(volumes), velocities])
@@ -170,10 +169,15 @@ def _advance(
     source = expelled(grid, periodic, -deposits[0, 0], -deposits[1, 0], dt, solid_velocity, porosity)
     source += on_cells("source", model.source, grid, dtype, end - (1 - theta) * dt)
     model = dataclasses.replace(model, permeability=permeability, source=source, gravity=None, density=None)
-    state, (iterations, residual, solved) = step(
-        model, compressibility * porosity, state, end, dt, theta, accuracy.unless_failed(status)
-    )
-    flow = Flow(grid, **observe(model, state, end), iterations=iterations, residual=residual, status=status & solved)
-    gradient = pressure_gradient(grid, model.faces, state.pressure, permeability / model.viscosity, active, end, dtype)
+    reservoir, pressure_status = Reservoir.checked(model, compressibility * porosity, pressure)
+    status &= pressure_status
+    at_rest = jnp.zeros_like(porosity)
+    state, report, solved = reservoir.theta_step(at_rest, end, dt, theta, accuracy.unless_failed(status))
+    status &= solved
+    fields = reservoir.observe(state, end)
+    mobility = permeability / model.viscosity
+    gradient = pressure_gradient(grid, model.faces, fields["pressure"], mobility, active, end, dtype)
     forces = -volumes[:, None] * (Tents(grid, periodic, bed.positions).interpolate(gradient) + weight)
-    return FluidStep(flow, forces, porosity, permeability, solid_velocity)
+    fields, bed_fields = nan_if_failed(status, (fields, (forces, porosity, permeability, solid_velocity)))
+    effort = {"steps": jnp.int32(1), "iterations": report.iterations, "residual": report.residual}
+    return FluidStep(Flow(grid, end, **fields, **effort, status=status), *bed_fields)

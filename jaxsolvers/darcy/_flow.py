@@ -11,8 +11,9 @@ from jax import Array
 from .._arguments import refuse_batch
 from .._status import Status
 from ..grid import Grid
+from ._connections import OnConnections, OnFaces
 from ._layers import layer
-from ._network import Network, OnFaces
+from ._network import Network
 
 if TYPE_CHECKING:
     import xarray
@@ -33,9 +34,11 @@ class Flow(eqx.Module):
         source_rate: Into the rock, from the source.
         fixed_rate: Into the rock, to hold the fixed cells at their pressure.
         storage_rate: Into storage.
+        steps: The time steps tried since the last time.
         iterations: Of conjugate gradients; in a transient, the most of any step since the last time.
         residual: The relative residual, computed afresh from the answer; in a transient, the largest.
-        status: Whether the result can be trusted. Only `throw=False` returns one that cannot.
+        status: Whether the result can be trusted. Only `throw=False` returns one that cannot, and its
+            pressures, fluxes and rates are NaN.
     """
 
     grid: Grid
@@ -48,6 +51,7 @@ class Flow(eqx.Module):
     source_rate: Array
     fixed_rate: Array
     storage_rate: Array
+    steps: Array
     iterations: Array
     residual: Array
     status: Status
@@ -88,19 +92,19 @@ class Flow(eqx.Module):
         )
 
 
-def measure(network: Network, potential: Array) -> dict[str, Any]:
-    """The fields of `Flow` that follow from the potential, in the user's units."""
-    flows, unit = [network.flows(potential, axis) for axis in range(potential.ndim)], network.rate_unit
+def measure(network: Network, potential: Array, drops: OnConnections) -> dict[str, Any]:
+    """The fields of `Flow` that follow from the potential and its drops, in the user's units."""
+    flows, unit = network.flows(drops), network.rate_unit
     outflows = [[-flow.first.sum(), layer(flow.onward, axis, 1).sum()] for axis, flow in enumerate(flows)]
     well_rates = well_pressures = jnp.zeros(0, potential.dtype)
-    if network.bores is not None:
-        inflows, potentials = network.bores.flows(potential)
-        well_rates, well_pressures = inflows.sum(1) * unit, potentials + network.bores.hydrostatic
+    if network.bores is not None and drops.wells is not None:
+        well_rates = network.bores.inflows(drops.wells) * unit
+        well_pressures = network.bores.levels(potential) + network.bores.hydrostatic
     return {
         "_fluxes": tuple(OnFaces(flow.first * u, flow.onward * u) for flow, u in zip(flows, network.flux_units)),
         "boundary_rates": jnp.array(outflows) * unit,
         "well_rates": well_rates,
         "well_pressures": well_pressures,
         "source_rate": network.supply.sum() * unit,
-        "fixed_rate": -jnp.where(network.fixed, network.inflow(potential), 0).sum() * unit,
+        "fixed_rate": -jnp.where(network.fixed, network.inflow(drops), 0).sum() * unit,
     }

@@ -23,7 +23,7 @@ from ..boundaries import Dirichlet, Periodic, Wall, fill_ghosts
 from ..boundaries._conditions import Faces
 from ..grid import Grid
 from ..indexing import gather, scatter_add
-from ._model import along, conditions, on_cells
+from ._model import along, conditions, number, on_cells
 
 
 def porosity(grid: Grid, faces: Faces, positions: ArrayLike, radii: ArrayLike) -> Array:
@@ -62,7 +62,9 @@ def compaction_source(
     velocity = [on_cells("velocity", v, grid, dtype) for v in ((0.0,) * grid.ndim if velocity is None else velocity)]
     if len(velocity) != grid.ndim:
         raise InputError(f"velocity needs one component for each of the {grid.ndim} axes, not {len(velocity)}.")
-    return expelled(grid, periodic, before, after, dt, velocity, (before + after) / 2)
+    dt, status = number("dt", dt, dtype)
+    status &= check_finite("before", before, signed=False) & check_finite("after", after, signed=False)
+    return enforce(status, expelled(grid, periodic, before, after, dt, velocity, (before + after) / 2))
 
 
 def pressure_force(

@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .._arguments import scalar
+from .._arguments import float_type, scalar
 from .._devices import checked_devices
 from .._exceptions import InputError
-from .._status import Status, check, check_finite
+from .._status import Status, check, check_finite, is_traced
 from ..boundaries import Dirichlet, Flux, Neumann, Periodic, Robin
 from ..boundaries._conditions import (
     Faces,
@@ -28,7 +28,7 @@ from ..boundaries._conditions import (
 )
 from ..grid import Grid
 from ._cut import choose_axes, spread
-from ._layers import at_side, layer, shift
+from ._layers import at_side, in_series, layer, shift
 from ._network import End, Network
 from ._wells import Well, drill
 
@@ -76,10 +76,13 @@ class Model(eqx.Module):
             raise InputError(f"grid has {self.grid.size:,} cells, but must have fewer than 2**31.")
         if (self.gravity is None) != (self.density is None):
             raise InputError("gravity and the fluid's density must be given together.")
+        held = self.fixed_pressure
+        if self.fixed is None and (callable(held) or (not is_traced(held) and np.any(held))):
+            raise InputError("fixed_pressure has no effect without the mask `fixed`.")
 
     @property
     def dtype(self) -> np.dtype:
-        return jnp.result_type(*jax.tree.leaves(self.permeability), float)
+        return float_type(*jax.tree.leaves(self.permeability))
 
 
 def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
@@ -92,8 +95,10 @@ def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
     return pairs
 
 
-def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = 0.0) -> Array:
-    """An argument that is a number, an array over the cells, or a function of time that gives one."""
+def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = None) -> Array:
+    """An argument that is a number or an array over the cells; or, if there is a `time`, a function that gives one."""
+    if callable(value) and time is None:
+        raise InputError(f"{name} must be a number or an array, and cannot be a function of time.")
     array = jnp.asarray(value(time) if callable(value) else value)
     if array.shape not in ((), grid.shape):
         raise InputError(f"{name} must be a number or have the grid's shape {grid.shape}, not {array.shape}.")
@@ -175,7 +180,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
                 for side in (0, 1)
             )
             face_status = low_status & high_status
-        inner = _in_series(half, shift(half, axis, 1, periodic=False))
+        inner = in_series(half, shift(half, axis, 1, periodic=False))
         conductances.append(at_side(high.conductance, grid.shape, axis, 1, inner))
         ends.append((low, high))
         areas.append(area)
@@ -205,15 +210,11 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     return network, status
 
 
-def _in_series(a: Array, b: Array) -> Array:
-    return a * (b / jnp.where(a + b > 0, a + b, 1))
-
-
 def _periodic(pair: tuple[Any, Any], grid: Grid, axis: int, half: Array, weight: Array) -> tuple[End, End, Status]:
     jump, status = periodic_jump(pair, axis)
     jump = face_value(0.0 if jump is None else jump, grid.shape, axis, face_name(axis, 1), half.dtype)
     status &= check(~jnp.isfinite(jump).all(), f"The jump along axis {axis} must be finite.")
-    conductance = _in_series(layer(half, axis, 0), layer(half, axis, 1))
+    conductance = in_series(layer(half, axis, 0), layer(half, axis, 1))
     rise, zero = jump - weight * float(grid.widths[axis].sum()), jnp.zeros_like(conductance)
     return End(conductance, zero - rise, zero), End(conductance, zero + rise, zero), status
 
@@ -233,7 +234,7 @@ def _side(
         conductance = half
         potential += values[-1] - layer(hydrostatic, axis, side) - weight[axis] * outward * reach
     if isinstance(face, Robin):
-        conductance = _in_series(half, values[0] * area)
+        conductance = in_series(half, values[0] * area)
         status &= check(jnp.any(values[0] < 0), f"The conductance on {name} must not be negative.")
     elif isinstance(face, Neumann):
         outflow = half * reach * (weight[axis] * outward - values[0])

@@ -11,23 +11,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .._status import Status
-from ._compartments import Compartments, check_balance, grounded
+from ._accuracy import Accuracy, Report
+from ._compartments import Compartments, check_balance, grounding
+from ._connections import Connections, OnConnections, OnFaces
 from ._cut import Cut, shifted
-from ._layers import at_side, layer, shift_in
-from ._linear import Accuracy, Report, Shafts, System, added, solve
-from ._split_compartments import SplitCompartments
+from ._implicit import solve
+from ._layers import at_side
+from ._linear import System, added
+from ._preconditioner import Preconditioner
+from ._refinement import Equations, Solver
+from ._split_compartments import SplitCompartments, compartments
 from ._wells import Bores
-
-
-class OnFaces(NamedTuple):
-    """Values on the faces across one axis. In one array they would outnumber the cells, and not split as those do."""
-
-    first: Array  # On the box's low face.
-    onward: Array  # On the face after each cell.
-
-    def behind(self, axis: int) -> Array:
-        """On the face before each cell."""
-        return shift_in(self.first, self.onward, axis, 0)
 
 
 class End(NamedTuple):
@@ -59,33 +53,38 @@ class Network(eqx.Module):
     line_axis: int = eqx.field(static=True)
     cut: Cut | None = eqx.field(static=True)
 
-    def drops(self, potential: Array, axis: int) -> OnFaces:
-        """The fall in potential along an axis."""
-        low, high = (
-            end.potential + layer(potential, axis, 1 - side) if self.periodic[axis] else end.potential
-            for side, end in enumerate(self.ends[axis])
+    @property
+    def connections(self) -> Connections:
+        faces = tuple(
+            OnFaces(jnp.zeros_like(low.conductance) if ring else low.conductance, onward)
+            for (low, _), onward, ring in zip(self.ends, self.conductances, self.periodic)
         )
-        return OnFaces(low - layer(potential, axis, 0), potential - shift_in(high, potential, axis, 1))
+        if self.bores is None:
+            return Connections(OnConnections(faces, None), None, (), self.periodic)
+        conductances = OnConnections(faces, self.bores.conductances)
+        return Connections(conductances, self.bores.cells, self.bores.by_rate, self.periodic)
 
-    def flows(self, potential: Array, axis: int) -> OnFaces:
-        """The flow along an axis."""
-        (low, high), drops = self.ends[axis], self.drops(potential, axis)
-        onward = self.conductances[axis] * drops.onward + at_side(high.outflow, potential.shape, axis, 1)
-        return OnFaces(low.conductance * drops.first - low.outflow, onward)
+    def drops(self, potential: Array) -> OnConnections:
+        """The falls in potential, to the values that the faces and the wells are given."""
+        faces = tuple(
+            OnFaces(low.potential, -at_side(high.potential, potential.shape, axis, 1))
+            for axis, (low, high) in enumerate(self.ends)
+        )
+        bores = self.bores
+        wells = None if bores is None else jnp.where(jnp.array(bores.by_rate), 0, -bores.potentials)[:, None]
+        return self.connections.drops(potential).plus(OnConnections(faces, wells))
 
-    def dissipation(self, potential: Array) -> Array:
-        """The sum over the faces of conductance times the square of the drop."""
-        total = jnp.zeros((), potential.dtype)
-        for axis, (conductances, (low, _)) in enumerate(zip(self.conductances, self.ends)):
-            drops = self.drops(potential, axis)
-            total += jnp.sum(low.conductance * drops.first**2) + jnp.sum(conductances * drops.onward**2)
-        return total
+    def flows(self, drops: OnConnections) -> list[OnFaces]:
+        """The flow along each axis."""
+        driven = self.connections.on_both_ends(self.connections.flows(drops))
+        return [
+            OnFaces(flow.first - low.outflow, flow.onward + at_side(high.outflow, flow.onward.shape, axis, 1))
+            for axis, (flow, (low, high)) in enumerate(zip(driven, self.ends))
+        ]
 
-    def inflow(self, potential: Array) -> Array:
+    def inflow(self, drops: OnConnections) -> Array:
         """The net flow into each cell."""
-        flows = [self.flows(potential, axis) for axis in range(potential.ndim)]
-        total = self.supply - sum(flow.onward - flow.behind(axis) for axis, flow in enumerate(flows))
-        return total if self.bores is None else added(total, self.bores.cells, self.bores.flows(potential)[0])
+        return self.connections.net_inflow(self.connections.flows(drops), self._given_inflow()[0])
 
     def centred(self) -> "Network":
         """The same network, with potentials counted from the mean of those given, weighted by their conductances.
@@ -118,24 +117,47 @@ class Network(eqx.Module):
             fixed_potential=self.fixed_potential - datum,
         )
 
-    def balance(
-        self, start: Array, capacity: Array | float, extra: Array | float, level: Array | float, accuracy: Accuracy
-    ) -> tuple[Array, Report, Status]:
-        """The change from `start` for which `inflow(start + change) + extra = capacity * change` in free cells.
+    def preconditioner(self, capacity: Array) -> Preconditioner:
+        """The one that `balance` would set up, for solves with much the same matrix to share."""
+        return Preconditioner(self._grounded(capacity)[0])
 
-        That leaves a constant open in any sealed region. It is chosen to give `change + level` a mean of zero there.
+    def balance(
+        self,
+        start: OnConnections,
+        capacity: Array | float,
+        extra: Array | float,
+        level: Array | float,
+        accuracy: Accuracy,
+        precondition: Preconditioner | None = None,
+    ) -> tuple[Array, OnConnections, Report, Status]:
+        """The change in potential for which `inflow + extra = capacity * change` in free cells, and the drops after it.
+
+        `start` holds the drops before the change. A constant is left open in any sealed region, and is chosen to give
+        `change + level` a mean of zero there.
         """
-        system, inflow = self._system(capacity)[0], jnp.where(self.free, self.inflow(start) + extra, 0)
-        sealed = Compartments(system) if self.cut is None else SplitCompartments(system, self.cut)
+        system, drain, sealed = self._grounded(capacity)
+        given, gross = (jnp.where(self.free, x, 0) for x in self._given_inflow())
+        supply = given + jnp.where(self.free, extra, 0)
         volumes = self.volumes / lax.stop_gradient(self.volumes.max())
-        net, gross, excess, volume = sealed.totals(*self._given_inflow(), inflow, volumes)
-        status = check_balance(net, gross, self.rate_unit, accuracy.rtol)
+        net, total_gross, excess, volume = sealed.totals(lax.stop_gradient(given), gross, supply, volumes)
+        status = check_balance(net, total_gross, self.rate_unit, accuracy.rtol)
         volume = lax.stop_gradient(jnp.where(volume > 0, volume, 1))
-        change, report = solve(
-            grounded(system, sealed.anchors), inflow - excess * volumes / volume, accuracy.unless_failed(status)
-        )
+        # The excess is only rounding, and is left to the drain. Its derivative need not be small, and is spread evenly.
+        supply -= (excess - lax.stop_gradient(excess)) * volumes / volume
+        equations = Equations(self.connections, capacity + drain, self.free)
+        solver = Solver(system, Preconditioner(system) if precondition is None else precondition)
+        (change, drops), report = solve((equations, (supply, start)), solver, accuracy.unless_failed(status))
         change -= sealed.totals((change + level) * volumes)[0] / volume
-        return jnp.where(self.free, change, 0), report, status & report.status("the pressure")
+        return jnp.where(self.free, change, 0), drops, report, status & report.status("the pressure")
+
+    def _grounded(self, capacity: Array | float) -> tuple[System, Array, Compartments | SplitCompartments]:
+        """A positive definite matrix, the drains that make it so, and the sealed regions that need them."""
+        system = lax.stop_gradient(self._system(capacity)[0])
+        sealed = compartments(system)
+        # Rounding leaves a sealed region a little inflow. On its way to a drain in tight rock, that would raise a large
+        # pressure. So it drains where the most is supplied.
+        drain = grounding(system, sealed.anchors(self._given_inflow()[1]))
+        return dataclasses.replace(system, leak=system.leak + drain), drain, sealed
 
     def _given_inflow(self) -> tuple[Array, Array]:
         """Each cell's inflow from sources, fluxes and wells of given rate; and the sum of the sizes of those."""
@@ -145,9 +167,9 @@ class Network(eqx.Module):
         ]
         net, gross = sum(parts, self.supply), sum(map(jnp.abs, parts), jnp.abs(self.supply))
         if self.bores is not None:
-            pumped = Shafts(self.bores.cells, self.bores.conductances).shares * self.bores.rates[:, None]
+            pumped = self.bores.pumped
             net, gross = added(net, self.bores.cells, pumped), added(gross, self.bores.cells, jnp.abs(pumped))
-        return lax.stop_gradient((net, gross))
+        return net, lax.stop_gradient(gross)
 
     def _system(self, capacity: Array | float) -> tuple[System, Array]:
         """The matrix for the free cells, and each cell's conductance to neighbours that are of the other kind."""

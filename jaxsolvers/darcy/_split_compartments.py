@@ -16,7 +16,7 @@ from jax.sharding import PartitionSpec
 from .._status import flat_indices
 from ..indexing import gather, scatter_add, scatter_set
 from ..indexing._halos import AXIS, Slabs
-from ._compartments import is_unbroken
+from ._compartments import Compartments, best_cells, is_unbroken
 from ._cut import Cut
 from ._layers import shift
 from ._linear import Shafts, System
@@ -25,7 +25,6 @@ from ._linear import Shafts, System
 class SplitCompartments(eqx.Module):
     """As `Compartments`."""
 
-    anchors: Array
     _labels: Array
     _highest: Array  # The highest name, which is the label of a closed box.
     _spanning: Array  # Whether any other region has a shared label.
@@ -72,11 +71,11 @@ class SplitCompartments(eqx.Module):
 
             start = jnp.where(~owned | jnp.where(whole, leaks, leak > 0), none, jnp.where(whole, highest, names))
             labels = lax.while_loop(lambda state: state[1], spread, (start, ~whole))[0]
-            return labels == names, labels, highest, _anywhere((labels >= private) & (labels < highest))
+            return labels, highest, _anywhere((labels >= private) & (labels < highest))
 
         split, kept = slabs.spec(axis), PartitionSpec()
-        anchors, self._labels, self._highest, self._spanning = slabs.map(
-            label, (split, split, kept, kept, kept), (split, split, kept, kept)
+        self._labels, self._highest, self._spanning = slabs.map(
+            label, (split, split, kept, kept, kept), (split, kept, kept)
         )(
             slabs.split(system.leak, axis),
             [slabs.split(link, axis) for link in system.links],
@@ -84,7 +83,28 @@ class SplitCompartments(eqx.Module):
             is_unbroken(system),
             system.leak.max() > 0,
         )
-        self.anchors, self._none, self._slabs, self._axis = slabs.join(anchors, axis), none, slabs, axis
+        self._none, self._slabs, self._axis = none, slabs, axis
+
+    def anchors(self, merit: Array) -> Array:
+        """A mask of one cell in each region, which has the highest merit there."""
+        return best_cells(merit, self._largest)
+
+    def _largest(self, field: Array) -> Array:
+        """Every cell's maximum over its region, of a field that is not negative; -1 outside the regions."""
+        slabs, axis = self._slabs, self._axis
+
+        def compare(labels: Array, values: Array, highest: Array, spanning: Array) -> Array:
+            whole = labels == highest
+            maxima = (
+                jnp.zeros(self._none, values.dtype).at[jnp.where(whole, self._none, labels)].max(values, mode="drop")
+            )
+            shared = lax.cond(spanning, lambda x: lax.pmax(x, AXIS), lambda x: x, maxima[labels.size :])
+            largest = jnp.concatenate([maxima[: labels.size], shared]).at[labels].get(mode="fill", fill_value=-1)
+            return jnp.where(whole, lax.pmax(jnp.max(jnp.where(whole, values, 0)), AXIS), largest)
+
+        split, kept = slabs.spec(axis), PartitionSpec()
+        run = slabs.map(compare, (split, split, kept, kept), split)
+        return slabs.join(run(self._labels, slabs.split(field, axis), self._highest, self._spanning), axis)
 
     def totals(self, *fields: Array) -> Array:
         """For each field, every cell's total over its region; zero outside the regions."""
@@ -103,6 +123,11 @@ class SplitCompartments(eqx.Module):
         run = slabs.map(add_up, (split, split, kept, kept), slabs.spec(axis + 1))
         parts = [slabs.split(field, axis) for field in fields]
         return slabs.join(run(self._labels, parts, self._highest, self._spanning), axis + 1)
+
+
+def compartments(system: System) -> Compartments | SplitCompartments:
+    """The sealed regions of a system, on one device or on several."""
+    return Compartments(system) if system.cut is None else SplitCompartments(system, system.cut)
 
 
 def _summed_by_column(table: Array) -> Array:

@@ -1,7 +1,7 @@
 """Steady flow."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._exceptions import InputError
-from .._status import Status, enforce
+from .._status import Status, enforce, nan_if_failed
 from ..boundaries import Dirichlet, Wall
 from ..boundaries._conditions import Faces, Value
 from ..grid import Grid
+from ._accuracy import Accuracy, Report
+from ._connections import OnConnections
 from ._flow import Flow, measure
-from ._linear import Accuracy, Report
 from ._model import Model, Permeability, assemble
 from ._network import Network
 from ._wells import Well
@@ -105,46 +106,52 @@ def _compiled_if_split(function: Callable[..., T], model: Model) -> Callable[...
     return function if model.devices is None else jax.jit(function)
 
 
+class _Solution(NamedTuple):
+    network: Network
+    potential: Array
+    drops: OnConnections
+    report: Report
+
+
 def _steady(model: Model, accuracy: Accuracy) -> Flow:
-    network, potential, report, status = _solved(model, accuracy)
-    return Flow(model.grid, **_measure(network, potential, report), status=status)
+    solution, status = _solved(model, accuracy)
+    return Flow(model.grid, **_measure(solution, status), status=status)
 
 
 def _steady_dissipation(model: Model, accuracy: Accuracy) -> tuple[Array, Status]:
-    network, potential, _, status = _solved(model, accuracy)
-    return _dissipation(network, potential), status
+    solution, status = _solved(model, accuracy)
+    return _dissipation(solution, status), status
 
 
-def _solved(model: Model, accuracy: Accuracy) -> tuple[Network, Array, Report, Status]:
+def _solved(model: Model, accuracy: Accuracy) -> tuple[_Solution, Status]:
     network, status = assemble(model, 0.0)
-    network, potential, report, solved = _settle(network, _unless_failed(accuracy, status))
-    return network, potential, report, status & solved
+    solution, solved = _settle(network, _unless_failed(accuracy, status))
+    return solution, status & solved
 
 
 _unless_failed = jax.jit(Accuracy.unless_failed)
 
 
 @jax.jit
-def _settle(network: Network, accuracy: Accuracy) -> tuple[Network, Array, Report, Status]:
+def _settle(network: Network, accuracy: Accuracy) -> tuple[_Solution, Status]:
     network = network.centred()
     start = jnp.where(network.fixed, network.fixed_potential, 0)
-    change, report, status = network.balance(start, 0.0, 0.0, network.hydrostatic, accuracy)
-    return network, start + change, report, status
+    change, drops, report, status = network.balance(network.drops(start), 0.0, 0.0, network.hydrostatic, accuracy)
+    return _Solution(network, start + change, drops, report), status
 
 
 @jax.jit
-def _measure(network: Network, potential: Array, report: Report) -> dict[str, Any]:
+def _measure(solution: _Solution, status: Status) -> dict[str, Any]:
+    network, potential, drops, report = solution
     zero = jnp.zeros((), potential.dtype)
-    return measure(network, potential) | {
-        "time": zero,
-        "pressure": jnp.where(network.free | network.fixed, potential + network.hydrostatic, 0),
-        "storage_rate": zero,
-        "iterations": report.iterations,
-        "residual": report.residual,
-    }
+    pressure = jnp.where(network.free | network.fixed, potential + network.hydrostatic, 0)
+    fields = measure(network, potential, drops) | {"pressure": pressure, "storage_rate": zero}
+    effort = {"steps": jnp.int32(0), "iterations": report.iterations, "residual": report.residual}
+    return nan_if_failed(status, fields) | effort | {"time": zero}
 
 
 @jax.jit
-def _dissipation(network: Network, potential: Array) -> Array:
+def _dissipation(solution: _Solution, status: Status) -> Array:
     """Under a unit drop in pressure this equals the flow, but its error is the square of the solver's."""
-    return network.dissipation(potential) * network.rate_unit
+    network, _, drops, _ = solution
+    return nan_if_failed(status, network.connections.flows(drops).times(drops).total() * network.rate_unit)

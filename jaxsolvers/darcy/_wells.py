@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,7 +22,7 @@ class Well(eqx.Module):
     """A well along the third axis, or through a two-dimensional grid of unit thickness. Give a rate or a pressure.
 
     Attributes:
-        position: Its first two coordinates. It acts on the column of cells that holds them.
+        position: Its first two coordinates. It acts on the column of cells that holds them, so they have no derivative.
         radius: The radius of the bore.
         rate: The volume injected per unit time, negative to pump; or a function of time.
         pressure: The bottom-hole pressure, at the middle of the screen; or a function of time.
@@ -55,14 +56,20 @@ class Bores(eqx.Module):
         chosen = np.flatnonzero(np.equal(self.by_rate, by_rate))
         return Shafts(self.cells[chosen], self.conductances[chosen]) if chosen.size else None
 
-    def flows(self, potential: Array) -> tuple[Array, Array]:
-        """The flow into each cell, and the potential in each well."""
-        shafts, by_rate = Shafts(self.cells, self.conductances), np.array(self.by_rate)
-        at, total = picked(potential, self.cells), self.conductances.sum(1)
-        pumped = shafts.shares * self.rates[:, None] - shafts.outflow(potential)
-        level = jnp.sum(shafts.shares * at, 1) + self.rates / jnp.where(total > 0, total, 1)
-        inflow = jnp.where(by_rate[:, None], pumped, self.conductances * (self.potentials[:, None] - at))
-        return inflow, jnp.where(by_rate, level, self.potentials)
+    @property
+    def pumped(self) -> Array:
+        """The flow into each cell from a well of given rate, if all its cells were at one potential."""
+        return Shafts(self.cells, self.conductances).shares * self.rates[:, None]
+
+    def levels(self, potential: Array) -> Array:
+        """The potential in each well."""
+        shares, total = Shafts(self.cells, self.conductances).shares, self.conductances.sum(1)
+        level = jnp.sum(shares * picked(potential, self.cells), 1) + self.rates / jnp.where(total > 0, total, 1)
+        return jnp.where(np.array(self.by_rate), level, self.potentials)
+
+    def inflows(self, drops: Array) -> Array:
+        """The flow from each well into the rock."""
+        return jnp.where(np.array(self.by_rate), self.rates, -jnp.sum(self.conductances * drops, 1))
 
 
 def drill(
@@ -84,7 +91,7 @@ def drill(
                 raise InputError(f"wells[{number}].{name} must have the shape {shape}, not {value.shape}.")
         return jnp.stack(values)
 
-    position, radius, skin = stacked("position", (2,)), stacked("radius"), stacked("skin")
+    position, radius, skin = _without_slope(stacked("position", (2,))), stacked("radius"), stacked("skin")
     rate, pressure = stacked("rate"), stacked("pressure")
     screen = jnp.clip(stacked("screen", (2,), floors[[0, -1]]), *floors[[0, -1]].astype(dtype))
     opening = jnp.diff(jnp.clip(floors.astype(dtype), screen[:, :1], screen[:, 1:]))
@@ -118,3 +125,17 @@ def drill(
     )
     by_rate = tuple(well.rate is not None for well in wells)
     return Bores(cells, conductances, rate / unit, pressure - hydrostatic, hydrostatic, by_rate), status
+
+
+@jax.custom_jvp
+def _without_slope(position: Array) -> Array:
+    """The positions, which refuse to be differentiated: a slope of zero would look like the best place for a well."""
+    return position
+
+
+@_without_slope.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    raise InputError(
+        "A well acts on the cell that holds it, so there is no derivative by its position. "
+        "Compare neighbouring cells, or wrap the position in jax.lax.stop_gradient."
+    )

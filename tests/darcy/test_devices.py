@@ -110,7 +110,7 @@ def test_a_periodic_transient_on_three_devices_follows_the_decay_of_a_mode():
     @quick_jit
     def run(k):
         options = {"storage": 1.0, "theta": 1.0, "rtol": 1e-11, "devices": jax.devices()[:3], "throw": False}
-        return darcy.transient(grid, k, faces, mode, [dt, 2 * dt], **options)
+        return darcy.transient(grid, k, faces, mode, [dt, 2 * dt], substeps=1, **options)
 
     k = np.ones(grid.shape)
     assert_allclose(

@@ -63,6 +63,11 @@ def test_a_bed_that_only_moves_expels_nothing():
     assert np.abs(source(2.0)).max() < 1e-3 * np.abs(source(0.0)).max()
 
 
+def test_a_bad_porosity_does_not_pass_for_no_compaction():
+    with pytest.raises(InputError, match="after must be finite"):
+        darcy.compaction_source(Grid(2), [Wall()], 0.4, np.array([0.4, np.nan]), 0.1)
+
+
 def test_kozeny_carman():
     assert_allclose(darcy.kozeny_carman(0.5, 3e-3), 2.5e-8)
     with pytest.raises(InputError, match="porosity must be at least 0 and below 1, but is 1"):
@@ -117,5 +122,6 @@ def test_forward_derivative_by_the_positions_matches_central_differences():
     evaluate = jax.jit(lambda x: jax.jvp(forces, (x,), (direction,), has_aux=True))
     _, tangent, limits = evaluate(positions)
     assert limits == (True, 0.9, 0.05)
+    assert np.isnan(evaluate(1.5 * positions)[:2]).all()  # Some grains are then outside the grid.
     difference = (evaluate(positions + 1e-7 * direction)[0] - evaluate(positions - 1e-7 * direction)[0]) / 2e-7
     assert np.linalg.norm(tangent - difference) < 1e-5 * np.linalg.norm(difference)

@@ -51,7 +51,7 @@ def test_effective_permeability_of_spe10_layers(data, layer):
         assert_allclose(darcy.effective_permeability(grid, permeability, axis), references[name]["k_eff"], rtol=1e-7)
 
 
-@pytest.mark.parametrize(("share", "most"), [(0.2, 20), (0.5, 150)])
+@pytest.mark.parametrize(("share", "most"), [(0.2, 20), (0.5, 70)])
 def test_converges_among_impermeable_cells_and_sealed_pockets(share, most):
     k = log_normal((37, 34, 33))
     k *= np.random.default_rng(1).random(k.shape) > share

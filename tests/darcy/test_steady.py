@@ -151,6 +151,7 @@ def spoiled(value):
         (ROCK, DRIVEN, {"fixed": NONE.T}, r"fixed must .* shape \(6, 9\), not \(9, 6\)"),
         (ROCK, DRIVEN, {"gravity": (0, -1)}, "density must be given together"),
         (ROCK, DRIVEN, {"gravity": 9.8, "density": 1.0}, "gravity must be a vector with 2 components"),
+        (ROCK, DRIVEN, {"fixed": None, "fixed_pressure": 1.0}, "fixed_pressure has no effect without"),
         (ROCK, DRIVEN, {"rtol": 0.0}, "rtol must lie between"),
     ],
 )
@@ -162,6 +163,13 @@ def test_refusals(permeability, faces, options, message):
 def test_a_solve_that_does_not_converge_says_so():
     with pytest.raises(ConvergenceError, match=r"did not converge.* after 1 iterations"):
         steady(ROCK, DRIVEN, rtol=1e-30, max_iterations=1)
+
+
+def test_a_failed_result_is_nan():
+    flow = steady(spoiled(-1), DRIVEN, throw=False)
+    k, status = darcy.effective_permeability(GRID, spoiled(-1), active=~NONE, throw=False)
+    assert not flow.status.ok and not status.ok
+    assert all(np.isnan(x).all() for x in (flow.pressure, *flow.fluxes, flow.boundary_rates, flow.imbalance, k))
 
 
 def test_sensitivities_of_the_effective_permeability():

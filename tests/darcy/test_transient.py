@@ -68,7 +68,7 @@ def test_refusals(arguments, message):
 def test_a_theta_step_damps_a_periodic_mode_exactly():
     grid, theta, dt = Grid(12, 0.25), 0.6, 0.01
     mode, rate = np.cos(2 * np.pi * 2 * grid.axes[0] / 3), 4 * 3 / 0.25**2 * np.sin(np.pi * 2 / 12) ** 2
-    flow = darcy.transient(grid, 3.0, [Periodic()], mode, dt * np.arange(1, 4), storage=1.0, theta=theta)
+    flow = darcy.transient(grid, 3.0, [Periodic()], mode, dt * np.arange(1, 4), storage=1.0, substeps=1, theta=theta)
     factor = (1 - (1 - theta) * rate * dt) / (1 + theta * rate * dt)
     assert_allclose(flow.pressure, np.outer(factor ** np.arange(1, 4), mode), atol=1e-12)
 
@@ -88,7 +88,7 @@ def test_a_moving_wall_drains_or_seals():
 
         faces = [(Wall(), Dirichlet(0.0))]
         options = {"fixed": fixed, "fixed_pressure": lambda time: 3 * time, "active": active, "source": 2.0}
-        return darcy.transient(grid, 1.0, faces, 0.0, times, storage=storage, theta=1.0, **options).pressure
+        return darcy.transient(grid, 1.0, faces, 0.0, times, storage=storage, substeps=1, theta=1.0, **options).pressure
 
     drained, sealed = jax.jit(jax.vmap(run))(np.array([False, True]), np.array([0.0, 4.0]))
     z, wall = grid.axes[0], height(times)[:, None]

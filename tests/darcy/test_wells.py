@@ -50,6 +50,11 @@ def test_refusals(well, message):
         thiem(**well)
 
 
+def test_a_position_says_that_it_has_no_derivative():
+    with pytest.raises(InputError, match="no derivative by its position"):
+        jax.grad(lambda x: thiem(position=(x, 0.0)).well_pressures[0])(0.5)
+
+
 def test_theis_in_anisotropic_rock_and_a_well_held_at_a_pressure():
     # Stretching y by sqrt(kx / ky) makes the problem isotropic, with k = sqrt(kx ky) = 2.
     grid, rate, storage, time = Grid((61, 61), (2.0, 1.0), (-60, -30)), 3.0, 0.5, 20.0
