@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arrival import OUTER, Arrival, Medium, Source, anchoring
+from ._arrival import Arrival, Front
 from ._geometry import Geometry, node_indices
 from ._leaning import leaning_of, local_update
 from ._linear import Linear, Scale, System
+from ._medium import Medium, Source
 from ._ranks import guessed_ranks, solved_ranks
+from ._seeding import anchoring, seed_of
 from ._tiles import Engine, Relaxed, relax
 from ._upwind import REACHED_BELOW, UNREACHED, Plain, total
 from ._volumes import per_volume, shifted
@@ -53,7 +55,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
     axes = len(tiling.shape)
     index = node_indices(tiling.shape, dtype)
     anchor, freedom = anchoring(scheme.geometry, index, medium, per_volume(source, axes), Plain())
-    start = jnp.where((freedom == 0) & (medium.slowness > 0), anchor, UNREACHED)
+    start = jnp.where(medium.slowness > 0, seed_of(anchor, freedom), UNREACHED)
     if source is None:
         seeded = tiling.by_tile(jnp.max, start < REACHED_BELOW)
         awake = functools.reduce(
@@ -61,11 +63,12 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
         )
     else:
         places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
-        near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + OUTER for place, side, at in places]
+        near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
     rank = first_ranks(scheme, medium, source, len(start)) if rank is None else rank
     rule = Arrival(scheme.geometry, scheme.tolerance)
-    return relax(scheme.engine, rule, start, medium, source, rank, awake, scheme.most_levels)
+    front = Front.of(medium, source, len(start))
+    return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
 
 
 @fixed_point.defjvp

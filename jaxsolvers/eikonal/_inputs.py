@@ -14,7 +14,8 @@ from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
 from ..indexing._interpolation import around, average, corners
-from ._arrival import Medium, Source
+from ._medium import Medium, Source
+from ._seeding import full_nearness, nearness
 from ._upwind import Anisotropy
 
 AnyGrid = Grid | SphericalGrid
@@ -59,6 +60,12 @@ def scaled_medium(slowness: Array, anisotropy: Anisotropy | None) -> tuple[Mediu
             too_strong, strength, "sqrt(xi² + eta²) at index {index} is {value}. It must be under 0.5."
         )
         status &= check_each(too_flat, zeta, "zeta at index {index} is {value}. It must be finite and above -0.5.")
+        if slowness.ndim == 2:
+            message = (
+                "zeta at index {index} is {value}, but it acts along a third axis, and this grid has two. "
+                "For a vertical section, xi sets the speed along the first axis against that along the second."
+            )
+            status &= check_each(zeta != 0, zeta, message)
         anisotropy = Anisotropy(*(jnp.where(too_strong | too_flat, 0, part)[None] for part in (xi, eta, zeta)))
     return Medium((jnp.where(ground, slowness, 0) / scale)[None], anisotropy), scale, status
 
@@ -117,7 +124,9 @@ def point_sources(grid: AnyGrid, medium: Medium, points: Points) -> tuple[Source
     anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, ground)[0], medium.anisotropy)
     message = f"{points.name}[{{index}}] at {{value}} lies in the air: no node next to it has a finite slowness."
     status &= check_each(~grounded, coordinates(grid, position), message)
-    return Source(list(position.T), slowness, anisotropy), status
+    index = [i.astype(position.dtype) for i in jnp.unravel_index(nodes, grid.shape)]
+    near = jnp.where(ground, nearness(index, list(position.T[..., None])), 0)
+    return Source(list(position.T), slowness, anisotropy, full_nearness(near)), status
 
 
 def coordinates(grid: AnyGrid, position: Array) -> Array:

@@ -5,66 +5,133 @@ squared time to cross f at unit slowness. At the maximum, a change of f has no e
 fixed, gives the derivatives of every medium's update, for a fraction of the work of differentiating its root.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arrival import Arrival, Medium, Source, anchoring, factoring, squared_time
-from ._geometry import Geometry, node_indices
-from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
+from ._arrival import Arrival, Front, Node, allowed_lead, neighbour_times
+from ._factoring import Factoring, rescaled
+from ._geometry import Geometry, Vector, node_indices
+from ._medium import Medium, Source, squared_time
+from ._seeding import anchoring, seed_of
+from ._upwind import REACHED_BELOW, Elliptical, Guarded, Plain, elliptical_flow, total
 from ._volumes import for_each_source, neighbours_of, per_volume
 
 
 class Leaning(NamedTuple):
-    """How each node's tau follows its neighbours and its own medium. All of it is 0 where no wave arrives."""
+    """How each node's tau follows its neighbours and its own medium. All of it is 0 where no wave arrives.
 
-    weights: Sequence[Array]  # Per axis, the derivative by the upwind neighbour: negated if that is the upper one.
+    What is given per axis is negated where the upwind neighbour is the upper one.
+    """
+
+    flow: Sequence[Array]  # The ray's direction in node indices, to scale.
+    weights: Sequence[Array]  # The derivatives by the upwind neighbours.
+    by_spreading: Sequence[Array]
     by_goal: Array
-    root: Array  # Of the equation, and 1 where the source fixes tau.
+    by_cap: Array
+    root: Array  # Of the equation, where that and the anchor make up tau.
+    held: Array  # Whether tau lies on its causal bound instead,
+    seeded: Array  # or at its seed.
 
 
 def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Leaning:
     axes, rule, neighbour = range(len(geometry.shape)), Arrival(geometry, 0.0), neighbours_of(tau, 1)
     index = node_indices(geometry.shape, tau.dtype)
-    node = rule.prepare(index, lambda: medium, per_volume(source, len(axes)), [1] * len(axes), Guarded())
-    solved = (tau < REACHED_BELOW) & (node.freedom > 0)
-    below, above = ([jnp.where(solved, neighbour(axis, side), 1) for axis in axes] for side in (-1, 1))
+    front = Front(per_volume(source, len(axes)), None)
+    node = rule.prepare(index, lambda: medium, front, [1] * len(axes), Guarded())
+    cap, reached = node.equation.cap, tau < REACHED_BELOW
+    free = reached & (node.freedom > 0)
+
     # Slopes are small differences, which the solver's tolerance would spoil. The barriers stop XLA from repeating all
     # that comes before them for each result.
-    root = rule.root(jnp.where(solved, tau, node.anchor), below, above, node, Guarded())
-    root = lax.optimization_barrier(jnp.where(solved, root, (tau < REACHED_BELOW).astype(tau.dtype)))
+    below, above = ([jnp.where(free, neighbour(axis, side), 1) for axis in axes] for side in (-1, 1))
+    root = lax.optimization_barrier(rule.root(jnp.where(free, tau, node.anchor), below, above, node, Guarded()))
+    below, above = ([neighbour(axis, side) for axis in axes] for side in (-1, 1))
+    blend, bound = node.anchor + node.freedom * root, rule.causal_bound(below, above, node, Plain())
+    solved = free & (root < REACHED_BELOW) & (jnp.maximum(blend, bound) < seed_of(node.anchor, node.freedom))
+    # A bound that only makes up for rounding leaves the equation in force.
+    held = solved & (bound > blend * (4 * node.least_rise - 3))
+    root = jnp.where(solved, root + jnp.maximum(bound - blend, 0), 0)
 
-    stretch, per_step = node.equation.stretch, node.equation.per_step
-    slopes = [
-        (
-            (root - neighbour(a, -1) + stretch[a] * root) * per_step[a],
-            (root - neighbour(a, 1) - stretch[a] * root) * per_step[a],
+    pulls, size = _upwind_pulls(geometry, root, below, above, node)
+    held |= solved & ~(size > 0)
+    pulls = [jnp.where(held, *pair) for pair in zip(_towards_earliest(below, above, node), pulls)]
+    pulls, size, root, held, solved = lax.optimization_barrier((pulls, size, jnp.where(held, 0, root), held, solved))
+
+    turning = total(pull * e for pull, e in zip(pulls, node.equation.stretch))
+    gain = total(jnp.abs(pull) for pull in pulls) + jnp.where(root > cap, 0, turning)
+    share = jnp.where(solved & (gain > 0), node.freedom * Guarded().reciprocal(gain), 0)
+    share = lax.optimization_barrier(jnp.where(held, 1, share))
+
+    flow, weights, by_spreading = [], [], []
+    by_cap = jnp.where(root > cap, -share * turning, 0)
+    for axis, pull in enumerate(pulls):
+        upwind = jnp.where(pull > 0, below[axis], above[axis])
+        excess = jnp.where(pull == 0, 0, jnp.where(held, upwind, jnp.maximum(upwind - cap, 0)))
+        spreading = jnp.where(excess > 0, jnp.where(pull > 0, *(side[axis] for side in node.spreading)), 0)
+        flow.append(share * pull)
+        weights.append(flow[-1] * (1 + spreading))
+        by_spreading.append(flow[-1] * excess)
+        by_cap -= jnp.abs(flow[-1]) * spreading
+    # In float32, the slopes across fast rock may have few digits. The size of the flow is known better than they are.
+    by_goal = share / 2 * Guarded().sqrt(size * Guarded().reciprocal(node.equation.goal))
+    by_goal, by_cap = (jnp.where(held, 0, x) for x in (by_goal, by_cap))
+    return Leaning(flow, weights, by_spreading, by_goal, by_cap, root, held, reached & ~solved)
+
+
+def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, node: Node) -> tuple[Vector, Array]:
+    """The ray's direction in node indices, and the left side of the equation, by which that is scaled."""
+    equation, slopes = node.equation, []
+    factored = jnp.minimum(tau, equation.cap)
+    for axis, (e, k) in enumerate(zip(equation.stretch, equation.per_step)):
+        low, high = (
+            rescaled(side[axis], shares[axis], equation.cap, Plain())
+            for side, shares in zip((below, above), node.spreading)
         )
-        for a in axes
-    ]
-    if medium.anisotropy is None:
-        flow, from_below = [jnp.maximum(jnp.maximum(*pair), 0) for pair in slopes], [low > high for low, high in slopes]
+        slopes.append(((tau - low + e * factored) * k, (tau - high - e * factored) * k))
+    if isinstance(equation, Elliptical):
+        flow, from_below, size = elliptical_flow(geometry, equation.anisotropy, slopes, jnp.reciprocal)
     else:
-        flow, from_below, _ = elliptical_flow(geometry, medium.anisotropy, slopes, jnp.reciprocal)  # type: ignore[assignment]
-    pulls = lax.optimization_barrier([jnp.where(side, f, -f) * k for f, side, k in zip(flow, from_below, per_step)])
-    gain = total(jnp.abs(pull) + pull * e for pull, e in zip(pulls, stretch))
-    share = jnp.where(solved & (gain > 0), node.freedom / jnp.where(gain > 0, gain, 1), 0)
-    share = lax.optimization_barrier(share)
-    return Leaning([share * pull for pull in pulls], share / 2, root)
+        flow, from_below = [jnp.maximum(jnp.maximum(*pair), 0) for pair in slopes], [low > high for low, high in slopes]
+        size = total(f * f for f in flow)
+    return [jnp.where(side, f, -f) * k for f, side, k in zip(flow, from_below, equation.per_step)], size
+
+
+def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:
+    """Per axis, 1 if the earliest neighbour of all is the lower one, -1 if it is the upper one, and else 0."""
+    times = neighbour_times(below, above, node, Plain())
+    earliest, which = times[0], jnp.zeros((), jnp.int32)
+    for number, time in enumerate(times[1:], 1):
+        earliest, which = jnp.minimum(earliest, time), jnp.where(time < earliest, number, which)
+    chosen = [(which == number).astype(earliest.dtype) for number in range(len(times))]
+    return [lower - upper for lower, upper in zip(chosen, chosen[len(below) :])]
 
 
 def local_update(geometry: Geometry, leaning: Leaning, medium: Medium, source: Source | None) -> Array:
     """A function whose derivatives are those of each node's update, with its neighbours held fixed."""
     index = node_indices(geometry.shape, leaning.root.dtype)
     medium, source = for_each_source(medium, leaning.root.shape), per_volume(source, len(index))
-    closeness, stretch = factoring(geometry, index, source, Guarded())
+    factoring = Factoring.at(geometry, index, source, Guarded())
     anchor, freedom = anchoring(geometry, index, medium, source, Plain())
-    goal = medium.slowness**2 * closeness
+    goal = medium.slowness**2 * factoring.closeness
     if medium.anisotropy is not None:
         per_share = Guarded().reciprocal(2 * leaning.by_goal)
-        flow = [weight * per_share * step for weight, step in zip(leaning.weights, geometry.steps(index))]
+        flow = [part * per_share * step for part, step in zip(leaning.flow, geometry.steps(index))]
         goal += squared_time(geometry, flow, medium.anisotropy)
-    turning = total(weight * e for weight, e in zip(leaning.weights, stretch))
-    return jnp.where(leaning.root > 0, anchor, 0) + leaning.root * (freedom - turning) + leaning.by_goal * goal
+    update = jnp.where(leaning.root > 0, anchor, 0) + leaning.root * freedom + leaning.by_goal * goal
+    update += jnp.where(leaning.seeded, seed_of(anchor, freedom), 0)
+    if source is None:
+        return update
+
+    cap = factoring.cap(medium.slowness, source, Guarded())
+    factored = jnp.minimum(leaning.root, lax.stop_gradient(cap))
+    update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(leaning.flow, factoring.stretch))
+    spreading = functools.partial(factoring.spreading, maths=Plain())
+    update += total(jnp.abs(by) * spreading(axis, -jnp.sign(by)) for axis, by in enumerate(leaning.by_spreading))
+    if medium.anisotropy is not None:
+        both_sides = [[spreading(axis, side) for axis in range(len(index))] for side in (-1, 1)]
+        update -= jnp.where(leaning.held, allowed_lead(both_sides, cap), 0)
+    return update

@@ -13,10 +13,10 @@ from .._arguments import one_of
 from .._backend import Backend, Engine, choose_engine
 from .._devices import SOURCES, checked_devices, source_mesh
 from .._loops import forgetful
-from ._arrival import Medium, Source
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import geometry_of
 from ._inputs import AnyGrid
+from ._medium import Medium, Source
 from ._second_order import second_order
 from ._tiles import Relaxed, Tiling
 from ._tiles_xla import XlaEngine

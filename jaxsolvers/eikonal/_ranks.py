@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from ..indexing._interpolation import around, corners
-from ._arrival import Medium, Source, factoring, squared_distance
+from ._factoring import Factoring
 from ._geometry import Geometry, Vector, node_indices
+from ._medium import Medium, Source, squared_distance
 from ._tiles import Tiling
 from ._upwind import REACHED_BELOW, UNREACHED, Isotropic, Plain, total
 from ._volumes import per_volume, shifted
@@ -24,7 +25,7 @@ def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source 
     """From the solution of a similar problem: 1 / the earliest time² in each tile, negated."""
     tau, source = lax.stop_gradient((tau, source))
     index = node_indices(tiling.shape, tau.dtype)
-    closeness, _ = factoring(geometry, index, per_volume(source, len(index)), Plain())
+    closeness = Factoring.at(geometry, index, per_volume(source, len(index)), Plain()).closeness
     return -tiling.by_tile(jnp.max, jnp.where(tau < REACHED_BELOW, closeness / (tau * tau), 0))
 
 
@@ -46,10 +47,10 @@ def _coarse_tau(geometry: Geometry, cells: Tiling, slowness: Array, source: Sour
     summed, ground = cells.by_tile(jnp.sum, jnp.concatenate([slowness, slowness > 0]))[:, None]
     slowness = jnp.where(ground > 0, summed / jnp.maximum(ground, 1), 1)
     centres = [jnp.asarray(x) for x in _centres(cells, slowness.dtype)]
-    closeness, stretch = factoring(geometry, centres, source, Plain())
+    closeness, stretch, _ = Factoring.at(geometry, centres, source, Plain())
     stretch = [e * side for e, side in zip(stretch, cells.tile)]
     per_step = [1 / (step * side) for step, side in zip(geometry.steps(centres), cells.tile)]
-    equation = Isotropic(slowness**2 * closeness, stretch, per_step)
+    equation = Isotropic(slowness**2 * closeness, stretch, per_step, cap=jnp.full_like(slowness, UNREACHED))
     near = total(((x - at) / side) ** 2 for x, at, side in zip(centres, source.position, cells.tile)) < 1.5
 
     def update(_: Array, tau: Array) -> Array:

@@ -1,5 +1,7 @@
 """Rays, followed from a point back up the directions from which the nodes took their times."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,70 +10,106 @@ from jax import Array, lax
 from .._exceptions import ConvergenceError
 from .._status import Status, check_each
 from ..indexing._interpolation import around, corners
-from ._arrival import INNER, Medium, Source, freedom_at
 from ._geometry import Geometry, node_indices
-from ._leaning import leaning_of
+from ._leaning import Leaning, leaning_of
+from ._medium import Medium, Source, squared_distance
+from ._seeding import freedom_at
 from ._upwind import REACHED_BELOW, total
 from ._volumes import per_volume
 
 _STEP = 0.5  # cells
 _LONGEST = 2  # times the sum of the grid's sides
+_PATIENCE = 5  # steps, which is more than a cell's diagonal
+
+
+class _Tips(NamedTuple):
+    """Where the rays have got to, and the earliest node that each has passed."""
+
+    position: Array
+    node: Array
+    time: Array
+    idle: Array  # Steps since that node was found.
 
 
 def trace(
     geometry: Geometry, tau: Array, medium: Medium, source: Source | None, member: Array, start: Array
 ) -> tuple[Array, Status]:
     """Paths of shape `(..., vertices, axes)` from positions `(..., axes)`, all in fractional node indices."""
-    field = _directions(geometry, tau, medium, source)
+    leaning = leaning_of(geometry, tau, medium, source)
+    field, seeds = _directions(geometry, tau, leaning, medium, source), leaning.seeded.astype(tau.dtype)
     last = np.array(geometry.shape, tau.dtype) - 1
     home = None if source is None else jnp.stack(list(source.position), -1)[member]
+    times = tau
+    if source is not None:
+        index = node_indices(geometry.shape, tau.dtype)
+        times = tau * jnp.sqrt(squared_distance(geometry, index, per_volume(source, len(index))))
+
+    def interpolated(volumes: Array, position: Array) -> Array:
+        nodes, shares = corners(geometry.shape, position)
+        return (around(volumes, member, nodes) * shares).sum(-1, keepdims=True)
 
     def backwards(position: Array) -> Array:
-        nodes, shares = corners(geometry.shape, position)
-        direction = jnp.stack([(around(part, member, nodes) * shares).sum(-1) for part in field], -1)
-        if home is not None:
-            direction = jnp.where(_length(position - home) < INNER, position - home, direction)
+        direction = jnp.concatenate([interpolated(part, position) for part in field], -1)
         return -direction / jnp.maximum(_length(direction), 1e-20)
 
     def has_arrived(position: Array) -> Array:
-        if home is not None:
-            return _length(position - home) <= _STEP
-        nodes, shares = corners(geometry.shape, position)
-        assert medium.given is not None
-        return ((around(medium.given, member, nodes) > 0) * shares).sum(-1, keepdims=True) > 0.5
+        return interpolated(seeds, position) > 0.5 if home is None else _length(position - home) <= _STEP
 
-    def advance(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        step, position, path = carry
+    def next_position(tips: _Tips) -> Array:
+        position = tips.position
         middle = jnp.clip(position + _STEP / 2 * backwards(position), 0, last)
-        moved = jnp.clip(position + _STEP * backwards(middle), 0, last)
-        position = jnp.where(has_arrived(position), position if home is None else home, moved)
-        return step + 1, position, lax.dynamic_update_index_in_dim(path, position, step + 1, 0)
+        # Where the directions in a cell oppose each other, a ray would circle. It then heads for its earliest node,
+        # and leaves that in the node's own direction, which always leads to an earlier one.
+        node = jnp.stack(jnp.unravel_index(tips.node[..., 0], geometry.shape), -1).astype(tau.dtype)
+        stalled, on_node = tips.idle >= _PATIENCE, _length(position - node) == 0
+        moved = jnp.clip(position + _STEP * backwards(jnp.where(stalled, position, middle)), 0, last)
+        moved = jnp.where(stalled & ~on_node, _step_towards(position, node), moved)
+        if home is None:
+            return jnp.where(has_arrived(position), position, moved)
+        homing = has_arrived(position) | (around(seeds, member, tips.node) > 0)
+        return jnp.where(homing, _step_towards(position, home), moved)
 
-    def under_way(carry: tuple[Array, Array, Array]) -> Array:
-        step, position, _ = carry
-        return (step < vertices - 2) & ~has_arrived(position).all()
+    def advance(carry: tuple[Array, _Tips, Array]) -> tuple[Array, _Tips, Array]:
+        step, tips, path = carry
+        nodes, shares = corners(geometry.shape, tips.position)
+        near = jnp.where(shares > 0, around(times, member, nodes), jnp.inf)
+        time, node = near.min(-1, keepdims=True), jnp.take_along_axis(nodes, near.argmin(-1, keepdims=True), -1)
+        found = _Tips(tips.position, node, time, 0 * tips.idle)
+        tips = jax.tree.map(lambda new, old: jnp.where(time < tips.time, new, old), found, tips)
+        tips = tips._replace(position=next_position(tips), idle=tips.idle + 1)
+        return step + 1, tips, lax.dynamic_update_index_in_dim(path, tips.position, step + 1, 0)
 
-    vertices = int(_LONGEST * sum(geometry.shape) / _STEP)
-    steps, end, path = lax.while_loop(under_way, advance, (jnp.int32(0), start, lax.broadcast(start, [vertices])))
-    lost = ~has_arrived(end)[..., 0]
+    def under_way(carry: tuple[Array, _Tips, Array]) -> Array:
+        step, tips, _ = carry
+        return (step < vertices - 2) & ~has_arrived(tips.position).all()
+
+    vertices, zero = int(_LONGEST * sum(geometry.shape) / _STEP), jnp.zeros_like(start[..., :1], jnp.int32)
+    tips = _Tips(start, zero, jnp.full_like(zero, jnp.inf, tau.dtype), zero)
+    steps, tips, path = lax.while_loop(under_way, advance, (jnp.int32(0), tips, lax.broadcast(start, [vertices])))
+    lost = ~has_arrived(tips.position)
     taken = lax.broadcasted_iota(np.int32, path.shape, 0) <= steps
-    path = jnp.where(taken, path, end if home is None else jnp.where(lost[..., None], end, home))
+    path = jnp.where(lost, jnp.nan, jnp.where(taken, path, tips.position if home is None else home))
     message = f"Ray {{index}} from source {{value}} had not arrived after {_LONGEST} times the sum of the grid's sides."
-    return jnp.moveaxis(path, 0, -2), check_each(lost, member, message, error=ConvergenceError)
+    return jnp.moveaxis(path, 0, -2), check_each(lost[..., 0], member, message, error=ConvergenceError)
 
 
-def _directions(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> list[Array]:
+def _directions(geometry: Geometry, tau: Array, leaning: Leaning, medium: Medium, source: Source | None) -> list[Array]:
     """The ray's direction at each node. It never points out of the air, so rays stay next to the ground."""
-    leans = leaning_of(geometry, tau, medium, source).weights
-    size = jnp.sqrt(jnp.maximum(total(w * w for w in leans), 1e-30))
+    size = jnp.sqrt(jnp.maximum(total(part * part for part in leaning.flow), 1e-30))
     if source is None:
-        return [w / size for w in leans]
+        return [part / size for part in leaning.flow]
     # Scaled by the distance, the field is linear in a uniform medium, and interpolation keeps rays straight.
-    index, source = node_indices(geometry.shape, tau.dtype), per_volume(source, len(leans))
+    index, source = node_indices(geometry.shape, tau.dtype), per_volume(source, tau.ndim - 1)
     offset = jax.tree.map(jnp.subtract, index, list(source.position))
-    distance, freedom = jnp.sqrt(total(x * x for x in offset)), freedom_at(index, medium, source)
-    blends = [freedom * w / size * distance + (1 - freedom) * x for w, x in zip(leans, offset)]
+    distance = jnp.sqrt(total(x * x for x in offset))
+    freedom = jnp.where(leaning.seeded, 0, jnp.where(leaning.held, 1, freedom_at(index, medium, source)))
+    blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(leaning.flow, offset)]
     return [jnp.where(tau < REACHED_BELOW, blend, 0) for blend in blends]
+
+
+def _step_towards(position: Array, goal: Array) -> Array:
+    distance = _length(goal - position)
+    return jnp.where(distance <= _STEP, goal, position + (goal - position) * (_STEP / jnp.maximum(distance, _STEP)))
 
 
 def _length(vector: Array) -> Array:

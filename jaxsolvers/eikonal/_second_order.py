@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array, lax
 
 from .._loops import forgetful
-from ._arrival import Medium, Source, factoring, freedom_at
+from ._factoring import Factoring, rescaled
 from ._fixed_point import Scheme, first_ranks, fixed_point
 from ._geometry import Geometry, Vector, node_indices
+from ._medium import Medium, Source
 from ._ranks import solved_ranks
+from ._seeding import freedom_at
 from ._tiles import Relaxed
-from ._upwind import REACHED_BELOW, Guarded, elliptical_flow, total
+from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
 from ._volumes import for_each_source, neighbours_of, per_volume
 
 _CORRECTIONS = 2
@@ -45,20 +47,27 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: i
 def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Array:
     index = node_indices(geometry.shape, tau.dtype)
     medium, source = for_each_source(medium, tau.shape), per_volume(source, len(index))
-    closeness, stretch = factoring(geometry, index, source, Guarded())
+    factoring = Factoring.at(geometry, index, source, Guarded())
     freedom = freedom_at(index, medium, source)
     reached = tau < REACHED_BELOW
     here, slowness = jnp.where(reached, tau, 1), jnp.where(reached, medium.slowness, 1)
+    cap = factoring.cap(slowness, source, Guarded())
+    factored = jnp.minimum(here, cap)
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
     per_unit = lax.stop_gradient(1 / slowness)
 
     first, second, neighbour = [], [], neighbours_of(tau, 2)
-    for axis, (e, step) in enumerate(zip(stretch, geometry.steps(index))):
-        near = {hop: _cut_derivative(neighbour(axis, hop)) for hop in (-2, -1, 1, 2)}
-        has = {hop: value < REACHED_BELOW for hop, value in near.items()}
-        fall = {hop: jnp.where(has[hop], value - here, 0) * per_unit for hop, value in near.items()}
+    for axis, (e, step) in enumerate(zip(factoring.stretch, geometry.steps(index))):
+        has, fall = {}, {}
+        for hop in (-2, -1, 1, 2):
+            near = _cut_derivative(neighbour(axis, hop))
+            has[hop] = near < REACHED_BELOW
+            near = rescaled(jnp.where(has[hop], near, 0), factoring.spreading(axis, hop, Plain()), cap, Plain())
+            fall[hop] = jnp.where(has[hop], near - here, 0) * per_unit
+        # The fall of a ray that runs along this axis, squared.
+        full_fall = (step * slowness * per_unit) ** 2 * factoring.closeness
         # Without softening, the limiter has no derivative at zero curvature. This keeps time proportional to slowness.
-        softness = ((0.03 * step * slowness if source is None else 1e-3 * here) * per_unit) ** 2
+        softness = ((0.03 * step * slowness if source is None else 1e-3 * factored) * per_unit) ** 2
         slopes, curved = [], []
         for hop in (-1, 1):
             centred, upwind = fall[-1] + fall[1], fall[2 * hop] - 2 * fall[hop]
@@ -67,9 +76,11 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
                 jnp.where(has[2 * hop], upwind, jnp.where(has[-hop], centred, 0)),
             )
             van_albada = (upwind * centred + softness) * (upwind + centred) / (upwind**2 + centred**2 + 2 * softness)
-            slope = -hop * e * here * per_unit - fall[hop]
+            # A curvature that would turn the ray right round in one step is a kink, as where a stencil spans slow rock.
+            curvature = van_albada / (1 + (van_albada**2 / full_fall) ** 2)
+            slope = -hop * e * factored * per_unit - fall[hop]
             slopes.append(jnp.where(has[hop], slope * (1 / step), -REACHED_BELOW))
-            curved.append(jnp.where(has[hop], (slope + van_albada / 2) * (1 / step), -REACHED_BELOW))
+            curved.append(jnp.where(has[hop], (slope + curvature / 2) * (1 / step), -REACHED_BELOW))
         first.append(slopes)
         second.append(curved)
 
@@ -78,7 +89,7 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
             return elliptical_flow(geometry, medium.anisotropy, slopes, jnp.reciprocal)[2]
         return total(jnp.maximum(jnp.maximum(low, high), 0) ** 2 for low, high in slopes)
 
-    per_goal = lax.stop_gradient(1 / closeness)
+    per_goal = lax.stop_gradient(1 / factoring.closeness)
     ratio = jnp.clip((size(first) * per_goal + 1e-12) / (size(second) * per_goal + 1e-12), 0.25, 4)
     return medium.slowness * jnp.where(reached, jnp.sqrt(1 + freedom * (ratio - 1)), 1)
 

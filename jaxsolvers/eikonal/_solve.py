@@ -14,8 +14,7 @@ from jax.typing import ArrayLike
 from .._arguments import as_array
 from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check_each, enforce, is_traced
-from ._arrival import Medium, Source
+from .._status import Status, check_each, enforce, is_traced, nan_if_failed
 from ._geometry import geometry_of
 from ._inputs import (
     AnyGrid,
@@ -28,6 +27,7 @@ from ._inputs import (
     point_sources,
     scaled_medium,
 )
+from ._medium import Medium, Source
 from ._plan import Plan
 from ._solution import Factored, Solution
 from ._upwind import Anisotropy
@@ -62,7 +62,7 @@ def solve(
         anisotropy: Makes the speed depend on direction.
         backend: "auto" picks "pallas" on a GPU that can run it, and "xla" elsewhere.
         devices: Spread the sources over these devices.
-        throw: Whether a bad value raises. If not, check the solution's `status`.
+        throw: Whether a bad value raises. If not, the times are NaN and the solution's `status` says why.
     """
     model = as_model(grid, slowness, anisotropy)
     plan, points = Plan.of(grid, order, backend, devices), _sources(grid, sources)
@@ -111,7 +111,8 @@ def travel_times(
 
     It works through the sources in batches, so neither it nor its gradient needs more memory for more sources.
     `pairs` lists rows of (source, receiver) indices to return instead, and gives the shape `(len(pairs),)`.
-    With `throw=False`, returns `(times, status)` and raises nothing. See `solve` for the other arguments.
+    With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
+    See `solve` for the other arguments.
     """
     model = as_model(grid, slowness, anisotropy)
     ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
@@ -185,9 +186,9 @@ def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: 
 
     (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
     geometry = geometry_of(plan.grid)
-    factored = Factored(tau, source, scale * geometry.unit)
     status &= placed & _check_converged(converged)
-    return Solution(plan.grid, factored.everywhere(geometry), status, factored, medium)
+    factored = Factored(tau, medium, source, nan_if_failed(status, scale * geometry.unit))
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -208,9 +209,9 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
-    factored = Factored(tau, None, unit, epoch.ravel())
     status &= _check_converged(converged)
-    return Solution(plan.grid, factored.everywhere(geometry), status, factored, medium._replace(given=given))
+    factored = Factored(tau, medium._replace(given=given), None, nan_if_failed(status, unit), epoch.ravel())
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -227,7 +228,7 @@ def _travel_times(
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
         medium, unit, shot, ends = shared
         tau, converged = plan.solve(medium, batch, len(numbers))
-        factored = Factored(tau, batch, unit)
+        factored = Factored(tau, medium, batch, unit)
         if pairs is None:
             return (converged, factored.at(geometry, numbers[:, None] - numbers[0], ends)), None
         mine = (shot >= numbers[0]) & (shot <= numbers[-1])
@@ -238,4 +239,5 @@ def _travel_times(
     (converged, table), column = plan.over_sources(job, shared, source, most_nodes, small=True)
     times = table if pairs is None else column
     reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
-    return times, status & _check_converged(converged) & reached
+    status &= _check_converged(converged) & reached
+    return nan_if_failed(status, times), status

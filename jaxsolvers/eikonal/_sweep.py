@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from .._arguments import one_of, shaped, whole
 from .._backend import Backend, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, check_each, enforce
+from .._status import Status, check, check_each, enforce, nan_if_failed
 from ..grid import SphericalGrid
 from ..indexing._interpolation import around, corners
 from ._geometry import geometry_of
@@ -50,9 +50,10 @@ class SweepSolution:
         """The times, interpolated linearly at points of shape `(count, axes)`, with shape `(sources, count)`.
 
         `pairs` lists rows of (source, point) to return instead. A point outside the grid is an error.
-        With `throw=False`, returns `(times, status)` and raises nothing.
+        With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
         """
-        times, status = _read(self.grid, self.times, Points.of(self.grid, points, "points"), as_pairs(pairs))
+        ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
+        times, status = _read(self.grid, self.times, self.status, *ends)
         return enforce(status, times) if throw else (times, status)
 
     def to_xarray(self) -> Any:
@@ -86,8 +87,8 @@ def sweep(
             average, in units of time. The default is about a millionth of its mean time.
         max_iterations: A source that needs more is an error.
         backend: "auto" picks "pallas" on a GPU that can run it, and "xla" elsewhere.
-        throw: Whether a bad value or no convergence raises. If not, check the solution's `status`; a derivative
-            that does not converge is then NaN.
+        throw: Whether a bad value or no convergence raises. If not, the times are NaN and the solution's `status`
+            says why; a derivative that does not converge is NaN too.
     """
     model = as_model(grid, slowness, anisotropy)
     if min(grid.shape) < _FEWEST_NODES:
@@ -144,7 +145,7 @@ def _sweep(
         change=unit * change[first],
         tolerance=unit * goal[first],
     )
-    return SweepSolution(grid, times, iterations, status)
+    return SweepSolution(grid, nan_if_failed(status, times), iterations, status)
 
 
 def _in_batches(solve: Any, position: Array, most: int) -> Any:
@@ -159,8 +160,9 @@ def _in_batches(solve: Any, position: Array, most: int) -> Any:
 
 
 @jax.jit
-def _read(grid: AnyGrid, times: Array, points: Points, pairs: Array | None) -> tuple[Array, Status]:
+def _read(grid: AnyGrid, times: Array, solved: Status, points: Points, pairs: Array | None) -> tuple[Array, Status]:
     position, inside = points.locate(grid, times.dtype)
     member, point, listed = paired(pairs, len(times), len(position))
     nodes, weights = corners(grid.shape, position[point])
-    return (around(times, member, nodes) * weights).sum(-1), inside & listed
+    status = solved & inside & listed
+    return nan_if_failed(status, (around(times, member, nodes) * weights).sum(-1)), status

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..indexing._interpolation import around, corners
-from ._arrival import Medium
 from ._geometry import Geometry, Vector, node_indices
+from ._medium import Medium
 from ._upwind import Arithmetic, total
 
 Hop = tuple[int, int]  # An axis, and a number of nodes along it.

@@ -2,12 +2,12 @@
 
 The unknown is tau = time / distance from the source. Along each axis the time rises towards the node at the rate
 
-    ((1 + stretch) tau - below) / step    from the lower neighbour, or
-    ((1 - stretch) tau - above) / step    from the upper one,
+    (tau + stretch × min(tau, cap) - below) / step    from the lower neighbour, or
+    (tau - stretch × min(tau, cap) - above) / step    from the upper one,
 
-times the distance, where `stretch` is the change of ln(distance) per node. These slopes, without that factor,
-must make up the slowness divided by the distance. The equation is monotone, so values fall to its one solution
-in whatever order the nodes are updated.
+times the distance, where `stretch` is the change of ln(distance) per node, and `_factoring` explains the cap and
+rescales the neighbours for it. These slopes, without that factor, must make up the slowness divided by the distance.
+The equation is monotone, so values fall to its one solution in whatever order the nodes are updated.
 """
 
 import functools
@@ -71,31 +71,17 @@ def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None
     return start
 
 
-def gains_of(stretch: Array) -> tuple[Array, Array]:
-    """The factors of tau in the slopes from the lower and the upper neighbour."""
-    # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then never upwind.
-    return jnp.maximum(1 + stretch, 1e-3), jnp.maximum(1 - stretch, 1e-3)
-
-
 class Isotropic(NamedTuple):
     """The equation: the sum over axes of weight × max(tau - threshold, 0)², on the steeper side, is `goal`."""
 
     goal: Array
     stretch: Vector
     per_step: Vector
+    cap: Array
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
         """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
-        threshold, weight = [], []
-        for low, high, e, per_step in zip(below, above, self.stretch, self.per_step):
-            low_gain, high_gain = gains_of(e)
-            # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
-            from_below = maths.multiply_add(low_gain, guess, negated(low)) > maths.multiply_add(
-                high_gain, guess, negated(high)
-            )
-            gain = jnp.where(from_below, low_gain, high_gain)
-            threshold.append(jnp.where(from_below, low, high) * maths.reciprocal(gain))
-            weight.append((gain * per_step) ** 2)
+        threshold, weight = self._upwind_sides(guess, below, above, maths)
         axes = range(len(threshold))
         gaps = {(a, b): threshold[a] - threshold[b] for a, b in itertools.combinations(axes, 2)}
         squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
@@ -113,6 +99,26 @@ class Isotropic(NamedTuple):
         rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], maths, radical)
         return maths.multiply_add(rise, maths.reciprocal(weights), lowest)
 
+    def _upwind_sides(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> tuple[Vector, Vector]:
+        """Per axis, the threshold and the weight, as they are on the root's side of the cap."""
+        twice_factored = 2 * jnp.minimum(guess, self.cap)
+        upwind, stretch = [], []
+        for low, high, e in zip(below, above, self.stretch):
+            # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
+            from_below = maths.multiply_add(e, twice_factored, high) > low
+            upwind.append(jnp.where(from_below, low, high))
+            stretch.append(jnp.where(from_below, e, negated(e)))
+        unfactored = [maths.multiply_add(negated(e), self.cap, value) for e, value in zip(stretch, upwind)]
+        slopes_at_cap = [jnp.maximum(self.cap - value, 0) * k for value, k in zip(unfactored, self.per_step)]
+        under_cap = dot(zip(slopes_at_cap, slopes_at_cap), maths) > self.goal
+        # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then not upwind.
+        gains = [jnp.where(under_cap, jnp.maximum(1 + e, 1e-3), 1) for e in stretch]
+        threshold = [
+            jnp.where(under_cap, value * maths.reciprocal(gain), plain)
+            for value, gain, plain in zip(upwind, gains, unfactored)
+        ]
+        return threshold, [(gain * k) ** 2 for gain, k in zip(gains, self.per_step)]
+
 
 class Anisotropy(NamedTuple):
     """Elliptical anisotropy, each part a number or an array of the grid's shape.
@@ -121,7 +127,7 @@ class Anisotropy(NamedTuple):
 
         (1 + 2 xi) T_E² + (1 - 2 xi) T_N² + 4 eta T_E T_N + (1 + 2 zeta) T_V² = slowness².
 
-    On a Cartesian grid the axes are east, north and vertical, in that order; in 2-D `zeta` has no effect.
+    On a Cartesian grid the axes are east, north and vertical, in that order; in 2-D `zeta` must be 0.
     It needs xi² + eta² < 1/4 and zeta > -1/2.
     """
 
@@ -172,20 +178,25 @@ class Elliptical(NamedTuple):
     goal: Array
     stretch: Vector
     per_step: Vector
+    cap: Array
     anisotropy: Anisotropy
 
     def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
         """One Newton step from `guess`. It never falls below the root, and stays there once it arrives."""
+        factored = jnp.minimum(guess, self.cap)
         slopes = [
-            ((guess - low + e * guess) * k, (guess - high - e * guess) * k)
+            ((guess - low + e * factored) * k, (guess - high - e * factored) * k)
             for low, high, e, k in zip(below, above, self.stretch, self.per_step)
         ]
         flow, from_below, size = elliptical_flow(geometry, self.anisotropy, slopes, maths.reciprocal)
+        pulls = [part * k for part, k in zip(flow, self.per_step)]
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, [*below, *above]))
-        rises, gains = [maths.sqrt(size * self.goal)], []
-        for low, high, e, k, part, side in zip(below, above, self.stretch, self.per_step, flow, from_below):
-            e = jnp.where(side, e, negated(e))
-            rises.append(part * k * (jnp.where(side, low, high) - lowest - e * lowest))
-            gains.append(part * k * (1 + e))
-        gain = total(gains)
-        return jnp.where((gain > 0) & (self.goal > 0), lowest + total(rises) * maths.reciprocal(gain), UNREACHED)
+        upwind = [jnp.where(side, low, high) - lowest for side, low, high in zip(from_below, below, above)]
+        stretch = [jnp.where(side, e, negated(e)) for side, e in zip(from_below, self.stretch)]
+        # With the ray held fixed, pull × (tau - lowest) + turning × min(tau, cap) = rise.
+        pull, turning = total(pulls), dot(zip(pulls, stretch), maths)
+        rise = dot(zip(pulls, upwind), maths, maths.sqrt(size * self.goal))
+        under_cap = rise < pull * (self.cap - lowest) + turning * self.cap
+        gain = jnp.where(under_cap, pull + turning, pull)
+        rise -= turning * jnp.where(under_cap, lowest, self.cap)
+        return jnp.where((gain > 0) & (self.goal > 0), lowest + rise * maths.reciprocal(gain), UNREACHED)

@@ -62,7 +62,7 @@ class WarpTile:
         self.heading, self.first = [], []
         for axis, side in enumerate(layout.tiling.tile):
             low, heading = place[axis] * side, jnp.int32(1)
-            if source is not None and source.position is not None:
+            if source.position is not None:
                 beyond_source = low.astype(values.dtype) + (side - 1) / 2 > source.position[axis]
                 heading = where(beyond_source, 1, -1) * (1 if rule.outward else -1)
             self.heading.append(heading)

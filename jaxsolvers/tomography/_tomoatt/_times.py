@@ -77,24 +77,19 @@ class Paths(eqx.Module):
             else:
                 readings.append(eikonal.travel_times(*model, ends, pairs=pairs, **upwind))
             if near is not None:
-                readings.append(_read(near, ends, pairs))
+                readings.append(near.at(ends, pairs=pairs, throw=False))
         if self.distant is not None:
             # Counting from each wave's entry keeps float32's digits for the differences.
             entry = self.distant.times.min(1, keepdims=True)
             given = jnp.full((len(entry), self.grid.size), jnp.inf, slowness.dtype)
             given = given.at[:, self.distant.nodes].set((self.distant.times - entry).astype(slowness.dtype))
             far = eikonal.solve_from(self.grid, slowness, given.reshape(-1, *self.grid.shape), **upwind)
-            times, status = _read(far, self.stations, self.distant.pairs)
+            times, status = far.at(self.stations, pairs=self.distant.pairs, throw=False)
             readings.append((times + entry[self.distant.pairs[:, 0], 0], status))
             far = far.times + entry[..., None, None] if self.keep_fields else None
         status = readings[0][1] if len(readings) == 1 else readings[0][1] & readings[1][1]
         times = jnp.concatenate([times.astype(float) for times, _ in readings])[self.order]
         return times, (status, (near if self.keep_fields else None, far))
-
-
-def _read(fields: Any, points: Array, pairs: Array) -> tuple[Array, Status]:
-    times, status = fields.at(points, pairs=pairs, throw=False)
-    return times, fields.status & status
 
 
 def _sweeps(project: Project) -> tuple[tuple[str, Any], ...]:

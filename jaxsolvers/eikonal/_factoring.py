@@ -1,0 +1,74 @@
+"""Factoring: the unknown is tau = time / distance from the source, which unlike the time is smooth there.
+
+Differences of tau credit each step with the curvature of a front that is centred on the source, in proportion to tau.
+That is right while tau is near the slowness. Behind slow rock or air tau can be any multiple of it, and the credit then
+outweighs the step: neighbours lower each other until they are earlier than any path. So only the part of tau up to a
+`cap` is factored. The rest is differenced as a plain time, as in Godunov's scheme.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ._geometry import Geometry, Vector
+from ._medium import Source, squared_distance
+from ._upwind import UNREACHED, Arithmetic
+
+# Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
+CAP = 2.1
+# Within about a cell of the source the front is so curved that even this would be too much. At 1, a uniform medium
+# would lie on the kink.
+_LEAST_CAP = 1.1
+_CAP_PER_CELL = 1.4
+_LEAST_RATIO = 0.02  # Of distances. Beside the source, an unreached neighbour must not look reached.
+
+
+class Factoring(NamedTuple):
+    """How the distance varies round a node. `hop` nodes on, its square is larger by 2 hop stretch + hop² curvature."""
+
+    closeness: Any  # 1 / distance².
+    stretch: Vector
+    curvature: Vector
+
+    @staticmethod
+    def at(geometry: Geometry, index: Vector, source: Source | None, maths: Arithmetic) -> "Factoring":
+        """Given times are not factored."""
+        if source is None:
+            zeros = [jnp.zeros_like(i) for i in index]
+            return Factoring(1.0, zeros, zeros)
+        # Nodes nearer than this keep the straight ray's time, so the floor only keeps their arithmetic finite.
+        closeness = maths.reciprocal(jnp.maximum(squared_distance(geometry, index, source), 1e-4))
+
+        def half_slope(axis: int, i: Array) -> Array:
+            def along(i: Array) -> Array:
+                return squared_distance(geometry, [*index[:axis], i, *index[axis + 1 :]], source)
+
+            return jax.jvp(along, (i,), (jnp.full_like(i, 0.5),))[1]
+
+        halves = [jax.jvp(functools.partial(half_slope, a), (i,), (jnp.ones_like(i),)) for a, i in enumerate(index)]
+        return Factoring(closeness, *([x * closeness for x in part] for part in zip(*halves)))
+
+    @property
+    def sharpest(self) -> Array:
+        """(The longest step / distance)²."""
+        return functools.reduce(jnp.maximum, self.curvature)
+
+    def spreading(self, axis: int, hop: Any, maths: Arithmetic) -> Array:
+        """The share by which the distance is greater `hop` nodes along an axis."""
+        square = 1 + hop * (2 * self.stretch[axis] + hop * self.curvature[axis])
+        return maths.sqrt(jnp.maximum(square, _LEAST_RATIO**2)) - 1
+
+    def cap(self, slowness: Array, source: Source | None, maths: Arithmetic) -> Array:
+        """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
+        if source is None:
+            return jnp.full_like(slowness, UNREACHED)
+        cells = maths.reciprocal(maths.sqrt(self.sharpest))
+        return jnp.minimum(jnp.maximum(_CAP_PER_CELL * cells, _LEAST_CAP), CAP) * jnp.minimum(slowness, source.slowness)
+
+
+def rescaled(tau: Array, spreading: Array, cap: Array, maths: Arithmetic) -> Array:
+    """A neighbour's tau, with its excess over the cap turned into a time divided by this node's distance."""
+    return maths.multiply_add(spreading, jnp.maximum(tau - cap, 0), tau)
