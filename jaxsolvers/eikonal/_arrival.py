@@ -48,18 +48,9 @@ class Node(NamedTuple):
     factoring: Factoring
     spreading: Sequence[Vector]  # For the neighbours behind and for those ahead, per axis.
     least_rise: Array  # A factor, over the earliest neighbour.
-    lead: Array | None
     anchor: Array
     freedom: Array
     per_freedom: Array
-
-
-def allowed_lead(spreading: Sequence[Vector], cap: Array) -> Array:
-    """By how much a node may be earlier than all its neighbours, divided by its distance.
-
-    Skewed anisotropy gives even a uniform medium such nodes, along the fast axis.
-    """
-    return 2 * cap * jnp.maximum(functools.reduce(jnp.minimum, [*spreading[0], *spreading[1]]), 0)
 
 
 def neighbour_times(below: Vector, above: Vector, node: Node, maths: Arithmetic) -> list[Array]:
@@ -88,16 +79,14 @@ class Arrival:
         goal = medium.slowness**2 * factoring.closeness
         per_step = [1 / step for step in geometry.steps(index)]
         equation: Any = Isotropic(goal, factoring.stretch, per_step, cap)
-        lead = None
         if medium.anisotropy is not None:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
             equation = Elliptical(goal, factoring.stretch, per_step, cap, medium.anisotropy._replace(eta=eta))
-            lead = allowed_lead(spreading, cap)
         anchor, freedom = anchoring(geometry, index, medium, source, maths)
         per_freedom = maths.reciprocal(jnp.maximum(freedom, 1e-20))
         # The spreading loses digits as the curvature grows.
         least_rise = 1 + _LEAST_STEP * float(jnp.finfo(cap.dtype).eps) * (1 + factoring.sharpest)
-        return Node(equation, factoring, spreading, least_rise, lead, anchor, freedom, per_freedom)
+        return Node(equation, factoring, spreading, least_rise, anchor, freedom, per_freedom)
 
     def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         """Of the upwind equation."""
@@ -116,7 +105,10 @@ class Arrival:
         """The least tau that is later than some neighbour. Roots fall below it only beside a source, or by rounding."""
         earliest = functools.reduce(jnp.minimum, neighbour_times(below, above, node, maths))
         bound = earliest * node.least_rise
-        return bound if node.lead is None else bound - node.lead
+        if isinstance(node.equation, Isotropic):
+            return bound
+        # Along a skewed fast axis, even a uniform medium has nodes that are earlier than all their neighbours.
+        return jnp.where(earliest > 1.5 * node.equation.cap, bound, 0)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         root = self.root(now, below, above, node, maths)

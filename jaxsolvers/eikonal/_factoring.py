@@ -15,14 +15,14 @@ from jax import Array
 
 from ._geometry import Geometry, Vector
 from ._medium import Source, squared_distance
-from ._upwind import UNREACHED, Arithmetic
+from ._upwind import Arithmetic
 
 # Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
 CAP = 2.1
-# Within about a cell of the source the front is so curved that even this would be too much. At 1, a uniform medium
-# would lie on the kink.
-_LEAST_CAP = 1.1
-_CAP_PER_CELL = 1.4
+# Near the source the credit is large, and tau strays little from the slowness unless the medium is too rough for the
+# grid. So there the cap starts lower, though not on the kink of a uniform medium, and rises with the distance in cells.
+_CAP_AT_SOURCE = 1.02
+_CAP_PER_CELL = 0.15
 _LEAST_RATIO = 0.02  # Of distances. Beside the source, an unreached neighbour must not look reached.
 
 
@@ -64,9 +64,9 @@ class Factoring(NamedTuple):
     def cap(self, slowness: Array, source: Source | None, maths: Arithmetic) -> Array:
         """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
         if source is None:
-            return jnp.full_like(slowness, UNREACHED)
+            return jnp.zeros_like(slowness)
         cells = maths.reciprocal(maths.sqrt(self.sharpest))
-        return jnp.minimum(jnp.maximum(_CAP_PER_CELL * cells, _LEAST_CAP), CAP) * jnp.minimum(slowness, source.slowness)
+        return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * jnp.minimum(slowness, source.slowness)
 
 
 def rescaled(tau: Array, spreading: Array, cap: Array, maths: Arithmetic) -> Array:

@@ -5,14 +5,13 @@ squared time to cross f at unit slowness. At the maximum, a change of f has no e
 fixed, gives the derivatives of every medium's update, for a fraction of the work of differentiating its root.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arrival import Arrival, Front, Node, allowed_lead, neighbour_times
+from ._arrival import Arrival, Front, Node, neighbour_times
 from ._factoring import Factoring, rescaled
 from ._geometry import Geometry, Vector, node_indices
 from ._medium import Medium, Source, squared_time
@@ -32,9 +31,8 @@ class Leaning(NamedTuple):
     by_spreading: Sequence[Array]
     by_goal: Array
     by_cap: Array
-    root: Array  # Of the equation, where that and the anchor make up tau.
-    held: Array  # Whether tau lies on its causal bound instead,
-    seeded: Array  # or at its seed.
+    root: Array  # Of the equation, where that and the anchor make up tau: not on the causal bound, or at the seed.
+    seeded: Array  # Whether tau is still its seed.
 
 
 def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Leaning:
@@ -79,7 +77,7 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
     # In float32, the slopes across fast rock may have few digits. The size of the flow is known better than they are.
     by_goal = share / 2 * Guarded().sqrt(size * Guarded().reciprocal(node.equation.goal))
     by_goal, by_cap = (jnp.where(held, 0, x) for x in (by_goal, by_cap))
-    return Leaning(flow, weights, by_spreading, by_goal, by_cap, root, held, reached & ~solved)
+    return Leaning(flow, weights, by_spreading, by_goal, by_cap, root, reached & ~solved)
 
 
 def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, node: Node) -> tuple[Vector, Array]:
@@ -129,9 +127,6 @@ def local_update(geometry: Geometry, leaning: Leaning, medium: Medium, source: S
     cap = factoring.cap(medium.slowness, source, Guarded())
     factored = jnp.minimum(leaning.root, lax.stop_gradient(cap))
     update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(leaning.flow, factoring.stretch))
-    spreading = functools.partial(factoring.spreading, maths=Plain())
-    update += total(jnp.abs(by) * spreading(axis, -jnp.sign(by)) for axis, by in enumerate(leaning.by_spreading))
-    if medium.anisotropy is not None:
-        both_sides = [[spreading(axis, side) for axis in range(len(index))] for side in (-1, 1)]
-        update -= jnp.where(leaning.held, allowed_lead(both_sides, cap), 0)
+    for axis, by_spreading in enumerate(leaning.by_spreading):
+        update += jnp.abs(by_spreading) * factoring.spreading(axis, -jnp.sign(by_spreading), Plain())
     return update

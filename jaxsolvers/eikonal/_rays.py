@@ -28,7 +28,8 @@ class _Tips(NamedTuple):
     position: Array
     node: Array
     time: Array
-    idle: Array  # Steps since that node was found.
+    idle: Array  # Steps since that node was found, or left.
+    returns: Array  # How often the ray has come back to it.
 
 
 def trace(
@@ -55,28 +56,32 @@ def trace(
     def has_arrived(position: Array) -> Array:
         return interpolated(seeds, position) > 0.5 if home is None else _length(position - home) <= _STEP
 
-    def next_position(tips: _Tips) -> Array:
+    def moved_on(tips: _Tips) -> _Tips:
         position = tips.position
         middle = jnp.clip(position + _STEP / 2 * backwards(position), 0, last)
         # Where the directions in a cell oppose each other, a ray would circle. It then heads for its earliest node,
-        # and leaves that in the node's own direction, which always leads to an earlier one.
+        # and leaves that in the node's own direction, which leads to an earlier one.
         node = jnp.stack(jnp.unravel_index(tips.node[..., 0], geometry.shape), -1).astype(tau.dtype)
         stalled, on_node = tips.idle >= _PATIENCE, _length(position - node) == 0
         moved = jnp.clip(position + _STEP * backwards(jnp.where(stalled, position, middle)), 0, last)
         moved = jnp.where(stalled & ~on_node, _step_towards(position, node), moved)
         if home is None:
-            return jnp.where(has_arrived(position), position, moved)
-        homing = has_arrived(position) | (around(seeds, member, tips.node) > 0)
-        return jnp.where(homing, _step_towards(position, home), moved)
+            moved = jnp.where(has_arrived(position), position, moved)
+        else:
+            # With anisotropy, a node near the source may have no earlier neighbour.
+            homing = has_arrived(position) | (interpolated(seeds, position) > 0) | (tips.returns > 1)
+            moved = jnp.where(homing, _step_towards(position, home), moved)
+        idle, returns = jnp.where(on_node, 1, tips.idle + 1), tips.returns + (stalled & on_node)
+        return tips._replace(position=moved, idle=idle, returns=returns)
 
     def advance(carry: tuple[Array, _Tips, Array]) -> tuple[Array, _Tips, Array]:
         step, tips, path = carry
         nodes, shares = corners(geometry.shape, tips.position)
         near = jnp.where(shares > 0, around(times, member, nodes), jnp.inf)
         time, node = near.min(-1, keepdims=True), jnp.take_along_axis(nodes, near.argmin(-1, keepdims=True), -1)
-        found = _Tips(tips.position, node, time, 0 * tips.idle)
+        found = _Tips(tips.position, node, time, 0 * tips.idle, 0 * tips.returns)
         tips = jax.tree.map(lambda new, old: jnp.where(time < tips.time, new, old), found, tips)
-        tips = tips._replace(position=next_position(tips), idle=tips.idle + 1)
+        tips = moved_on(tips)
         return step + 1, tips, lax.dynamic_update_index_in_dim(path, tips.position, step + 1, 0)
 
     def under_way(carry: tuple[Array, _Tips, Array]) -> Array:
@@ -84,7 +89,7 @@ def trace(
         return (step < vertices - 2) & ~has_arrived(tips.position).all()
 
     vertices, zero = int(_LONGEST * sum(geometry.shape) / _STEP), jnp.zeros_like(start[..., :1], jnp.int32)
-    tips = _Tips(start, zero, jnp.full_like(zero, jnp.inf, tau.dtype), zero)
+    tips = _Tips(start, zero, jnp.full_like(zero, jnp.inf, tau.dtype), zero, zero)
     steps, tips, path = lax.while_loop(under_way, advance, (jnp.int32(0), tips, lax.broadcast(start, [vertices])))
     lost = ~has_arrived(tips.position)
     taken = lax.broadcasted_iota(np.int32, path.shape, 0) <= steps
@@ -102,7 +107,7 @@ def _directions(geometry: Geometry, tau: Array, leaning: Leaning, medium: Medium
     index, source = node_indices(geometry.shape, tau.dtype), per_volume(source, tau.ndim - 1)
     offset = jax.tree.map(jnp.subtract, index, list(source.position))
     distance = jnp.sqrt(total(x * x for x in offset))
-    freedom = jnp.where(leaning.seeded, 0, jnp.where(leaning.held, 1, freedom_at(index, medium, source)))
+    freedom = jnp.where(leaning.seeded, 0, freedom_at(index, medium, source))
     blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(leaning.flow, offset)]
     return [jnp.where(tau < REACHED_BELOW, blend, 0) for blend in blends]
 

@@ -77,7 +77,9 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
             )
             van_albada = (upwind * centred + softness) * (upwind + centred) / (upwind**2 + centred**2 + 2 * softness)
             # A curvature that would turn the ray right round in one step is a kink, as where a stencil spans slow rock.
-            curvature = van_albada / (1 + (van_albada**2 / full_fall) ** 2)
+            # So is a tenth of that, if no node further upwind bears it out.
+            kink = jnp.where(has[2 * hop], full_fall, full_fall / 100)
+            curvature = van_albada / (1 + jnp.minimum(van_albada**2 / kink, 1e9) ** 2)
             slope = -hop * e * factored * per_unit - fall[hop]
             slopes.append(jnp.where(has[hop], slope * (1 / step), -REACHED_BELOW))
             curved.append(jnp.where(has[hop], (slope + curvature / 2) * (1 / step), -REACHED_BELOW))

@@ -33,8 +33,25 @@ def test_a_point_on_a_face_is_inside_and_one_beyond_is_named():
 def test_an_impossible_slowness_is_located(value):
     with pytest.raises(InputError, match=r"slowness at index \(3, 7\)"):
         times(with_value((3, 7), value))
-    _, status = times(with_value((3, 7), value), throw=False)
-    assert not status.ok
+    found, status = times(with_value((3, 7), value), throw=False)
+    assert not status.ok and np.isnan(found).all()
+
+
+def test_a_failure_is_nan_in_all_that_follows_from_it():
+    assert np.isnan(times(receiver=(10.5, 1.0), throw=False)[0]).all()
+    bad, points = with_value((3, 7), np.nan), [(2.0, 1.0)]
+    given = np.where(with_value(0, 0) == 0, 0, np.inf)[None]
+    solutions = [
+        eikonal.solve(GRID, bad, [(1.0, 1.0)], order=1, throw=False),
+        eikonal.solve_from(GRID, bad, given, order=1, throw=False),
+        eikonal.sweep(GRID, bad, [(1.0, 1.0)], stencil="first", throw=False),
+    ]
+    for solution in solutions:
+        found, status = solution.at(points, throw=False)
+        assert np.isnan(solution.times).all() and np.isnan(found).all() and not status.ok
+        with pytest.raises(InputError, match=r"slowness at index \(3, 7\)"):
+            solution.at(points)
+    assert np.isnan(solutions[0].rays(points, throw=False)[0]).all()
 
 
 def test_faults_raise_under_jit():
@@ -67,6 +84,7 @@ def test_a_wrong_shape_states_both(shape):
         (lambda: times(pairs=[(0.0, 1.0)]), "pairs must be integers"),
         (lambda: times(pairs=[(0, 1), (0, 2)]), r"pairs\[1\] is \(0, 2\)"),
         (lambda: times(anisotropy=eikonal.Anisotropy(xi=with_value((4, 2), 6) / 10)), r"index \(4, 2\) is 0.6"),
+        (lambda: times(anisotropy=eikonal.Anisotropy(zeta=0.3)), "zeta .* acts along a third axis"),
     ],
 )
 def test_other_bad_arguments(call, cause):

@@ -76,8 +76,8 @@ def test_a_maze_of_air_is_followed_to_its_end():
     slowness = np.ones((41, 41))
     slowness[1::4, :-1] = slowness[3::4, 1:] = np.inf
     times = eikonal.solve(Grid((41, 41), 1 / 40), slowness, [(0.0, 0.0)], order=1).times[0]
-    # Twenty-one corridors of length 1; the straight ray near the source may jump the first wall.
-    assert 18 < times[40, 40] < 23
+    # Twenty-one corridors of length 1, and the turns between them.
+    assert 21 < times[40, 40] < 23
     assert np.array_equal(np.isinf(times), np.isinf(slowness))
 
 
