@@ -128,7 +128,7 @@ class Arrival:
         if front.position is None:
             return value < beyond
         # The slope at the node beyond is positive only if value < beyond × gain, whatever its cap.
-        gain = 1 + jnp.where(ahead, stretch[axis], negated(stretch[axis])) + 2 * curvature[axis]
+        gain = 1 + jnp.where(ahead, stretch[axis], negated(stretch[axis])) + 2 * jnp.abs(curvature[axis])
         # That bound fails within three steps of the source, and for the corners of its cell.
         by_a_corner = total((i - at) ** 2 for i, at in zip(index, front.position)) < 6
         return (value < beyond * gain) | (curvature[axis] > 0.1) | by_a_corner

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._geometry import Geometry, Vector
-from ._medium import Source, squared_distance
+from ._medium import Source, squared_distance, squared_time
 from ._upwind import Arithmetic
 
 # Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
@@ -42,14 +42,17 @@ class Factoring(NamedTuple):
         # Nodes nearer than this keep the straight ray's time, so the floor only keeps their arithmetic finite.
         closeness = maths.reciprocal(jnp.maximum(squared_distance(geometry, index, source), 1e-4))
 
-        def half_slope(axis: int, i: Array) -> Array:
+        def half_slope(axis: int) -> Array:
             def along(i: Array) -> Array:
                 return squared_distance(geometry, [*index[:axis], i, *index[axis + 1 :]], source)
 
-            return jax.jvp(along, (i,), (jnp.full_like(i, 0.5),))[1]
+            return jax.jvp(along, (index[axis],), (jnp.full_like(index[axis], 0.5),))[1]
 
-        halves = [jax.jvp(functools.partial(half_slope, a), (i,), (jnp.ones_like(i),)) for a, i in enumerate(index)]
-        return Factoring(closeness, *([x * closeness for x in part] for part in zip(*halves)))
+        axes = range(len(index))
+        # This leaves out how the anisotropy's axes turn between two points of a sphere.
+        per_length = [squared_time(geometry, [float(a == axis) for a in axes], source.anisotropy) for axis in axes]
+        bends = [bend * factor for bend, factor in zip(geometry.bends(index, source.position), per_length)]
+        return Factoring(closeness, [half_slope(axis) * closeness for axis in axes], [x * closeness for x in bends])
 
     @property
     def sharpest(self) -> Array:

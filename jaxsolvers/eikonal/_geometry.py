@@ -34,6 +34,10 @@ class Flat:
         """The straight line from the source, resolved along the axes as they point at the source."""
         return [(i - at) * step for i, at, step in zip(index, source, self.spacing)]
 
+    def bends(self, index: Vector, source: Vector) -> Vector:
+        """Half the second derivative of that line's squared length, by each index."""
+        return [step * step for step in self.spacing]
+
 
 @dataclasses.dataclass(frozen=True)
 class Round:
@@ -59,6 +63,15 @@ class Round:
             (index[0] - source[0]) * self.spacing[0] + radius * (north_sag + ring * east_sag * cosine),
             radius * (north + ring * east_sag * sine),
             radius * (ring * east),
+        )
+
+    def bends(self, index: Vector, source: Vector) -> Vector:
+        (_, north_sag), (_, east_sag) = (self._turn(index[a] - source[a], a) for a in (1, 2))
+        radii, rings = self._radius(index) * self._radius(source), self._latitude(index)[1] * self._latitude(source)[1]
+        return (
+            self.spacing[0] ** 2,
+            radii * self.spacing[1] ** 2 * (1 - north_sag - rings * east_sag),
+            radii * self.spacing[2] ** 2 * (rings * (1 - east_sag)),
         )
 
     def _radius(self, index: Vector) -> Array:
