@@ -2,16 +2,19 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from ._forward import Forward
 from ._loss import Target
+from ._rungs import Rungs
 from ._stages import Stage, Stages
 from ._survey import FITTED, TUNING
 
 _SMOOTHINGS = [4.0**k for k in range(1, -5, -1)]
 _STIFFER = [16.0, 64.0, 256.0, 1024.0]
 _DAMPINGS = [256.0, 16.0, 1.0]
+_SETTLING_EFFORT = 2
 _WORTHWHILE = 0.01  # The least share by which the tuning picks' misfit must fall to justify a freer model.
 
 
@@ -43,23 +46,31 @@ class Tuner:
         return best, smoothing
 
     def _descend(self, start: Stage, ladder: list[float]) -> tuple[Stage, float]:
-        """Fit with ever less smoothing, each time from the fit before, for as long as that helps."""
-        best = last = self._try(start, ladder[0])
+        """Fit with ever less smoothing, each time from the fit before, and settle among the rungs that predict best."""
+        first = self._try(start, ladder[0])
         if len(ladder) == 1:
-            return self._try(best, ladder[0]), ladder[0]
-        # Few tuning picks are a noisy judge, so then look further.
-        smoothing, misses, patience = ladder[0], 0, 2 if np.count_nonzero(self.share == TUNING) < 1000 else 1
-        for weight in ladder[1:]:
-            last = self._try(last, weight)
-            best, smoothing, misses = (last, weight, 0) if self._gains(last, best) else (best, smoothing, misses + 1)
-            if misses == patience:
-                break
-        for weight in _STIFFER if smoothing == _SMOOTHINGS[0] else []:
-            stiffer = self._try(best, weight)
-            if self._gains(best, stiffer):
-                break
-            best, smoothing = stiffer, weight
-        return best, smoothing
+            return self._try(first, ladder[0]), ladder[0]
+        score, uncertainty = self._score(first)
+        rungs = Rungs(max(uncertainty / score, _WORTHWHILE))
+        rungs.add(ladder[0], score)
+        stages = [first]
+        for smoothings in (ladder[1:], _STIFFER):
+            stage, hope = first, rungs.hope(0)
+            for smoothing in smoothings:
+                if hope == 0:
+                    break
+                stage = self._try(stage, smoothing)
+                stages.append(stage)
+                rungs.add(smoothing, self._score(stage)[0], hope)
+                hope = rungs.hope(-1)
+        weights, smoothing = rungs.weights, rungs.smoothing
+
+        def blend(*leaves: Any) -> np.ndarray:
+            return np.average(leaves, axis=0, weights=weights).astype(leaves[0].dtype)
+
+        parameters = self.setup.placed(jax.tree.map(blend, *jax.device_get([stage.parameters for stage in stages])))
+        effort = 0 if self.stages.is_large else _SETTLING_EFFORT
+        return self.stages.fit("chosen smoothing", parameters, self.target(smoothing), effort=effort), smoothing
 
     def _try_relocating(self, fixed: Stage, smoothing: float) -> tuple[Stage, float | None]:
         """Loosen the hypocentres step by step, for as long as that helps. The damping is None if it never does."""
@@ -94,5 +105,5 @@ class Tuner:
         sizes = (np.abs(stage.predicted - setup.survey.observed) / setup.errors(setup.error))[tuning]
         sizes = np.minimum(sizes, 5 * max(1.0, float(np.median(sizes))))  # A wild pick counts as a merely bad one.
         shares = (setup.weights[tuning] + 1e-12) / (setup.weights[tuning] + 1e-12).sum()
-        mean = float(shares @ sizes)
+        mean = max(float(shares @ sizes), 1e-12)
         return mean, float(np.linalg.norm(shares * (sizes - mean)))
