@@ -1,8 +1,10 @@
 """Failures found on the device, carried as data until they can be raised."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -11,9 +13,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ._exceptions import InputError
+from ._exceptions import ConvergenceError, InputError
 
 T = TypeVar("T")
+
+# One list for each `failures_noted` that is open. Callbacks run on JAX's threads, so this cannot be local to one.
+_notes: list[list[Exception]] = []
 
 
 @jax.tree_util.register_dataclass
@@ -128,9 +133,22 @@ def enforce(status: Status, result: T) -> T:
 
     def depend(leaf: Any) -> Any:
         # XLA drops a callback that nothing depends on. A select keeps it alive in the gradient as well.
-        return jnp.where(passed, leaf, jnp.zeros_like(leaf)) if isinstance(leaf, Array) else leaf
+        if not isinstance(leaf, Array):
+            return leaf
+        return jnp.where(passed, leaf, jnp.full_like(leaf, jnp.nan if jnp.issubdtype(leaf.dtype, jnp.inexact) else 0))
 
     return jax.tree.map(depend, result, is_leaf=lambda node: isinstance(node, Status))
+
+
+@contextlib.contextmanager
+def failures_noted() -> Iterator[list[Exception]]:
+    """In this block, a failure inside `jit` joins the list and gives NaN. Wait for the results before leaving it."""
+    noted: list[Exception] = []
+    _notes.append(noted)
+    try:
+        yield noted
+    finally:
+        _notes[:] = [other for other in _notes if other is not noted]
 
 
 # Under a bare `vmap`, the branch could not place a status that lies on several devices.
@@ -143,8 +161,14 @@ def _raise_if_failed(status: Any, mesh: Any = None) -> Array:
     rank = jnp.ndim(status._failed)
 
     def on_host(known: Any) -> np.ndarray:
-        known.raise_if_failed()
-        return np.ones(known._failed.shape[: known._failed.ndim - rank], bool)
+        try:
+            known.raise_if_failed()
+        except (InputError, ConvergenceError) as failure:
+            if not _notes:
+                raise
+            for noted in _notes:
+                noted.append(failure)
+        return ~np.asarray(known._failed).any(tuple(range(-rank, 0)))
 
     def report() -> Array:
         return jax.pure_callback(on_host, jax.ShapeDtypeStruct((), bool), status, vmap_method="broadcast_all")

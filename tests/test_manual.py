@@ -29,3 +29,6 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
             exec(compile(example, page, "exec"), names)
     plt.close("all")
     assert not re.search(r"\bnan\b", capsys.readouterr().out)
+    if page.stem == "building-blocks":
+        speeds, true = names["speeds"], np.array([600, 2500])
+        assert np.all(np.abs(speeds.mean(0) - true) < 4 * speeds.std(0)) and np.all(speeds.std(0) < 0.1 * true)

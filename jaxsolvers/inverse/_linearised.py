@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 
 from .._arguments import whole
 from .._exceptions import InputError
+from .._status import failures_noted
 from ._minimize import Fit, as_parameters, moved
 
 _HALVINGS = 8
@@ -31,21 +32,25 @@ def gauss_newton(
     """Minimise half the sum of squares of `residuals(parameters, *args)`, a pytree that includes any prior's terms.
 
     Each step solves the linearised problem by `inner_steps` conjugate gradients, each one `jvp` and one `vjp`.
-    It stops when a step lowers the loss by less than the share `rtol`. The other arguments are as in `minimize`.
+    It has converged when the linearised problem promises to lower the loss by less than the share `rtol`. If no step
+    helps before that, it stops with `converged=False`. The other arguments are as in `minimize`.
     """
     start, steps, inner_steps = as_parameters(start), whole("steps", steps, 0), whole("inner_steps", inner_steps, 1)
     fit = Fit(start, np.array([float(_half_square(residuals, start, args))]), None, converged=False)
     if not math.isfinite(fit.losses[0]):
         raise InputError("The residuals must be finite at the start.")
     while not (callback is not None and callback(fit)) and not fit.converged and len(fit.losses) <= steps:
-        direction = _newton_direction(residuals, fit.parameters, args, inner_steps)
+        direction, promise = _newton_direction(residuals, fit.parameters, args, inner_steps)
+        converged = bool(promise <= rtol)
         for halving in range(_HALVINGS):
             trial = moved(fit.parameters, direction, 0.5**halving)
-            if (loss := float(_half_square(residuals, trial, args))) < fit.losses[-1]:
-                fit = Fit(trial, np.append(fit.losses, loss), None, bool(fit.losses[-1] - loss < rtol * loss))
+            with failures_noted() as failures:
+                loss = float(_half_square(residuals, trial, args))
+            if loss < fit.losses[-1] and not failures:
+                fit = Fit(trial, np.append(fit.losses, loss), None, converged)
                 break
         else:
-            return Fit(fit.parameters, fit.losses, None, converged=True)
+            return Fit(fit.parameters, fit.losses, None, converged)
     return fit
 
 
@@ -76,10 +81,17 @@ def _half_square(residuals: Callable[..., Any], parameters: Any, args: tuple[Any
 
 
 @eqx.filter_jit
-def _newton_direction(residuals: Callable[..., Any], parameters: Any, args: tuple[Any, ...], steps: int) -> Any:
+def _newton_direction(
+    residuals: Callable[..., Any], parameters: Any, args: tuple[Any, ...], steps: int
+) -> tuple[Any, Array]:
+    """The step, and the share of the loss that it should remove: 0 if rounding hides it, and NaN with no Jacobian."""
     flat, unravel = ravel_pytree(parameters)
     values, push = jax.linearize(lambda x: ravel_pytree(residuals(unravel(x), *args))[0], flat)
-    return unravel(_least_squares(push, -values, flat, 0.0, steps))
+    step, left = _least_squares(push, -values, flat, 0.0, steps)
+    promise = 1 - jnp.sum(left**2) / jnp.sum(values**2)
+    eps = jnp.finfo(flat.dtype).eps
+    hidden = (promise < 16 * eps) | (jnp.linalg.norm(step) <= 16 * eps * jnp.linalg.norm(flat))
+    return unravel(step), jnp.where(jnp.isfinite(left).all(), jnp.where(hidden, 0, promise), jnp.nan)
 
 
 @eqx.filter_jit
@@ -91,11 +103,13 @@ def _draw(
     keys, weight = jax.random.split(key), weight.astype(flat.dtype)
     prior = jax.random.normal(keys[0], flat.shape, flat.dtype) / jnp.sqrt(weight)
     noise = jax.random.normal(keys[1], values.shape, values.dtype)
-    return unravel(flat + prior + _least_squares(push, noise - push(prior), flat, weight, steps))
+    return unravel(flat + prior + _least_squares(push, noise - push(prior), flat, weight, steps)[0])
 
 
-def _least_squares(push: Callable[[Array], Array], target: Array, like: Array, damping: Any, steps: int) -> Array:
-    """The x that minimises |push(x) - target|² + damping |x|², by conjugate gradients on the normal equations."""
+def _least_squares(
+    push: Callable[[Array], Array], target: Array, like: Array, damping: Any, steps: int
+) -> tuple[Array, Array]:
+    """The x that minimises |target - push(x)|² + damping |x|², by conjugate gradients; and target - push(x)."""
     pull = jax.linear_transpose(push, like)
 
     def step(_: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -108,7 +122,7 @@ def _least_squares(push: Callable[[Array], Array], target: Array, like: Array, d
         return x + length * direction, left - length * image, direction, size
 
     zero = jnp.zeros_like(like)
-    return lax.fori_loop(0, steps, step, (zero, target, zero, jnp.zeros((), like.dtype)))[0]
+    return lax.fori_loop(0, steps, step, (zero, target, zero, jnp.zeros((), like.dtype)))[:2]
 
 
 def _ratio(a: Array, b: Array) -> Array:

@@ -16,6 +16,7 @@ from jax.flatten_util import ravel_pytree
 
 from .._arguments import whole
 from .._exceptions import InputError
+from .._status import failures_noted
 
 _DIRECTIONS = optax.scale_by_lbfgs(memory_size=20)
 _SUFFICIENT_DECREASE = 1e-4
@@ -32,7 +33,7 @@ class Fit:
         parameters: The best parameters so far.
         losses: The loss at the start and after each step.
         aux: What the loss returned beside its value at `parameters`, if `has_aux`.
-        converged: Whether the loss has stopped falling.
+        converged: Whether the loss has stopped falling, other than against parameters where it is undefined.
     """
 
     parameters: Any
@@ -55,8 +56,8 @@ def minimize(
     """Minimise `loss(parameters, *args)` by L-BFGS. The first step has length one, so scale the parameters to suit.
 
     Args:
-        loss: A scalar function, or with `has_aux` one that returns `(value, aux)`. Where it is not finite, the
-            step is shortened.
+        loss: A scalar function, or with `has_aux` one that returns `(value, aux)`. Where it is not finite, or a
+            solver in it fails, the step is shortened.
         start: A pytree of float arrays.
         args: Data for the loss. Calls with the same loss and data of the same shapes share one compilation.
         steps: The most steps to take. Most cost one gradient.
@@ -71,6 +72,12 @@ def minimize(
         value, aux = value if has_aux else (value, None)
         return _Point(parameters, float(value), gradient, aux)
 
+    def try_out(parameters: Any) -> _Point:
+        with failures_noted() as failures:
+            trial = evaluate(parameters)
+            jax.block_until_ready(trial.gradient)
+        return dataclasses.replace(trial, value=math.inf) if failures else trial
+
     start, steps = as_parameters(start), whole("steps", steps, 0)
     point = evaluate(start)
     fit = Fit(start, np.array([point.value]), point.aux, converged=False)
@@ -79,21 +86,21 @@ def minimize(
         raise InputError(f"The loss ({point.value}) and its gradient must be finite at the start.")
     lowest = floor(fit) if callable(floor) else floor
     memory, fresh = _blank_memory(start), True
-    while not (stop or fit.converged) and len(fit.losses) <= steps:
+    while not stop and len(fit.losses) <= steps:
         ascent, memory = _direction(point.gradient, memory, point.parameters)
         # With nothing in memory there is no scale yet, and the gradient's own size means nothing.
         length = 1 / (math.sqrt(_dot(ascent, ascent)) or 1) if fresh else 1.0
-        better = _line_search(evaluate, point, ascent, length)
+        better, blocked = _line_search(try_out, point, ascent, length)
         if better is None:
-            fit = dataclasses.replace(fit, converged=fresh)
+            fit, stop = dataclasses.replace(fit, converged=fresh and not blocked), fresh
             memory, fresh = _blank_memory(start), True
             continue
         point, fresh = better, False
         losses = np.append(fit.losses, point.value)
         gain = losses[-1 - _STALL_WINDOW] - point.value if len(losses) > _STALL_WINDOW else math.inf
         stalled = gain <= rtol * abs(point.value - lowest)
-        fit = Fit(point.parameters, losses, point.aux, bool(stalled))
-        stop = callback is not None and callback(fit)
+        fit = Fit(point.parameters, losses, point.aux, bool(stalled and not blocked))
+        stop = (callback is not None and callback(fit)) or stalled
     return fit
 
 
@@ -115,26 +122,36 @@ class _Point:
     aux: Any
 
 
-def _line_search(evaluate: Callable[[Any], _Point], here: _Point, ascent: Any, length: float) -> _Point | None:
-    """A point down `ascent` that meets the weak Wolfe conditions, else the lowest one found, else None."""
+def _line_search(
+    evaluate: Callable[[Any], _Point], here: _Point, ascent: Any, length: float
+) -> tuple[_Point | None, bool]:
+    """A point down `ascent` that meets the weak Wolfe conditions, else the lowest one found, else None.
+
+    Also returns whether the way is blocked: the shortest step that proved too long left the loss undefined.
+    """
     slope = -float(_dot(here.gradient, ascent))
     if not slope < 0:
-        return None
-    best, short, long = None, 0.0, math.inf
+        return None, False
+    best, short, long, blocked = None, 0.0, math.inf, False
     for _ in range(_TRIALS):
         trial = evaluate(moved(here.parameters, ascent, -length))
         trial_slope = -float(_dot(trial.gradient, ascent))
         rise = trial.value - here.value
-        if math.isfinite(trial_slope) and rise < _SUFFICIENT_DECREASE * length * slope:
+        if math.isfinite(trial_slope) and -math.inf < rise < _SUFFICIENT_DECREASE * length * slope:
             if trial_slope >= _FLATTENING * slope or long < math.inf:
-                return trial if best is None or trial.value < best.value else best
+                return trial if best is None or trial.value < best.value else best, blocked
             best, short, length = trial, length, 4 * length
-        elif best is not None:
-            long, length = length, (short + length) / 2
+            continue
+        if rise == 0 and trial_slope < _FLATTENING * slope and long == math.inf:
+            length *= 64  # The step was lost in rounding.
+            continue
+        long, blocked = length, not math.isfinite(rise + trial_slope)
+        if best is not None:
+            length = (short + length) / 2
         else:
             parabola_minimum = -slope * length / (2 * (rise - slope * length)) if rise > slope * length else 0.0
-            long, length = length, length * min(max(parabola_minimum, 0.1), 0.5)
-    return best
+            length *= min(max(parabola_minimum, 0.1), 0.5)
+    return best, blocked
 
 
 @eqx.filter_jit

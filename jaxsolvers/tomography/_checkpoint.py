@@ -20,6 +20,8 @@ from ._processes import from_leader, leads
 from ._setup import Setup
 
 FORMAT_VERSION = 1
+# Stages made by another solver, or in another order, must not be mixed with ours. Change this when either changes.
+_METHOD = "causal times, blended smoothing"
 
 
 class Checkpoint:
@@ -30,7 +32,7 @@ class Checkpoint:
         given = [survey.sources, survey.receivers, survey.arrivals, survey.first, survey.second, survey.observed]
         given += [setup.weights, setup.errors(0.0)]
         digest = hashlib.sha256(
-            repr((_chosen(setup.options), setup.domain.grid.shape, setup.options.model is None)).encode()
+            repr((_METHOD, _chosen(setup.options), setup.domain.grid.shape, setup.options.model is None)).encode()
         )
         if setup.options.model is not None:
             starts = setup.forward.model.log_slowness, setup.forward.model.log_vp_vs
@@ -47,7 +49,10 @@ class Checkpoint:
             return None
         stored = read_archive(io.BytesIO(content), path, FORMAT_VERSION, f"{path} is damaged. Delete it to repeat it.")
         if stored.pop("fingerprint", None) != self.fingerprint:
-            raise InputError(f"{self.folder} holds a run with other picks or options. Delete it to start afresh.")
+            raise InputError(
+                f"{self.folder} holds a run with other picks or options, or from a release that fits them differently. "
+                "Finish it as it was begun, or delete it to start afresh."
+            )
         return list(stored.values())
 
     def store(self, stage: int, arrays: Sequence[Any]) -> None:

@@ -8,18 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from .._exceptions import InputError
 from ..formats import Picks
 from ._account import Outcome, build_result, describe
 from ._ahead import compiling_ahead
 from ._checkpoint import Checkpoint
 from ._locate import locate
-from ._options import Options
+from ._options import Options, refuse
 from ._resolution import checkerboard_test, posterior_spread
 from ._result import Result
 from ._setup import Setup
 from ._stages import Progress, Stages
 from ._survey import FITTED, HELD_BACK, TUNING, Survey, robust_deviation
 from ._tuning import Tuner
+
+_FOR_THE_MODEL = (
+    *("smoothing", "widths", "inversion_grid", "layered", "depth_taper", "anisotropy", "station_delays"),
+    *("joint", "spread", "checkerboard"),
+)
 
 
 def invert(
@@ -83,6 +89,9 @@ def invert(
 def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None, **options: Any) -> Result:
     """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`."""
     begin, chosen = time.perf_counter(), Options(**{**options, "relocate": True})
+    if options.get("relocate") is False:
+        raise InputError("relocate=False would leave relocate nothing to do. Leave it out.")
+    refuse(chosen, _FOR_THE_MODEL, "on relocate, which keeps the model fixed")
     survey = Survey.of(locate(picks, model=chosen.model))
     everything = np.ones(len(survey.first), bool)
     setup = Setup.of(survey, chosen, everything, from_receivers=True)

@@ -18,6 +18,8 @@ from ..grid import Grid, SphericalGrid
 class Options:
     """The keywords of `invert`, `problem` and `relocate`. Lengths and times are in the picks' units.
 
+    One that would have no effect on the call is refused.
+
     Attributes:
         spacing: Of the nodes: one number, or (horizontal, vertical).
         depth: How far the grid reaches below the lowest point of the surface; for earthquakes, below sea level.
@@ -100,3 +102,16 @@ class Options:
             object.__setattr__(self, "devices", checked_devices(self.devices))
         if self.grid is not None and (self.spacing is not None or self.depth is not None):
             raise InputError("Give either grid, or spacing and depth.")
+        if self.layered:
+            refuse(self, ("widths", "inversion_grid"), "with layered, where the model changes with depth alone")
+        if self.inversion_grid is not None:
+            refuse(self, ("widths",), "with inversion_grid, which takes its place")
+        if self.relocate is False:
+            refuse(self, ("joint",), "unless events are relocated")
+
+
+def refuse(options: Options, names: Sequence[str], why: str) -> None:
+    """Raise if any of these options is not at its default, since it would have no effect."""
+    for field in dataclasses.fields(options):
+        if field.name in names and not np.array_equal(getattr(options, field.name), field.default):  # type: ignore[arg-type]
+            raise InputError(f"{field.name} has no effect {why}. Leave it out.")

@@ -13,7 +13,7 @@ from ..grid import Grid, SphericalGrid
 from ._forward import Parameters
 from ._locate import locate
 from ._loss import loss, prediction
-from ._options import Options
+from ._options import Options, refuse
 from ._setup import Setup
 from ._survey import Survey
 
@@ -62,5 +62,6 @@ def problem(picks: Picks, **options: Any) -> Problem:
     All usable picks are fitted. Nothing is tuned: `smoothing` is 1 and `relocate` False unless you set them.
     """
     chosen = Options(**{"relocate": False, **options})
+    refuse(chosen, ("spread", "checkerboard", "steps", "optimizer", "joint"), "on problem, which leaves the fit to you")
     survey = Survey.of(locate(picks, model=chosen.model))
     return Problem(Setup.of(survey, chosen, np.ones(len(survey.first), bool)))

@@ -14,7 +14,7 @@ from ._forward import Forward, Parameters, plan_waves
 from ._hypocentres import build_hypocentres
 from ._loss import Target
 from ._model import ModelChoices, build_model
-from ._options import Options
+from ._options import Options, refuse
 from ._processes import placed
 from ._start import given_velocities, in_units
 from ._survey import Survey, robust_deviation
@@ -37,6 +37,8 @@ class Setup:
         """Only the `fitted` picks' times have a say in the choices."""
         if options.relocate and not survey.geographic:
             raise InputError("relocate is for earthquakes, but these picks have shots at known positions.")
+        if not survey.geographic:
+            refuse(options, ("joint",), "on shots at known positions")
         if options.anisotropy and len(survey.picks.axes) == 2:
             raise InputError("anisotropy is azimuthal, so it needs a 3-D survey.")
         if not survey.table["weight"].gt(0).any():

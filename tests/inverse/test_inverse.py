@@ -3,7 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsolvers import Grid, InputError, inverse
+from jaxsolvers import Grid, InputError, eikonal, inverse
+from jaxsolvers._status import check, enforce
 
 
 def rosenbrock(p, scale):
@@ -23,6 +24,43 @@ def test_steps_back_from_where_the_loss_is_undefined():
     assert fit.parameters == pytest.approx(0.05, rel=1e-4)
     with pytest.raises(InputError, match="finite"):
         inverse.minimize(jnp.log, -1.0)
+
+
+@pytest.mark.brief
+def test_steps_back_from_where_a_solver_fails(capfd):
+    def residuals(slowness):
+        return (
+            eikonal.travel_times(Grid((5, 5)), jnp.full((5, 5), slowness), [(0, 0)], [(3, 4)], order=1) - 1e-3
+        ) * 1e3
+
+    def loss(slowness):
+        return jnp.sum(residuals(slowness) ** 2)
+
+    fit = inverse.minimize(loss, 1e-3)
+    assert fit.converged and fit.parameters == pytest.approx(2e-4)
+    assert capfd.readouterr().err == ""
+    with pytest.raises(Exception, match="must be positive"):
+        inverse.minimize(loss, -1e-3)
+
+
+def test_gauss_newton_steps_back_from_a_failure():
+    def residuals(x):
+        return enforce(check(x <= 0, "x must be positive"), jnp.log(jnp.abs(x)))
+
+    assert inverse.gauss_newton(residuals, 20.0, steps=20).parameters == pytest.approx(1)
+
+
+def test_being_stuck_is_not_convergence():
+    assert not inverse.gauss_newton(lambda x: jnp.sqrt(x) - 2, 0.0).converged
+    assert not inverse.gauss_newton(lambda x: jnp.where(x < 1, x - 3, jnp.nan), 0.0, steps=50).converged
+    assert not inverse.minimize(lambda x: jnp.where(x < 1, (x - 3) ** 2, jnp.nan), 0.0).converged
+    assert inverse.gauss_newton(lambda x: jnp.array([x - 1, x - 3]), 2.0).converged
+    assert inverse.gauss_newton(lambda x: x, 0.0).converged
+
+
+def test_a_first_step_that_rounding_swallows_is_lengthened():
+    with jax.enable_x64(False):
+        assert inverse.minimize(lambda x: (x / 1e9 - 3) ** 2, 1e9).parameters == pytest.approx(3e9, rel=1e-3)
 
 
 def test_a_callback_can_stop_it():

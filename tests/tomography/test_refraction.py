@@ -167,12 +167,28 @@ def test_the_surface_follows_geophones_but_not_boreholes():
         ({"model": [(0, 500), (5, -1)]}, "must be positive"),
         ({"model": np.ones((4, 5))}, r"shape \(4, 5\)"),
         ({"relocate": True}, "earthquakes"),
+        ({"joint": "alternating"}, "joint has no effect"),
+        ({"layered": True, "widths": [3]}, "widths has no effect"),
         ({"grid": Grid((20, 20), origin=(0, -19))}, "source 11 at .* outside the grid"),
     ],
 )
 def test_bad_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
         tomography.invert(line(), **options)
+
+
+@pytest.mark.parametrize(
+    ("function", "option", "value"),
+    [
+        (tomography.problem, "spread", 8),
+        (tomography.problem, "steps", 5),
+        (tomography.relocate, "checkerboard", True),
+        (tomography.relocate, "station_delays", True),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(function, option, value):
+    with pytest.raises(InputError, match=f"{option} has no effect"):
+        function(line(), **{option: value})
 
 
 def test_arrenaes_crosshole_radar(data):
