@@ -19,10 +19,10 @@ from ._upwind import Arithmetic
 
 # Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
 CAP = 2.1
-# Near the source the credit is large, and tau strays little from the slowness unless the medium is too rough for the
-# grid. So there the cap starts lower, though not on the kink of a uniform medium, and rises with the distance in cells.
+# Near the source the credit is large, and the more so the wider the cells. So there the cap starts lower, though not on
+# the kink of a uniform medium, and rises with the distance in cells divided by their ratio of width to height.
 _CAP_AT_SOURCE = 1.02
-_CAP_PER_CELL = 0.15
+_CAP_PER_CELL = 0.8
 _LEAST_RATIO = 0.02  # Of distances. Beside the source, an unreached neighbour must not look reached.
 
 
@@ -68,7 +68,7 @@ class Factoring(NamedTuple):
         """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
         if source is None:
             return jnp.zeros_like(slowness)
-        cells = maths.reciprocal(maths.sqrt(self.sharpest))
+        cells = maths.sqrt(self.closeness) * maths.reciprocal(self.sharpest)  # The shortest step is 1.
         return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * jnp.minimum(slowness, source.slowness)
 
 

@@ -15,10 +15,11 @@ from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, check_each, enforce, nan_if_failed
 from ..grid import SphericalGrid
 from ..indexing._interpolation import around, corners
-from ._geometry import geometry_of
+from ._geometry import geometry_of, node_indices
 from ._inputs import AnyGrid, Points, as_model, as_pairs, paired, scaled_medium
+from ._plan import Plan
 from ._solution import times_dataset
-from ._solve import _sources
+from ._solve import _solve, _sources
 from ._sweep_fixed_point import Scheme, cone_times, fixed_point
 from ._sweep_planes import Limits, Planes
 from ._sweep_stencil import Cone, Equation, LaxFriedrichs
@@ -99,15 +100,17 @@ def sweep(
     # The first sweep runs towards greater radius, which is against a spherical grid's first axis.
     planes = Planes(grid.shape, 0b100 if isinstance(grid, SphericalGrid) else 0, choose_engine(backend))
     scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
+    upwind = Plan.of(grid, 1, "xla" if backend == "xla" else "auto", None)
     solution = _sweep(
-        scheme, grid, *model, _sources(grid, sources), tolerance, whole("max_iterations", max_iterations, 1)
+        scheme, upwind, grid, *model, _sources(grid, sources), tolerance, whole("max_iterations", max_iterations, 1)
     )
     return enforce(solution.status, solution) if throw else solution
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _sweep(
     scheme: Scheme,
+    upwind: Plan,
     grid: AnyGrid,
     slowness: Array,
     anisotropy: Anisotropy | None,
@@ -145,7 +148,28 @@ def _sweep(
         change=unit * change[first],
         tolerance=unit * goal[first],
     )
+    status &= _check_possible(upwind, *lax.stop_gradient((times, slowness, anisotropy, sources)))
     return SweepSolution(grid, nan_if_failed(status, times), iterations, status)
+
+
+def _check_possible(
+    plan: Plan, times: Array, slowness: Array, anisotropy: Anisotropy | None, sources: Points
+) -> Status:
+    """WENO's differences and the held nodes are not monotone, so across a sharp contrast they can settle on any time.
+
+    No path beats one on which every node is as fast as its fastest neighbour.
+    """
+    geometry, axes = geometry_of(plan.grid), slowness.ndim
+    fastest = lax.reduce_window(slowness.astype(times.dtype), jnp.inf, lax.min, (3,) * axes, (1,) * axes, "SAME")
+    earliest = _solve(plan, fastest, anisotropy, sources).times
+    longest_step = functools.reduce(jnp.maximum, geometry.steps(node_indices(geometry.shape, times.dtype)))
+    # Both solvers' own errors are well within this.
+    too_early = times < 0.85 * earliest - fastest * longest_step * geometry.unit
+    message = (
+        "The swept time at index {index} is {value}, which is earlier than any path allows: "
+        "the model is too rough for sweeps. Use eikonal.solve, the upwind stencil."
+    )
+    return check_each(too_early, times, message, error=ConvergenceError)
 
 
 def _in_batches(solve: Any, position: Array, most: int) -> Any:

@@ -14,7 +14,6 @@ from ._survey import FITTED, TUNING
 _SMOOTHINGS = [4.0**k for k in range(1, -5, -1)]
 _STIFFER = [16.0, 64.0, 256.0, 1024.0]
 _DAMPINGS = [256.0, 16.0, 1.0]
-_SETTLING_EFFORT = 2
 _WORTHWHILE = 0.01  # The least share by which the tuning picks' misfit must fall to justify a freer model.
 
 
@@ -63,14 +62,16 @@ class Tuner:
                 stages.append(stage)
                 rungs.add(smoothing, self._score(stage)[0], hope)
                 hope = rungs.hope(-1)
-        weights, smoothing = rungs.weights, rungs.smoothing
+        target = self.target(rungs.smoothing)
+        if not self.stages.is_large:
+            # Each rung magnifies the rounding of the one before, so the fit that counts begins afresh.
+            return self.stages.fit("chosen smoothing", start.parameters, target, effort=2), rungs.smoothing
 
-        def blend(*leaves: Any) -> np.ndarray:
-            return np.average(leaves, axis=0, weights=weights).astype(leaves[0].dtype)
+        def blend(*leaves: np.ndarray) -> np.ndarray:
+            return np.average(leaves, axis=0, weights=rungs.weights).astype(leaves[0].dtype)
 
-        parameters = self.setup.placed(jax.tree.map(blend, *jax.device_get([stage.parameters for stage in stages])))
-        effort = 0 if self.stages.is_large else _SETTLING_EFFORT
-        return self.stages.fit("chosen smoothing", parameters, self.target(smoothing), effort=effort), smoothing
+        blended = jax.tree.map(blend, *jax.device_get([stage.parameters for stage in stages]))
+        return self.stages.fit("chosen smoothing", self.setup.placed(blended), target, effort=0), rungs.smoothing
 
     def _try_relocating(self, fixed: Stage, smoothing: float) -> tuple[Stage, float | None]:
         """Loosen the hypocentres step by step, for as long as that helps. The damping is None if it never does."""

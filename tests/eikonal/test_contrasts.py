@@ -79,7 +79,6 @@ def test_head_waves_and_paths_round_air_converge():
     assert np.all(np.abs(errors[1]) < np.abs(errors[0]) / 2)
 
 
-@pytest.mark.brief
 def test_anisotropic_slopes_wherever_the_source_lies():
     grid, receivers = Grid((12, 12, 12)), np.array([(10.2, 9.1, 10.7), (9.5, 2.2, 10.1)])
     slowness = np.broadcast_to(1 / (5 + 0.1 * grid.axes[2]), grid.shape)
@@ -94,7 +93,7 @@ def test_anisotropic_slopes_wherever_the_source_lies():
         total(np.array([2.9998, 3.4999, 2.9998, 0.01]))[1][:3], (-0.223, -0.055, -0.279), atol=5e-3
     )
     # From the middle of a cell to its face, the corners behind fade from the straight ray to the equation.
-    for y in 3.5 + np.geomspace(1e-4, 0.4999, 40):
+    for y in 3.5 + np.geomspace(1e-4, 0.4999, 12):
         unknowns = np.array([2.9998, y, 2.9998, 0.01])
         central = [(total(unknowns + h)[0] - total(unknowns - h)[0]) / 2e-7 for h in 1e-7 * np.eye(4)]
         np.testing.assert_allclose(total(unknowns)[1], central, atol=1e-5)

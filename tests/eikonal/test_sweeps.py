@@ -32,7 +32,7 @@ def model(grid, dtype=np.float64):
     """A smooth slowness, an anisotropy, and three sources."""
     x = np.meshgrid(*[np.linspace(0, 1, n) for n in grid.shape], indexing="ij")
     slowness = 1 / (5 + x[0] + 0.3 * np.sin(3 * x[1] + 2 * x[-1]))
-    anisotropy = eikonal.Anisotropy(0.05 * np.cos(2 * x[1]), 0.04 * x[0] - 0.06, 0.03 * x[-1])
+    anisotropy = eikonal.Anisotropy(0.05 * np.cos(2 * x[1]), 0.04 * x[0] - 0.06, 0.03 * x[-1] * (grid.ndim == 3))
     shares = np.random.default_rng(0).uniform(0.3, 0.7, (3, grid.ndim))
     return slowness.astype(dtype), anisotropy, grid.origin + shares * (np.array(grid.shape) - 1) * grid.spacing
 
@@ -179,6 +179,15 @@ def test_bad_input_is_refused(change, message):
 def test_times_that_do_not_settle_raise():
     with pytest.raises(ConvergenceError, match="source 0 did not settle: iteration 2"):
         swept(*model(PLANE), max_iterations=2)
+
+
+def test_times_earlier_than_any_path_raise():
+    _, anisotropy, sources = model(PLANE)
+    # The nodes that are held round a source reach through this wall.
+    slowness, sources[0] = np.ones(PLANE.shape), (4, 8)
+    slowness[5:8] = 30
+    with pytest.raises(ConvergenceError, match="earlier than any path allows"):
+        swept(slowness, anisotropy, sources)
 
 
 def test_a_derivative_that_does_not_settle_raises():

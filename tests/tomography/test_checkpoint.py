@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import InputError, formats, tomography
+from jaxsolvers.tomography import _checkpoint
 from jaxsolvers.tomography._checkpoint import Checkpoint, discard
 from jaxsolvers.tomography._setup import Setup
 from jaxsolvers.tomography._survey import Survey
@@ -29,6 +30,16 @@ def test_only_the_stages_of_a_finished_run_are_discarded(tmp_path):
     (tmp_path / "stage-notes.txt").write_text("mine")
     discard(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["stage-notes.txt"]
+
+
+def test_a_checkpoint_from_another_method_is_refused_and_left_as_it_is(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_checkpoint, "_METHOD", "another")
+        checkpoint(tmp_path).store(0, [np.arange(3)])
+    stored = (tmp_path / "stage-00.npz").read_bytes()
+    with pytest.raises(InputError, match="a release that fits them differently"):
+        checkpoint(tmp_path)
+    assert (tmp_path / "stage-00.npz").read_bytes() == stored
 
 
 def test_a_later_or_damaged_checkpoint_is_refused(tmp_path):
