@@ -168,7 +168,7 @@ def _raise_if_failed(status: Any, mesh: Any = None) -> Array:
                 raise
             for noted in _notes:
                 noted.append(failure)
-        return ~np.asarray(known._failed).any(tuple(range(-rank, 0)))
+        return np.asarray(~np.any(known._failed, tuple(range(-rank, 0))))
 
     def report() -> Array:
         return jax.pure_callback(on_host, jax.ShapeDtypeStruct((), bool), status, vmap_method="broadcast_all")

@@ -69,7 +69,7 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
     for axis, pull in enumerate(pulls):
         upwind = jnp.where(pull > 0, below[axis], above[axis])
         excess = jnp.where(pull == 0, 0, jnp.where(held, upwind, jnp.maximum(upwind - cap, 0)))
-        spreading = jnp.where(excess > 0, jnp.where(pull > 0, *(side[axis] for side in node.spreading)), 0)
+        spreading = jnp.where(excess > 0, jnp.where(pull > 0, node.spreading[0][axis], node.spreading[1][axis]), 0)
         flow.append(share * pull)
         weights.append(flow[-1] * (1 + spreading))
         by_spreading.append(flow[-1] * excess)

@@ -184,8 +184,8 @@ def test_times_that_do_not_settle_raise():
 def test_times_earlier_than_any_path_raise():
     _, anisotropy, sources = model(PLANE)
     # The nodes that are held round a source reach through this wall.
-    slowness, sources[0] = np.ones(PLANE.shape), (4, 8)
-    slowness[5:8] = 30
+    slowness, sources[:] = np.ones(PLANE.shape), (4, 8)
+    slowness[5:8] = 10
     with pytest.raises(ConvergenceError, match="earlier than any path allows"):
         swept(slowness, anisotropy, sources)
 
