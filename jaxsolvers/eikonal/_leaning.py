@@ -27,8 +27,8 @@ class Leaning(NamedTuple):
     """
 
     flow: Sequence[Array]  # The ray's direction in node indices, to scale.
-    weights: Sequence[Array]  # The derivatives by the upwind neighbours.
     by_spreading: Sequence[Array]
+    weights: Sequence[Array]  # The derivatives by the upwind neighbours.
     by_goal: Array
     by_cap: Array
     root: Array  # Of the equation, where that and the anchor make up tau: not on the causal bound, or at the seed.
@@ -57,12 +57,12 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
     pulls, size = _upwind_pulls(geometry, root, below, above, node)
     held |= solved & ~(size > 0)
     pulls = [jnp.where(held, *pair) for pair in zip(_towards_earliest(below, above, node), pulls)]
-    pulls, size, root, held, solved = lax.optimization_barrier((pulls, size, jnp.where(held, 0, root), held, solved))
+    root = jnp.where(held, 0, root)
 
     turning = total(pull * e for pull, e in zip(pulls, node.equation.stretch))
     gain = total(jnp.abs(pull) for pull in pulls) + jnp.where(root > cap, 0, turning)
     share = jnp.where(solved & (gain > 0), node.freedom * Guarded().reciprocal(gain), 0)
-    share = lax.optimization_barrier(jnp.where(held, 1, share))
+    share = jnp.where(held, 1, share)
 
     flow, weights, by_spreading = [], [], []
     by_cap = jnp.where(root > cap, -share * turning, 0)
@@ -77,7 +77,8 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
     # In float32, the slopes across fast rock may have few digits. The size of the flow is known better than they are.
     by_goal = share / 2 * Guarded().sqrt(size * Guarded().reciprocal(node.equation.goal))
     by_goal, by_cap = (jnp.where(held, 0, x) for x in (by_goal, by_cap))
-    return Leaning(flow, weights, by_spreading, by_goal, by_cap, root, reached & ~solved)
+    always_needed = lax.optimization_barrier((weights, by_goal, by_cap, root, reached & ~solved))
+    return Leaning(flow, by_spreading, *always_needed)
 
 
 def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, node: Node) -> tuple[Vector, Array]:

@@ -79,8 +79,11 @@ class Tiling:
         return sum(jnp.indices(self.counts, jnp.int32, sparse=True), jnp.zeros((), jnp.int32))[None] % 2
 
     def by_tile(self, reduction: Callable[..., Array], volumes: Array) -> Array:
-        """Reduce each tile of a stack of volumes, which is padded with zeros."""
+        """Reduce each tile of a stack of volumes, which is padded with zeros. A maximum's values are not negative."""
         padding = [(0, 0)] + [(0, overhang) for overhang in self.overhangs]
+        if reduction is jnp.max and volumes.dtype != bool and jax.default_backend() != "cpu":
+            # XLA would fuse a plain reduction with the other passes over these volumes, and run them five times slower.
+            return lax.reduce_window(volumes, -np.inf, lax.max, (1, *self.tile), (1, *self.tile), padding)
         split = [size for pair in zip(self.counts, self.tile) for size in pair]
         return reduction(jnp.pad(volumes, padding).reshape(-1, *split), tuple(range(2, len(split) + 1, 2)))
 
