@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-_FREER = 5.0  # A smoothing this many times weaker must lower the score by one tolerance to be as good.
+_FREER = 7.0  # A smoothing this many times weaker must lower the score by one tolerance to be as good.
 
 
 @dataclasses.dataclass
