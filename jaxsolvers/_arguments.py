@@ -1,5 +1,6 @@
 """Checks of an argument's shape and type, which fail while tracing, and its conversion to an array."""
 
+import functools
 from collections.abc import Collection
 from typing import Any, TypeVar
 
@@ -63,3 +64,14 @@ def refuse_batch(name: str, is_batch: Any) -> None:
 def float_type(*arrays: Any) -> Any:
     """The precision to compute in: that of the arrays, or JAX's default if they hold no floats."""
     return jnp.promote_types(jnp.result_type(*arrays, float), np.float32)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def without_derivative(value: Any, reason: str) -> Any:
+    """`value`, for an argument that acts only by whole cells. Its slope of zero would look like an optimum."""
+    return value
+
+
+@without_derivative.defjvp
+def _(reason: str, primals: Any, tangents: Any) -> Any:
+    raise InputError(f"{reason} Take differences, or wrap it in jax.lax.stop_gradient.")

@@ -54,12 +54,13 @@ class Coarsest(eqx.Module):
             return links + links.T
 
         sheets = jax.vmap(sheet)(down, right)
+        inverse_root = _by_cholesky if leak.dtype == jnp.float64 else _eliminated
         if _by_sheets(ring):
 
             def eliminate(earlier: tuple[Array, Array], this: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
                 links, own_leak, onward = this
                 upstream = own_leak + earlier[1]
-                root = _eliminated(links + earlier[0], upstream + onward)
+                root = inverse_root(links + earlier[0], upstream + onward)
                 # Seen from the next sheet, all the earlier ones are further links and leaks.
                 reach = root * onward
                 return (reach.T @ reach, (root @ upstream) @ reach), root
@@ -70,7 +71,6 @@ class Coarsest(eqx.Module):
             same = jnp.eye(len(sheets), dtype=bool)[:, None, :, None]
             onward = jnp.roll(same, 1, 2) * (line[:, None, None] == line) * along[..., None, None]
             links = same * sheets[:, :, None] + onward + onward.transpose(2, 3, 0, 1)
-            inverse_root = _by_cholesky if leak.dtype == jnp.float64 else _eliminated
             self._root, self._along = inverse_root(links.reshape(along.size, along.size), leak.ravel()), None
 
     def solve(self, r: Array) -> Array:
@@ -103,9 +103,11 @@ def _by_cholesky(links: Array, leak: Array) -> Array:
         identity = jnp.eye(len(matrix), dtype=matrix.dtype)
         return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
 
+    is_own = jnp.eye(len(leak), dtype=bool)
+    links = jnp.where(is_own, 0, links)
     # A few roundings' worth of leak keeps every pivot positive.
     diagonal = positive((leak + links.sum(1)) * (1 + 16 * jnp.finfo(leak.dtype).eps))
-    matrix = jnp.where(jnp.eye(len(leak), dtype=bool), diagonal, -links)
+    matrix = jnp.where(is_own, diagonal, -links)
     return (jax.custom_batching.sequential_vmap(inverse_root) if batches_can_hang() else inverse_root)(matrix)
 
 

@@ -54,6 +54,10 @@ class Compartments(eqx.Module):
 
     def totals(self, *fields: Array) -> Array:
         """For each field, every cell's total over its region; zero outside the regions."""
+        none = jnp.zeros((len(fields), *self._labels.shape), fields[0].dtype)
+        return lax.cond(self._labels.min() < self._labels.size, lambda: self._totals(fields), lambda: none)
+
+    def _totals(self, fields: tuple[Array, ...]) -> Array:
         labels, values = self._labels.ravel(), jnp.stack([field.ravel() for field in fields], 1)
         # A scatter adds one term at a time, which float32 cannot afford over a whole closed box.
         whole = (labels == labels.size - 1)[:, None]

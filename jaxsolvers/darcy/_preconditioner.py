@@ -14,7 +14,7 @@ from ._multigrid import Multigrid
 from ._split_compartments import SplitCompartments, compartments
 from ._split_multigrid import SplitMultigrid
 
-_WEAK = 1e-5  # A link is weak if it is this much smaller than another of the same cell.
+_WEAK = 3e-4  # A link is weak if it is this much smaller than another of the same cell.
 _LENS_WEIGHT = 0.25  # Most lenses are corrected by the multigrid as well.
 
 

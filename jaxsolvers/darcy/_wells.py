@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import without_derivative
 from .._exceptions import InputError
 from .._status import Status, check_each
 from ..boundaries._conditions import Value, as_pytree
@@ -91,7 +91,9 @@ def drill(
                 raise InputError(f"wells[{number}].{name} must have the shape {shape}, not {value.shape}.")
         return jnp.stack(values)
 
-    position, radius, skin = _without_slope(stacked("position", (2,))), stacked("radius"), stacked("skin")
+    reason = "A well acts on the cell that holds it, so there is no derivative by its position."
+    position = without_derivative(stacked("position", (2,)), reason)
+    radius, skin = stacked("radius"), stacked("skin")
     rate, pressure = stacked("rate"), stacked("pressure")
     screen = jnp.clip(stacked("screen", (2,), floors[[0, -1]]), *floors[[0, -1]].astype(dtype))
     opening = jnp.diff(jnp.clip(floors.astype(dtype), screen[:, :1], screen[:, 1:]))
@@ -125,17 +127,3 @@ def drill(
     )
     by_rate = tuple(well.rate is not None for well in wells)
     return Bores(cells, conductances, rate / unit, pressure - hydrostatic, hydrostatic, by_rate), status
-
-
-@jax.custom_jvp
-def _without_slope(position: Array) -> Array:
-    """The positions, which refuse to be differentiated: a slope of zero would look like the best place for a well."""
-    return position
-
-
-@_without_slope.defjvp
-def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    raise InputError(
-        "A well acts on the cell that holds it, so there is no derivative by its position. "
-        "Compare neighbouring cells, or wrap the position in jax.lax.stop_gradient."
-    )

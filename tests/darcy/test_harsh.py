@@ -100,7 +100,7 @@ def solved(case, rates, sides=(2e5, 1e5), scale=1.0):
 
 
 # In the later seeds, the multigrid alone misjudges a lens of sand, or cells that are joined only sideways.
-@pytest.mark.parametrize("seed", sorted({*range(12 * CASES), 68, 212, 512, 1064}))
+@pytest.mark.parametrize("seed", sorted({*range(12 * CASES), 68, 212, 512, 749, 1064}))
 @pytest.mark.parametrize("grid", [SECTION, BLOCK], ids=["section", "block"])
 def test_steady_flow(grid, seed):
     case = Case(grid, seed)
