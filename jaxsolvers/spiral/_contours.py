@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from .._arguments import float_type, shaped
 from ..grid import Grid
-from ._inputs import check_grid
+from ._inputs import check_grid, checked_mask
 
 
 class Contour(eqx.Module):
@@ -27,7 +27,7 @@ class Contour(eqx.Module):
 def contour(grid: Grid, field: ArrayLike, level: ArrayLike = 0.0, *, where: ArrayLike | None = None) -> Contour:
     """The line on which `field` equals `level`, among the nodes where it is finite and the mask `where` is true."""
     check_grid(grid)
-    where = np.True_ if where is None else shaped("where", where, grid.shape).astype(bool)
+    where = np.True_ if where is None else checked_mask("where", where, grid)
     return _contour(grid, shaped("field", field, grid.shape), shaped("level", level, ()), where)
 
 

@@ -32,14 +32,18 @@ def conductances_of(medium: Medium, sheet: Sheet) -> Conductances:
         shares = {-2: -1 / 12, -1: 4 / 3, 1: 4 / 3, 2: -1 / 12}
         return {(i, 0): s * xx for i, s in shares.items()} | {(0, j): s * yy for j, s in shares.items()}
 
-    tensors = _cell_tensors(medium, sheet)
+    tensors, in_series = _cell_tensors(medium, sheet), _shares_in_series(medium, sheet)
     tissue = None if medium.tissue is None else sheet.neighbours(medium.tissue.astype(xx.dtype), _AROUND)
     conductances: Conductances = {}
     for i, j in _QUADRANTS:
         xx, yy, xy = tensors[i, j]
         # The nine-point form moves this much of the conductance of a cell's sides to its diagonals.
         moved = (xx + yy) / 12 if medium.laplacian == "nine-point" else 0
-        along_x, along_y, complete = (1, 1, 1) if tissue is None else _open_paths(tissue, i, j)
+        if medium.laplacian == "nine-point" and medium.across is None:
+            # In an oblong cell, more would leave a side with less than nothing, and make u overshoot.
+            moved = jnp.minimum(moved, jnp.minimum(xx, yy) / 2)
+        is_open = (1, 1, 1) if tissue is None else _open_paths(tissue, i, j)
+        along_x, along_y, complete = (share * path for share, path in zip(in_series[i, j], is_open))
         conductances[i, 0] = conductances.get((i, 0), 0) + along_x * xx / 2 - complete * moved
         conductances[0, j] = conductances.get((0, j), 0) + along_y * yy / 2 - complete * moved
         if medium.laplacian == "nine-point" or medium.across is not None:
@@ -55,7 +59,8 @@ def fastest_decay(medium: Medium) -> Array:
         rate *= 4 / 3
     elif medium.laplacian == "nine-point" and medium.tissue is None:
         # A cell's patterns are a chequerboard, and a slope along either principal axis of the tensor.
-        rate = jnp.maximum(2 / 3 * rate, rate / 2 + jnp.hypot(2 * (xx - yy), 4 * xy))
+        reduced = jnp.maximum(2 / 3 * rate, rate / 2 + jnp.hypot(2 * (xx - yy), 4 * xy))
+        rate = jnp.where(_is_abrupt(_size(medium)), rate, reduced)  # Beside a scar, as beside a hole, sides act alone.
     return rate.max() * (1 if medium.v_diffusion is None else jnp.maximum(1, medium.v_diffusion))
 
 
@@ -85,6 +90,43 @@ def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Arr
             mirrored = ((row + i < 0) | (row + i >= nx)) ^ ((column + j < 0) | (column + j >= ny))
             xy[i, j] = jnp.where(mirrored, -xy[i, j], xy[i, j])
     return {quadrant: (xx[quadrant], yy[quadrant], xy[quadrant]) for quadrant in _QUADRANTS}
+
+
+def _size(medium: Medium) -> Array:
+    """The diffusivity, summed over the two principal directions."""
+    return medium.diffusivity + (medium.diffusivity if medium.across is None else medium.across)
+
+
+def _is_abrupt(size: Array) -> Array | bool:
+    """Whether the diffusivity anywhere changes threefold within a cell."""
+    if size.ndim == 0:
+        return False
+    corners = jnp.stack([size[:-1, :-1], size[1:, :-1], size[:-1, 1:], size[1:, 1:]])
+    return jnp.any(corners.max(0) > 3 * corners.min(0))
+
+
+def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Any, Any, Any]]:
+    """The share of a cell's mean tensor that acts on its side along x, on its side along y, and on all of it.
+
+    Nodes conduct in series, so the means are harmonic: a scar one node wide then stops a wave. A side that conducts
+    far better than its cell is a strand, and keeps its own conductance.
+    """
+    size = _size(medium)
+    if size.ndim == 0:
+        return dict.fromkeys(_QUADRANTS, (1, 1, 1))
+    near, shares = sheet.neighbours(size, _AROUND), {}
+    for i, j in _QUADRANTS:
+        along_x, along_y = _harmonic_mean(near[0, 0], near[i, 0]), _harmonic_mean(near[0, 0], near[0, j])
+        cell = _harmonic_mean(along_x, _harmonic_mean(near[0, j], near[i, j]))
+        mean = (near[0, 0] + near[i, 0] + near[0, j] + near[i, j]) / 4
+        mean = jnp.where(mean > 0, mean, 1)
+        x_share, y_share = (jnp.maximum(cell, side - cell) / mean for side in (along_x, along_y))
+        shares[i, j] = x_share, y_share, cell / mean
+    return shares
+
+
+def _harmonic_mean(a: Array, b: Array) -> Array:
+    return 2 * a * (b / jnp.where(a + b > 0, a + b, 1))
 
 
 def _open_paths(tissue: Near, i: int, j: int) -> tuple[Array, Array, Array]:

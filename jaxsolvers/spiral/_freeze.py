@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from .._arguments import float_type, shaped
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, check_finite, enforce, is_traced
+from .._status import Status, check, check_finite, enforce, is_traced, nan_if_failed
 from ._diffusion import fastest_decay
 from ._disc import check_disc
 from ._equation import Equation
@@ -151,7 +151,7 @@ def _freeze(
             return tendency, jnp.append(turned(pose[2], frame.velocity(motion)), motion[2]), motion
 
         time, now = schedule.time(number), (progress.fields, progress.pose, progress.motion)
-        tendency, drift, motion = runge_kutta(schedule, slope, now, time)
+        tendency, drift, motion = runge_kutta(schedule.method, slope, now, time, dt)
         decay = jnp.where(progress.decay * dt > schedule.reach, progress.decay, _decay(frame, motion))
         fields = equation.constrain(moved(progress.fields, dt, tendency), time + dt)
         return _Progress(fields, progress.pose + dt * drift, motion, decay)
@@ -180,8 +180,10 @@ def _freeze(
     health = {"time": times, "condition": condition, "tip": rows["tip"], "decay": decay}
     worst = jnp.argmax(jnp.stack(_faults(health, schedule, disc)).any(0))
     status = inputs & _check_output({name: x[worst] for name, x in health.items()}, schedule, disc, ConvergenceError)
-    state = sheet.join(jnp.stack(last.fields))
-    return Frozen(medium.grid, state, disc[:2], disc[2], times, condition=condition, status=status, **rows)
+    fields = nan_if_failed(status, rows | {"state": sheet.join(jnp.stack(last.fields))})
+    return Frozen(
+        medium.grid, centre=disc[:2], radius=disc[2], times=times, condition=condition, status=status, **fields
+    )
 
 
 def _stored(sheet: Sheet, state: Array, dtype: Any) -> Pair:

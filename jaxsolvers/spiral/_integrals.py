@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from .._arguments import float_type, shaped
 from .._backend import Backend, Engine, choose_engine
-from .._status import enforce, is_traced
+from .._status import enforce, is_traced, nan_if_failed
 from ..grid import Grid
 from ._disc import check_disc, disc_weights, refuse_bad_disc
 from ._inputs import check_grid
@@ -56,7 +56,7 @@ def moment_integrals(
     if is_traced(disc) or not throw:
         disc_array = jnp.append(*disc)
         integrals, status = _moment_integrals(grid, engine, *fields, disc_array), check_disc(grid, disc_array)
-        return enforce(status, integrals) if throw else (integrals, status)
+        return enforce(status, integrals) if throw else (nan_if_failed(status, integrals), status)
     (x, y), r = disc[0].tolist(), disc[1].item()
     refuse_bad_disc(grid, x, y, r)
     return _moment_integrals(grid, engine, *fields, np.array([x, y, r], float))

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from .._arguments import float_type, one_of, shaped
+from .._arguments import float_type, one_of, shaped, without_derivative
 from .._exceptions import InputError
-from .._status import Status, check, check_finite
+from .._status import Status, check, check_finite, is_traced
 from ..boundaries._conditions import Dirichlet, Faces, Flux, Neumann, Wall, face_name, plane_faces, values_of
 from ..grid import Grid
-from ._inputs import check_grid
+from ._inputs import check_grid, checked_mask
 from ._reactions import Model, Pair
 
 Laplacian = Literal["five-point", "nine-point", "fourth-order"]
@@ -84,8 +84,10 @@ class Medium(eqx.Module):
         self.diffusivity = 1.0 * shaped("diffusivity", diffusivity, (), grid.shape)
         self.across = real("across", across, grid.shape)
         self.fibre_angle = 1.0 * shaped("fibre_angle", fibre_angle, (), grid.shape)
+        if across is None and not is_traced(self.fibre_angle) and np.any(self.fibre_angle):
+            raise InputError("fibre_angle has no effect without across, the diffusivity across the fibres.")
         self.v_diffusion = real("v_diffusion", v_diffusion)
-        self.tissue = None if tissue is None else shaped("tissue", tissue, grid.shape).astype(bool)
+        self.tissue = None if tissue is None else checked_mask("tissue", tissue, grid)
         self.faces = plane_faces(faces, _is_allowed, "Wall(), Neumann(0), Flux(0) or Dirichlet(value)")
         if laplacian == "fourth-order" and (reason := uneven_diffusion(self)):
             raise InputError(f"laplacian='fourth-order' cannot be used with {reason}.")
@@ -99,7 +101,8 @@ def broken_wave(medium: Medium, *, at: ArrayLike | None = None) -> Array:
     if not isinstance(medium, Medium) or not isinstance(medium.reaction, Model):
         raise InputError("broken_wave needs a Medium whose reaction is Barkley, FitzHughNagumo or Cardiac.")
     x, y = medium.grid.axes
-    point = middle(medium.grid) if at is None else shaped("at", at, (2,))
+    reason = "A wave is broken between two nodes, so there is no derivative by `at`."
+    point = middle(medium.grid) if at is None else without_derivative(shaped("at", at, (2,)), reason)
     (u_rest, u_peak), (v_rest, v_peak) = medium.reaction._rest_and_peak
     # Rounding must not decide the side of a line of nodes that passes through the point.
     margin = 1e-3 * min(medium.grid.spacing)
@@ -138,8 +141,23 @@ def uneven_diffusion(medium: Medium) -> str | None:
 
 def unevenness(medium: Medium) -> str | None:
     """The same for the whole medium, with its reaction."""
-    varies = any(np.shape(leaf) == medium.grid.shape for leaf in jax.tree.leaves(medium.reaction))
-    return uneven_diffusion(medium) or ("a reaction whose parameters vary" if varies else None)
+    return uneven_diffusion(medium) or ("a reaction whose parameters vary" if _varies(medium) else None)
+
+
+def _varies(medium: Medium) -> bool:
+    """Whether the reaction holds an array over the grid, even in a closure. It then has many rates for one point."""
+    if isinstance(medium.reaction, Model):
+        return any(np.ndim(parameter) for parameter in jax.tree.leaves(medium.reaction))
+
+    def rates(shape: tuple[int, ...]) -> list[Any]:
+        field = jax.ShapeDtypeStruct(shape, float_type())
+        return jax.eval_shape(lambda u, v: list(medium.reaction(u, v)), field, field)
+
+    try:
+        return any(rate.size > 1 for rate in rates((1, 1)))
+    except (TypeError, ValueError):
+        rates(medium.grid.shape)  # A reaction that fails on the whole grid too raises its own error.
+        return True
 
 
 def check_medium(medium: Medium) -> Status:

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from .._arguments import float_type, shaped
 from .._exceptions import InputError
-from .._status import Status, check, check_each, enforce
+from .._status import Status, check, check_each, enforce, nan_if_failed
 from ._tips import Tips
 
 
@@ -55,7 +55,8 @@ def _fit_rotation(times: Array, path: Array) -> Rotation:
     status &= check(straight, "path is straight or a single point, so no circle fits it.")
     status &= check(~jnp.all(jnp.diff(times) > 0), "times must rise.")
     frequency = (lag * (angle - angle.mean())).sum() / (lag * lag).sum()
-    return Rotation(path.mean(0) + jnp.stack([a, b]), jnp.hypot(x - a, y - b).mean(), frequency, status)
+    centre, radius = path.mean(0) + jnp.stack([a, b]), jnp.hypot(x - a, y - b).mean()
+    return nan_if_failed(status, Rotation(centre, radius, frequency, status))
 
 
 def link_paths(times: np.ndarray, tips: Tips, longest_jump: float) -> list[np.ndarray]:

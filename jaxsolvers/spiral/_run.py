@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from .._arguments import float_type, shaped, whole
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
-from .._status import Status, check, check_finite, enforce, is_traced
+from .._status import Status, check, check_finite, enforce, is_traced, nan_if_failed
 from ._equation import Equation
 from ._inputs import floats_as_arrays, with_dtype
 from ._medium import Medium, checked_state, levels_of_tips, unevenness
@@ -20,8 +20,10 @@ from ._probes import Beats, check_electrodes, read_electrodes
 from ._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
 from ._results import Result
 from ._sheet import Sheet
-from ._stepping import Method, Schedule, check_start, march, moved, runge_kutta
-from ._stimuli import Stimuli, blocked, check_stimuli, checked_stimuli, mean_current
+from ._stability import Inspector
+from ._step import Progress, Stepper
+from ._stepping import Method, Schedule, check_start, march
+from ._stimuli import Stimuli, check_stimuli, checked_stimuli
 from ._tips import locate_tips, tip_fields
 
 
@@ -111,7 +113,7 @@ def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimu
         "stimuli": bool(stimuli),
         "devices": sheet.slabs is not None,
     }
-    obstacle = unevenness(medium) or next((name for name, present in obstacles.items() if present), None)
+    obstacle = next((name for name, present in obstacles.items() if present), None) or unevenness(medium)
     if obstacle and backend == "pallas":
         raise InputError(f"backend='pallas' cannot be used with {obstacle}. Use backend='xla'.")
     engine = choose_engine(backend)
@@ -139,54 +141,34 @@ def _run(
 ) -> Result:
     start = start.astype(float_type(start))
     medium, schedule, stimuli, records = with_dtype((medium, schedule, stimuli, records), start.dtype)
-    equation, stimuli = Equation(medium, sheet), sheet.split(stimuli)
-
-    def step(carry: tuple[Pair, Beats | None], number: Array) -> tuple[Pair, Beats | None]:
-        state, beats = carry
-        new = _step(equation, schedule, stimuli, engine, state, number)
-        if beats is not None:
-            level = records.apd_level
-            beats = beats.after(state[0] - level, new[0] - level, schedule.time(number), schedule.dt)
-        return new, beats
-
+    equation = Equation(medium, sheet)
+    stepper = Stepper(equation, schedule, sheet.split(stimuli), records.apd_level, engine)
     first = equation.constrain(sheet.split((start[0], start[1])), schedule.start)
     beats = None if records.apd_level is None else Beats.none(first[0])
-    (last, beats), rows = march(schedule, step, lambda carry: _measure(equation, records, carry[0]), (first, beats))
+    (last, beats, limit), rows = march(
+        schedule,
+        stepper,
+        lambda progress: _measure(equation, records, progress.state),
+        Progress(first, beats, jnp.array(jnp.inf, start.dtype)),
+        Inspector(medium, sheet, schedule),
+    )
 
     times = schedule.output_times()
     message = "The fields stopped being finite by time {time}. dt = {dt} is probably too long for the reaction."
     lost = times[jnp.argmin(rows["finite"])]
-    return Result(
-        medium.grid,
-        medium.tissue,
-        sheet.join(jnp.stack(last)),
-        times,
-        sheet.join(rows["snapshots"]) if records.snapshots else None,
-        rows.get("tips"),
-        rows.get("traces"),
-        rows.get("history"),
-        None if beats is None else sheet.join(beats.last),
-        None if beats is None else sheet.join(beats.alternans()),
-        inputs & check(~rows["finite"].all(), message, error=ConvergenceError, time=lost, dt=schedule.dt),
-    )
-
-
-def _step(equation: Equation, schedule: Schedule, stimuli: Stimuli, engine: Engine, state: Pair, number: Array) -> Pair:
-    dt, time = schedule.dt, schedule.time(number)
-    if engine != "xla":
-        from ._euler_kernel import euler_step
-
-        return euler_step(equation, state, dt, interpret=engine == "interpreter")
-    state = blocked(stimuli, state[0], number, schedule.start, dt), state[1]
-    current = mean_current(stimuli, time, dt)
-
-    def slope(stage: Pair, time: Array) -> Pair:
-        u_t, v_t = equation.tendency(equation.constrain(stage, time))
-        return u_t + current, v_t
-
-    new = equation.constrain(moved(state, dt, runge_kutta(schedule, slope, state, time)), time + dt)
-    # Fusing two steps would compute the first again for every neighbour in the second.
-    return jax.lax.optimization_barrier(new)
+    status = inputs & check(~rows["finite"].all(), message, error=ConvergenceError, time=lost, dt=schedule.dt)
+    message = "dt = {dt} is unstable for the reaction and the diffusion together, which need dt ≤ {limit}."
+    status &= check(limit < jnp.inf, message, error=ConvergenceError, dt=schedule.dt, limit=limit)
+    fields = {
+        "state": sheet.join(jnp.stack(last)),
+        "snapshots": sheet.join(rows["snapshots"]) if records.snapshots else None,
+        "tips": rows.get("tips"),
+        "traces": rows.get("traces"),
+        "history": rows.get("history"),
+        "apd": None if beats is None else sheet.join(beats.last),
+        "alternans": None if beats is None else sheet.join(beats.alternans()),
+    }
+    return Result(medium.grid, medium.tissue, times=times, status=status, **nan_if_failed(status, fields))
 
 
 def _measure(equation: Equation, records: _Records, state: Pair) -> dict[str, Any]:

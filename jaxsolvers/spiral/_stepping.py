@@ -21,6 +21,8 @@ from ._medium import Medium, check_medium
 
 Method = Literal["euler", "midpoint", "rk3", "rk4"]
 
+_INSPECTION = 16  # Steps between looks at the state. An instability takes more than these to grow and to die again.
+
 
 class _Tableau(NamedTuple):
     """A method in which each stage follows the slope of the one before, so that only one slope is kept."""
@@ -94,21 +96,21 @@ def check_start(medium: Medium, state: Array, schedule: Schedule) -> Status:
     return status
 
 
-def runge_kutta(schedule: Schedule, slope: Callable[[Any, Array], Any], state: Any, time: Array) -> Any:
+def runge_kutta(method: Method, slope: Callable[[Any, Array], Any], state: Any, time: Array, dt: Array) -> Any:
     """The mean slope over one step of the pytree `state`, whose rate of change is `slope(state, time)`."""
-    times, weights, _ = _TABLEAUS[schedule.method]
+    times, weights, _ = _TABLEAUS[method]
     if len(times) == 1:
         return slope(state, time)
 
     def stage(carry: Any, coefficients: Any) -> tuple[Any, None]:
         last, mean = carry
-        lead, weight = coefficients[0] * schedule.dt, coefficients[1]
+        lead, weight = coefficients[0] * dt, coefficients[1]
         # Left alone, XLA fuses the stages, and computes each again for every neighbour in the next.
         new = slope(lax.optimization_barrier(moved(state, lead, last)), time + lead)
         return (new, moved(mean, weight, new)), None
 
     zero = jax.tree.map(jnp.zeros_like, state)
-    coefficients = np.array([times, weights], schedule.dt.dtype).T
+    coefficients = np.array([times, weights], dt.dtype).T
     # A loop compiles several times as fast, but on a GPU its own launches would cost as much as the stages.
     return lax.scan(stage, (zero, zero), coefficients, unroll=jax.default_backend() != "cpu")[0][1]
 
@@ -118,10 +120,15 @@ def moved(state: Any, duration: Array, slope: Any) -> Any:
 
 
 def march(
-    schedule: Schedule, step: Callable[[Any, Array], Any], record: Callable[[Any], Any], start: Any
+    schedule: Schedule,
+    step: Callable[[Any, Array], Any],
+    record: Callable[[Any], Any],
+    start: Any,
+    inspect: Callable[[Any, Array, Array], Any] | None = None,
 ) -> tuple[Any, Any]:
     """Apply `step(carry, number)` throughout the schedule. Return the last carry, and the stacked records.
 
+    The carry also passes through `inspect(carry, steps so far, is_due)`, which is due every few steps and at the end.
     A gradient keeps the carry at the start of each leg of about √steps steps, and at each step of one leg.
     """
     leg = math.isqrt(schedule.steps) + 1
@@ -133,8 +140,20 @@ def march(
         number, state = carry
         return (number + 1, step(state, number)), None
 
+    # A branch at every step would stall a GPU, so steps run in bursts that fill the time between outputs.
+    burst = max(n for n in range(1, min(_INSPECTION, leg) + 1) if schedule.every % n == 0)
+
+    def one_burst(carry: Any) -> tuple[Any, None]:
+        assert inspect is not None
+        (number, state), _ = in_legs(one_step, carry, burst, 0, unroll=unroll)
+        is_due = (number % _INSPECTION < burst) | (number == schedule.steps)
+        return (number, inspect(state, number, is_due)), None
+
     def one_output(carry: Any) -> tuple[Any, Any]:
-        carry, _ = in_legs(one_step, carry, schedule.every, leg, unroll=unroll)
+        if inspect is None:
+            carry, _ = in_legs(one_step, carry, schedule.every, leg, unroll=unroll)
+        else:
+            carry, _ = in_legs(one_burst, carry, schedule.every // burst, leg // burst)
         return carry, forgetful(record)(carry[1])
 
     outputs = schedule.steps // schedule.every

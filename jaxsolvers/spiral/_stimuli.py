@@ -1,17 +1,19 @@
 """What is done to a medium from outside: pulses of current, and conduction block."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from .._arguments import shaped
 from .._exceptions import InputError
-from .._status import Status, check, check_finite
+from .._status import Status, check, check_each, check_finite
 from ..grid import Grid
+from ._stepping import Schedule
 
 
 class Pulse(eqx.Module):
@@ -44,9 +46,11 @@ class Pulse(eqx.Module):
 
 
 class Block(eqx.Module):
-    """Conduction block: u is set to `value` in the mask `region`, at the start of the step nearest to `time`.
+    """Conduction block: u is set to `value` in `region` at `time`.
 
-    v is left alone, so a plane wave that is cut this way curls into a spiral.
+    v is left alone, so a plane wave that is cut this way curls into a spiral. The step that holds `time` is split
+    there, so the run has a derivative with respect to it. An output at that very time shows the state just before.
+    `region` is a mask, or weights from 0 to 1 that say how far u moves towards `value`.
     """
 
     region: Any
@@ -54,7 +58,8 @@ class Block(eqx.Module):
     value: Any
 
     def __init__(self, region: ArrayLike, *, time: ArrayLike, value: ArrayLike = 0.0) -> None:
-        self.region = shaped("region", region).astype(bool)
+        region = shaped("region", region)
+        self.region = region if region.dtype.kind == "f" else region.astype(bool)
         self.time = 1.0 * shaped("time", time, ())
         self.value = 1.0 * shaped("value", value, ())
 
@@ -80,29 +85,51 @@ def check_stimuli(stimuli: Stimuli) -> Status:
             duration, period = stimulus.duration, jnp.inf if stimulus.period is None else stimulus.period
             message = f"The duration of stimuli[{number}] must be positive and within its period, not {{duration}}."
             status &= check(~((duration > 0) & (duration <= period)), message, duration=duration)
+        elif stimulus.region.dtype != bool:
+            message = f"The region of stimuli[{number}] must lie from 0 to 1, but is {{value}} at index {{index}}."
+            status &= check_each((stimulus.region < 0) | (stimulus.region > 1), stimulus.region, message)
     return status
 
 
-def mean_current(stimuli: Stimuli, time: Array, dt: Array) -> Any:
-    """The current of all pulses, averaged over the step that starts at `time`."""
+def mean_current(stimuli: Stimuli, schedule: Schedule, step: Array) -> Any:
+    """The current of all pulses, averaged over one step."""
+    # A step must end just where the next begins. Were the two rounded apart, charge would be lost between them, and
+    # an edge of a pulse that fell there would count twice in a derivative, or not at all.
+    ends = schedule.time(step + np.arange(2, dtype=np.int32))
     pulses = [each for each in stimuli if isinstance(each, Pulse)]
-    return sum(pulse.strength * _time_on(pulse, time, dt) / dt * pulse.region for pulse in pulses)
+    return sum(pulse.strength * _time_on(pulse, ends) / schedule.dt * pulse.region for pulse in pulses)
 
 
-def blocked(stimuli: Stimuli, u: Array, step: Array, start: Array, dt: Array) -> Array:
-    """u after any blocks that fall on this step, of a run that set out at `start`."""
-    for block in stimuli:
-        if isinstance(block, Block):
-            u = jnp.where(block.region & (jnp.floor((block.time - start) / dt + 0.5) == step), block.value, u)
-    return u
+class Blocks(NamedTuple):
+    """The blocks of a run, and where they fall among its steps."""
+
+    blocks: list[Block]
+    steps: Array
+    delays: Array  # From the start of those steps.
+    order: Array  # In time.
+
+    @classmethod
+    def of(cls, stimuli: Stimuli, schedule: Schedule) -> "Blocks | None":
+        blocks = [each for each in stimuli if isinstance(each, Block)]
+        if not blocks:
+            return None
+        times, dt = jnp.stack([block.time for block in blocks]), schedule.dt
+        # Rounding must not move a block that falls on a step's start into the step before, or out of the run.
+        slack = 4 * jnp.finfo(dt.dtype).eps * jnp.maximum(jnp.abs(times), jnp.abs(schedule.start))
+        steps = jnp.floor((times - schedule.start + jnp.minimum(slack, dt / 2)) / dt)
+        delays = times - schedule.start - steps * dt
+        return cls(blocks, steps, delays - lax.stop_gradient(jnp.minimum(delays, 0)), jnp.argsort(times))
+
+    def applied(self, number: Array, u: Array) -> Array:
+        """u after the block of this number, if there is one."""
+        for index, block in enumerate(self.blocks):
+            weight = (block.region * (number == index)).astype(u.dtype)
+            u = (1 - weight) * u + weight * block.value
+        return u
 
 
-def _time_on(pulse: Pulse, time: Array, dt: Array) -> Array:
-    def progress(time: Array) -> tuple[Any, Array]:
-        """How many periods have passed, and for how long the pulse has been on in this one."""
-        elapsed = jnp.maximum(time - pulse.start, 0)
-        periods, phase = (0, elapsed) if pulse.period is None else jnp.divmod(elapsed, pulse.period)
-        return periods, jnp.minimum(phase, pulse.duration)
-
-    (periods_before, before), (periods_after, after) = progress(time), progress(time + dt)
-    return (periods_after - periods_before) * pulse.duration + (after - before)
+def _time_on(pulse: Pulse, ends: Array) -> Array:
+    """For how long the pulse is on between two times."""
+    elapsed = jnp.maximum(ends - pulse.start, 0)
+    periods, phase = (jnp.zeros_like(ends), elapsed) if pulse.period is None else jnp.divmod(elapsed, pulse.period)
+    return jnp.diff(periods)[0] * pulse.duration + jnp.diff(jnp.minimum(phase, pulse.duration))[0]

@@ -105,8 +105,10 @@ def test_what_cannot_be_frozen_is_named(freeze_briefly, medium, laboratory):
         ((state, tip, 0.05), InputError, r"dt = 0\.05 is unstable in the moving frame .* needs dt ≤ 0\.0[34]"),
         ((state, tip, 0.002, 300.0), ConvergenceError, r"unstable in the moving frame by time 0\.02"),
     ]:
+        failed = freeze_briefly(*arguments)
+        assert np.isnan(failed.state).all() and np.isnan(failed.frequency)
         with pytest.raises(error, match=message):
-            freeze_briefly(*arguments).status.raise_if_failed()
+            failed.status.raise_if_failed()
 
 
 def test_datasets(frozen, laboratory):

@@ -75,7 +75,7 @@ def test_area_and_gradients_for_any_disc(quick_jit):
 def test_a_disc_outside_the_grid_can_go_in_a_status():
     fields = np.zeros((3, 2, 7, 9))
     (matrix, _), status = spiral.moment_integrals(box(7, 9), *fields, centre=(2.5, 0.5), radius=0.8, throw=False)
-    assert matrix.shape == (3, 3)
+    assert matrix.shape == (3, 3) and np.isnan(matrix).all()
     with pytest.raises(InputError, match="outside the grid"):
         status.raise_if_failed()
 

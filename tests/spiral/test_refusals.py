@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -58,6 +59,11 @@ def test_an_unstable_step_is_refused_with_the_limit():
         (lambda: medium(tissue=EVERYWHERE.T), r"tissue must have shape \(5, 4\)"),
         (lambda: medium(faces=[boundaries.Wall(), boundaries.Periodic()]), "the low face of axis 1 must be Wall"),
         (lambda: medium(laplacian="fourth-order", across=0.5), "cannot be used with anisotropic diffusion"),
+        (lambda: medium(fibre_angle=0.5), "fibre_angle has no effect without across"),
+        (lambda: medium(tissue=0.5 * EVERYWHERE), "tissue must be a mask of booleans, not weights"),
+        (lambda: run(stimuli=[spiral.Block(2.0 * EVERYWHERE, time=0)]), "must lie from 0 to 1, but is 2"),
+        (lambda: jax.grad(lambda at: spiral.broken_wave(MEDIUM, at=at).sum())(np.ones(2)), "no derivative by `at`"),
+        (lambda: freeze(medium(reaction=lambda u, v: (EVERYWHERE * u, v))), "a reaction whose parameters vary"),
         (lambda: spiral.broken_wave(OWN), "broken_wave needs"),
         (lambda: freeze(medium(tissue=EVERYWHERE)), "leave unchanged, but this has a tissue mask"),
         (lambda: freeze(method="euler"), "method must be 'rk3' or 'rk4'"),
@@ -86,3 +92,15 @@ def test_failures_travel_in_the_status(quick_jit):
     ]:
         with pytest.raises(error, match=message):
             status(**good | change).raise_if_failed()
+
+
+def test_an_instability_that_stays_finite_is_a_failure(quick_jit):
+    sheet = spiral.Medium(Grid((41, 41), 0.45), spiral.FitzHughNagumo())
+    start = spiral.broken_wave(sheet)
+    advance = quick_jit(lambda dt: spiral.run(sheet, start, dt=dt, steps=200, throw=False))
+    # Both steps are stable for the diffusion alone, and for the reaction alone. Neither is, by the sum of their rates.
+    assert advance(0.08).status.ok
+    result = advance(0.09)
+    assert np.isnan(result.state).all()
+    with pytest.raises(ConvergenceError, match="unstable for the reaction and the diffusion together"):
+        result.status.raise_if_failed()

@@ -13,10 +13,10 @@ def inert(u, v):
     return 0, 0
 
 
-def rate(medium, u):
+def rate(medium, u, dt=2.0**-11):
     """div(D grad u), from one Euler step."""
     state = jnp.stack([u, u])
-    return (spiral.run(medium, state, dt=1.0, steps=1, method="euler", throw=False).state - state)[0]
+    return (spiral.run(medium, state, dt=dt, steps=1, method="euler", throw=False).state - state)[0] / dt
 
 
 def test_each_method_has_its_order(quick_jit):
@@ -74,7 +74,7 @@ def test_any_tissue_conserves_and_is_stable_up_to_the_quoted_step(holes, quick_j
     def operator_and_status(along, across, angle, tissue, dt):
         options = {"diffusivity": along, "across": across, "fibre_angle": angle, "tissue": tissue if holes else None}
         medium = spiral.Medium(grid, inert, **options)
-        operator = jax.vmap(lambda u: rate(medium, u * tissue))(np.eye(30).reshape(30, 5, 6)).reshape(30, 30).T
+        operator = jax.vmap(lambda u: rate(medium, u * tissue, 2.0**-5))(np.eye(30).reshape(30, 5, 6)).reshape(30, 30).T
         return operator, spiral.run(medium, jnp.zeros((2, 5, 6)), dt=dt, steps=0, method="euler", throw=False).status.ok
 
     volumes = np.outer([0.5, 1, 1, 1, 0.5], [0.5, 1, 1, 1, 1, 0.5]).reshape(30, 1)
@@ -123,8 +123,7 @@ def test_pacing_block_and_the_durations_of_action_potentials(quick_jit):
     onset = -np.log(1 - 0.15 / 2)
     short, long = (length + np.log(2 * (1 - np.exp(-length)) / 0.15) - onset for length in (1, 1.5))
     blocked = 42 - 40.503 - onset
-    np.testing.assert_allclose(result.apd[0], [short, short, blocked, np.nan], atol=0.011)
-    np.testing.assert_allclose(result.apd[0, :2], short, atol=1e-4)
+    np.testing.assert_allclose(result.apd[0], [short, short, blocked, np.nan], atol=1e-4)
     np.testing.assert_allclose(result.alternans[0, :2], [0, short - long], atol=1e-4)
     np.testing.assert_allclose(result.state[1, 0, [0, 1, 3]], [6, 7, 0], atol=1e-6)  # v has summed all of the charge.
 

@@ -63,6 +63,7 @@ def test_a_broken_wave_turns_clockwise_at_the_known_frequency(laboratory, quick_
         (laboratory.tips.position[100:, 1], "no tip at index 0"),
         (np.outer(times, [1, 2]), "straight"),
     ]:
+        assert np.isnan(fit(times, bad).frequency)
         with pytest.raises(InputError, match=message):
             fit(times, bad).status.raise_if_failed()
 

@@ -1,0 +1,57 @@
+"""The search for an instability that the reaction keeps finite.
+
+The reaction and the diffusion can be unstable together, though each is stable alone. The sum of their rates is too
+harsh a test, since the stiffest nodes may be few. So where it fails, one step is compared with two half steps.
+"""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ._diffusion import fastest_decay
+from ._equation import Equation, fastest_reaction
+from ._medium import Medium
+from ._reactions import Pair
+from ._sheet import Sheet
+from ._step import Progress, integrate
+from ._stepping import Schedule
+
+_WORST_STEP = 0.05  # The error of one step, as a share of the fields. That of an unstable one is 0.1 to 1.
+
+
+class Inspector:
+    """Looks at a run's state, and notes the first that is unstable."""
+
+    def __init__(self, medium: Medium, sheet: Sheet, schedule: Schedule) -> None:
+        medium, self.schedule = jax.tree.map(
+            lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (medium, schedule)
+        )
+        self.equation, self.decay = Equation(medium, sheet), fastest_decay(medium)
+
+    def __call__(self, progress: Progress, steps: Array, is_due: Array) -> Progress:
+        state = lax.stop_gradient(progress.state)
+        limit = lax.cond(is_due, lambda: self._limit(state, steps), lambda: jnp.full_like(progress.limit, jnp.inf))
+        return progress._replace(limit=jnp.where(progress.limit < jnp.inf, progress.limit, lax.stop_gradient(limit)))
+
+    def _limit(self, state: Pair, steps: Array) -> Array:
+        """The longest step that is surely stable in this state, if dt is not; or else infinity."""
+        equation, dt = self.equation, self.schedule.dt
+        stiffest = jnp.where(equation.alive(), fastest_reaction(equation.medium.reaction, state), 0).max()
+        limit = self.schedule.reach / (self.decay + stiffest)
+        error = lax.cond(dt > limit, lambda: self._step_error(state, steps), lambda: jnp.zeros_like(dt))
+        return jnp.where(error < _WORST_STEP, jnp.inf, limit).astype(dt.dtype)
+
+    def _step_error(self, state: Pair, steps: Array) -> Array:
+        schedule = self.schedule
+
+        # A loop, so that the step is compiled once: the whole step, then the first half, then the second.
+        def advance(last: Pair, turn: Array) -> tuple[Pair, Array]:
+            start = jax.tree.map(lambda first, latest: jnp.where(turn == 1, first, latest), state, last)
+            dt = jnp.where(turn == 0, schedule.dt, schedule.dt / 2)
+            time = schedule.time(steps) + jnp.where(turn == 2, dt, 0)
+            new = integrate(self.equation, schedule.method, start, time, dt)
+            return new, jnp.stack(new)
+
+        whole, _, halved = lax.scan(advance, state, jnp.arange(3))[1]
+        return jnp.abs(whole - halved).max() / jnp.abs(jnp.stack(state)).max(initial=1e-30)
