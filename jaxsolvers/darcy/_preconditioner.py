@@ -14,7 +14,9 @@ from ._multigrid import Multigrid
 from ._split_compartments import SplitCompartments, compartments
 from ._split_multigrid import SplitMultigrid
 
-_WEAK = 3e-4  # A link is weak if it is this much smaller than another of the same cell.
+# A link is weak if it is this much smaller than another of the same cell. Float64's tighter tolerance shows up milder
+# lenses by itself, so it is spared the cost of correcting them.
+_WEAK_IN_FLOAT32, _WEAK_IN_FLOAT64 = 3e-4, 1e-5
 _LENS_WEIGHT = 0.25  # Most lenses are corrected by the multigrid as well.
 
 
@@ -69,7 +71,8 @@ class _Lenses(eqx.Module):
     _exist: Array
 
     def __init__(self, system: System) -> None:
-        least = _WEAK * functools.reduce(jnp.maximum, [link for link, _ in system.neighbours(system.leak)])
+        ratio = _WEAK_IN_FLOAT64 if system.leak.dtype == jnp.float64 else _WEAK_IN_FLOAT32
+        least = ratio * functools.reduce(jnp.maximum, [link for link, _ in system.neighbours(system.leak)])
 
         def if_strong(conductance: Array, least: Array) -> Array:
             return jnp.where(conductance >= least, conductance, 0)
@@ -84,7 +87,7 @@ class _Lenses(eqx.Module):
         if system.shafts is not None:
             cells, conductances = system.shafts
             strong = if_strong(
-                conductances, jnp.maximum(picked(least, cells), _WEAK * conductances.max(1, keepdims=True))
+                conductances, jnp.maximum(picked(least, cells), ratio * conductances.max(1, keepdims=True))
             )
             inner = dataclasses.replace(inner, shafts=Shafts(cells, strong))
             outward = added(outward, cells, (conductances - strong) * (1 - system.shafts.shares))
