@@ -48,6 +48,7 @@ class Node(NamedTuple):
     factoring: Factoring
     spreading: Sequence[Vector]  # For the neighbours behind and for those ahead, per axis.
     least_rise: Array  # A factor, over the earliest neighbour.
+    gentle: Any  # The tau up to which the medium counts as nearly uniform.
     anchor: Array
     freedom: Array
     per_freedom: Array
@@ -86,7 +87,8 @@ class Arrival:
         per_freedom = maths.reciprocal(jnp.maximum(freedom, 1e-20))
         # The spreading loses digits as the curvature grows.
         least_rise = 1 + _LEAST_STEP * float(jnp.finfo(cap.dtype).eps) * (1 + factoring.sharpest)
-        return Node(equation, factoring, spreading, least_rise, anchor, freedom, per_freedom)
+        gentle = 0.0 if source is None else 1.5 * jnp.minimum(medium.slowness, source.slowness)
+        return Node(equation, factoring, spreading, least_rise, gentle, anchor, freedom, per_freedom)
 
     def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         """Of the upwind equation."""
@@ -108,7 +110,7 @@ class Arrival:
         if isinstance(node.equation, Isotropic):
             return bound
         # Along a skewed fast axis, even a uniform medium has nodes that are earlier than all their neighbours.
-        return jnp.where(earliest > 1.5 * node.equation.cap, bound, 0)
+        return jnp.where(earliest > node.gentle, bound, 0)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
         root = self.root(now, below, above, node, maths)

@@ -5,6 +5,7 @@ squared time to cross f at unit slowness. At the maximum, a change of f has no e
 fixed, gives the derivatives of every medium's update, for a fraction of the work of differentiating its root.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | 
     root = jnp.where(solved, root + jnp.maximum(bound - blend, 0), 0)
 
     pulls, size = _upwind_pulls(geometry, root, below, above, node)
-    held |= solved & ~(size > 0)
+    held |= solved & (~(size > 0) | _is_stranded(root, pulls, below, above, node))
     pulls = [jnp.where(held, *pair) for pair in zip(_towards_earliest(below, above, node), pulls)]
     root = jnp.where(held, 0, root)
 
@@ -97,6 +98,18 @@ def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, 
         flow, from_below = [jnp.maximum(jnp.maximum(*pair), 0) for pair in slopes], [low > high for low, high in slopes]
         size = total(f * f for f in flow)
     return [jnp.where(side, f, -f) * k for f, side, k in zip(flow, from_below, equation.per_step)], size
+
+
+def _is_stranded(root: Array, pulls: Vector, below: Vector, above: Vector, node: Node) -> Array:
+    """Whether a node leans on later ones alone, where its steps are too small for the solver's tolerance.
+
+    Such nodes were lowering each other towards their causal bounds. As a closed loop they would swallow the adjoint.
+    """
+    times = neighbour_times(below, above, node, Plain())
+    sides = zip(pulls, times, times[len(pulls) :])
+    leans_on_earlier = [((pull > 0) & (low < root)) | ((pull < 0) & (high < root)) for pull, low, high in sides]
+    steps_are_small = node.equation.goal < (1e5 * jnp.finfo(root.dtype).eps * root) ** 2
+    return steps_are_small & (root > node.gentle) & ~functools.reduce(jnp.logical_or, leans_on_earlier)
 
 
 def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:

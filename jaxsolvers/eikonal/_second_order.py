@@ -1,6 +1,7 @@
 """Second order by defect correction: scale the slowness by how far first-order slopes miss second-order ones."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -17,7 +18,7 @@ from ._ranks import solved_ranks
 from ._seeding import freedom_at
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
-from ._volumes import for_each_source, neighbours_of, per_volume
+from ._volumes import for_each_source, neighbours_of, per_volume, shifted
 
 _CORRECTIONS = 2
 
@@ -46,6 +47,8 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: i
 @functools.partial(forgetful, static_argnums=0)
 def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Array:
     index = node_indices(geometry.shape, tau.dtype)
+    # A correction may make up for a front's curvature, but must not open a path much faster than any in the medium.
+    least = for_each_source(0.95 * _fastest_nearby(medium.slowness), tau.shape)
     medium, source = for_each_source(medium, tau.shape), per_volume(source, len(index))
     factoring = Factoring.at(geometry, index, source, Guarded())
     freedom = freedom_at(index, medium, source)
@@ -93,7 +96,17 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
 
     per_goal = lax.stop_gradient(1 / factoring.closeness)
     ratio = jnp.clip((size(first) * per_goal + 1e-12) / (size(second) * per_goal + 1e-12), 0.25, 4)
-    return medium.slowness * jnp.where(reached, jnp.sqrt(1 + freedom * (ratio - 1)), 1)
+    corrected = medium.slowness * jnp.where(reached, jnp.sqrt(1 + freedom * (ratio - 1)), 1)
+    return jnp.where(reached & (corrected < least), least, corrected)
+
+
+def _fastest_nearby(slowness: Array) -> Array:
+    """The least slowness of each node and its neighbours in the ground."""
+    hops = itertools.product(range(slowness.ndim - 1), (-1, 1))
+    neighbours = [shifted(slowness, axis, hop, 0) for axis, hop in hops]
+    return functools.reduce(
+        lambda least, other: jnp.where((other > 0) & (other < least), other, least), neighbours, slowness
+    )
 
 
 @jax.custom_jvp

@@ -11,6 +11,7 @@ from jaxsolvers import Grid, eikonal
 from tests.eikonal.harsh import awkward_points, blocky_medium, earliest_possible
 
 CASES = 30 * int(os.environ.get("JAXSOLVERS_CASES", 1))
+ONCE_WRONG = [491, 767, 1863]  # Too early beside a source; acausal; a loop that swallowed half of the gradient.
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,8 @@ def test_laws_of_first_arrivals(grid, dtype, order, anisotropic):
         return solution.at(receiver[None], throw=False)[0][0, 0], (solution.times[0], status.ok)
 
     with_slopes = jax.jit(jax.value_and_grad(time, (0, 1, 2), has_aux=True))
-    for seed in range(CASES):
+    relative_slopes = []
+    for seed in [*range(CASES), *ONCE_WRONG]:
         rng = np.random.default_rng(seed)
         slowness = blocky_medium(rng, grid).astype(dtype)
         source, receiver = awkward_points(rng, slowness, 2)
@@ -54,8 +56,9 @@ def test_laws_of_first_arrivals(grid, dtype, order, anisotropic):
         assert np.sum(slopes[0][ground] * slowness[ground]) == pytest.approx(pick, rel=1e-3, abs=1e-9), seed
         for point, slope in zip((source, receiver), slopes[1:]):
             nearby = slowness[ground & (np.abs(nodes - point) <= 1.001).all(-1)].max()
-            # A move of one cell can change the rock along half of a cell's longest side.
-            assert np.linalg.norm(slope) < (2.5 + spacing.max()) * stretch * nearby, seed
+            relative_slopes.append(np.linalg.norm(slope) / (stretch * nearby))
+            # In a cell that holds a contrast, half a step can change the rock along half of its longest side.
+            assert relative_slopes[-1] < 3 + 2 * spacing.max(), seed
 
         # An interface between two nodes is placed only to within a cell, and each way round places it differently.
         back = with_slopes(slowness, *ends[::-1], strengths)[0][0]
@@ -68,3 +71,4 @@ def test_laws_of_first_arrivals(grid, dtype, order, anisotropic):
             ahead, behind = (with_slopes(untied + h * change, *ends, strengths)[0][0] for h in (1e-8, -1e-8))
             slope = np.sum(with_slopes(untied, *ends, strengths)[1][0] * change)
             assert slope == pytest.approx(float(ahead - behind) / 2e-8, abs=1e-4 * pick + 1e-9), seed
+    assert np.quantile(relative_slopes, 0.85) < 1.1
