@@ -101,12 +101,30 @@ def inversion(data: Path, scratch: Path) -> None:
         subprocess.run(command, check=True, capture_output=True, env=os.environ | {"XDG_CACHE_HOME": str(scratch)})
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         print(f"inversion, cache {cache}: {seconds:.1f} CPU s", flush=True)
+    print(correlations(folder, out))
+
+
+def correlations(folder: Path, out: Path) -> str:
     with h5py.File(out / "final_model.h5") as ours, h5py.File(folder / "model_true.h5") as true:
         with h5py.File(folder / "model_start.h5") as start:
             scales = {"vel": start["vel"][...], "xi": 1, "eta": 1}
-        for name, scale in scales.items():
-            found, wanted = ((model[name][...] / scale).ravel() for model in (ours, true))
-            print(f"  correlation of {name}: {np.corrcoef(found, wanted)[0, 1]:.3f}")
+        both = {name: [(model[name][...] / scale).ravel() for model in (ours, true)] for name, scale in scales.items()}
+    return "  correlation of " + ", ".join(f"{name}: {np.corrcoef(*pair)[0, 1]:.3f}" for name, pair in both.items())
+
+
+def own_inversion(data: Path, scratch: Path) -> None:
+    """The same inversion of times that our solver made in the true model, with noise of the same size."""
+    folder = data / "inversion"
+    project, true = folder / "inversion.yaml", {"init_model_path": str((folder / "model_true.h5").absolute())}
+    exact = times(run_edited(project, scratch, run_mode=0, model=true) / "src_rec_file_forward.dat")
+    late = times(folder / "src_rec_obs.dat") - exact
+    print(f"TomoATT's noisy times less ours: mean {late.mean():.4f} s, deviation {late.std():.4f} s")
+    rows = [line.split() for line in (folder / "src_rec_obs.dat").read_text().splitlines()]
+    for seed in range(4):
+        observed = iter((exact + np.random.default_rng(seed).normal(0, 0.02, len(exact))).astype(str))
+        own = [row if len(row) > 9 else [*row[:7], next(observed), *row[8:]] for row in rows]
+        (scratch / "own.dat").write_text("".join(" ".join(row) + "\n" for row in own))
+        print(correlations(folder, run_edited(project, scratch, source={"src_rec_file": str(scratch / "own.dat")})))
 
 
 def relocation(data: Path, scratch: Path) -> None:
@@ -134,7 +152,9 @@ def relocation(data: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (forward, sweeps, exact, teleseismic, inversion, relocation)}
+    cases = {
+        case.__name__: case for case in (forward, sweeps, exact, teleseismic, inversion, own_inversion, relocation)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("cases", nargs="*", default=list(cases))
