@@ -22,6 +22,9 @@ from ._preconditioner import Preconditioner
 _HEAD_START = 4
 # Imbalances of single cells mostly cancel. In SPE10 the worst is a thousand times the error in the pressure.
 _CELL_SLACK = 300
+# In float64 a small residual nearly always means an accurate answer, so at first a round ends on that alone and the
+# true imbalance judges it. Such short rounds can stall, so after this many steps each goes on until it expects to pass.
+_HASTY_STEPS = 64
 
 
 class Equations(eqx.Module):
@@ -227,7 +230,8 @@ def _descend(
         is_small = jnp.sqrt(jnp.sum(r * r)) <= goal.residual
         if goal.energy_ratio is not None:
             is_small |= jnp.abs(energy) <= goal.energy_ratio * first_energy
-        reached = is_small & goal.allowance.admits(length * direction, r)
+        is_hasty = (r.dtype == jnp.float64) & (last.steps < _HASTY_STEPS)
+        reached = is_small & (is_hasty | goal.allowance.admits(length * direction, r))
         if drops is not None:
             drops = jax.tree.map(lambda total, drop: total + length * drop, drops, equations.drops(direction))
         return _Descent(

@@ -128,6 +128,15 @@ def test_steady_flow(grid, seed):
             solved(case, [1e-6, 1e-6])
 
 
+def test_float64_where_short_rounds_would_stall():
+    case = Case(BLOCK, 468)
+    rates = case.rates().astype(float)
+    with jax.enable_x64(True):
+        flow = steady(BLOCK, case.k.astype(float), case.positions, rates, np.array([2e5, 1e5]))
+    pressure = case.pumped(rates)[0]
+    assert_allclose(np.ravel(flow.pressure), pressure[: BLOCK.size], atol=1e-6 * np.abs(pressure).max())
+
+
 @jax.jit
 def gradients(k, positions, rates, sides, weights):
     """Of a weighted sum of the pressures, and of the flow out through the high face, by ln k and by the sides."""

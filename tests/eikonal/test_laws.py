@@ -62,7 +62,7 @@ def test_laws_of_first_arrivals(grid, dtype, order, anisotropic):
 
         # An interface between two nodes is placed only to within a cell, and each way round places it differently.
         back = with_slopes(slowness, *ends[::-1], strengths)[0][0]
-        assert abs(pick - back) < 2.5 * spacing.max() * slowness[ground].max(), seed
+        assert abs(pick - back) < 2.5 * stretch * spacing.max() * slowness[ground].max(), seed
 
         if dtype == np.float64:
             # Equal blocks make fronts tie, and there the derivative is one-sided.

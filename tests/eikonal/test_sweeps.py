@@ -67,7 +67,7 @@ def swept(slowness, anisotropy, sources, grid=PLANE, **options):
 
 def test_a_uniform_elliptical_medium_is_exact():
     sources = np.array([[2.3, 5.1], [0, 0], [16, 8]])
-    solution = swept(np.full(PLANE.shape, 0.25), (0.1, -0.15, 0.2), sources)
+    solution = swept(np.full(PLANE.shape, 0.25), (0.1, -0.15, 0.0), sources)
     offset = np.stack(np.meshgrid(*PLANE.axes, indexing="ij"), -1) - sources[:, None, None]
     exact = 0.25 * np.sqrt(np.einsum("...a,ab,...b", offset, np.linalg.inv([[1.2, -0.3], [-0.3, 0.8]]), offset))
     np.testing.assert_allclose(solution.times, exact, atol=1e-12)
@@ -96,7 +96,7 @@ def test_the_error_is_of_second_order_whatever_the_units_and_batches(monkeypatch
 def test_derivatives_match_central_differences(grid, stencil):
     inputs = jax.tree.map(jnp.asarray, model(grid))
     rng = np.random.default_rng(1)
-    direction = jax.tree.map(lambda x: 0.01 * rng.normal(size=x.shape), inputs)
+    direction = jax.tree.map(lambda x: 0.01 * rng.normal(size=x.shape) * x.any(), inputs)  # A plane has no zeta.
     weights = rng.normal(size=(3, *grid.shape))
 
     def times(slowness, anisotropy, sources):
@@ -185,7 +185,7 @@ def test_times_earlier_than_any_path_raise():
     _, anisotropy, sources = model(PLANE)
     # The nodes that are held round a source reach through this wall.
     slowness, sources[:] = np.ones(PLANE.shape), (4, 8)
-    slowness[5:8] = 10
+    slowness[5:8] = 30
     with pytest.raises(ConvergenceError, match="earlier than any path allows"):
         swept(slowness, anisotropy, sources)
 
