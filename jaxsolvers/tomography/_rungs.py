@@ -17,24 +17,35 @@ class Rungs:
 
     tolerance: float
     smoothings: list[float] = dataclasses.field(default_factory=list)
-    costs: list[float] = dataclasses.field(default_factory=list)  # In halves of a tolerance.
+    scores: list[float] = dataclasses.field(default_factory=list)
     hopes: list[float] = dataclasses.field(default_factory=list)
 
     def add(self, smoothing: float, score: float, hope: float = 1.0) -> None:
         """`hope` is that of the rung from which this one was reached."""
         self.smoothings.append(smoothing)
-        self.costs.append(2 * (np.log(score) / self.tolerance - np.log(smoothing) / np.log(_FREER)))
+        self.scores.append(score)
         self.hopes.append(hope)
 
-    def hope(self, rung: int) -> float:
-        """How far to count what lies beyond a rung: not at all if that is a tolerance worse than the best."""
+    @property
+    def hope(self) -> float:
+        """How far to count what lies beyond the last rung: not at all if that is a tolerance worse than the best."""
         weights = self.weights
-        behind = np.log(weights.max()) - np.log(max(weights[rung], 1e-300))
-        return self.hopes[rung] * float(np.clip(2 - behind, 0, 1))
+        behind = np.log(weights.max()) - np.log(max(weights[-1], 1e-300))
+        return self.hopes[-1] * float(np.clip(2 - behind, 0, 1))
+
+    @property
+    def hope_of_stiffer(self) -> float:
+        """How far to count rungs above the first: not at all if a freer one has beaten it by a tolerance.
+
+        They carry on from the first, so where fits stop short they gain by their further steps alone.
+        """
+        gain = np.log(self.scores[0] / min(self.scores)) / self.tolerance
+        return float(np.clip(2 - 2 * gain, 0, 1))
 
     @property
     def weights(self) -> np.ndarray:
-        weights = np.array(self.hopes) * np.exp(min(self.costs) - np.array(self.costs))
+        costs = 2 * (np.log(self.scores) / self.tolerance - np.log(self.smoothings) / np.log(_FREER))
+        weights = np.array(self.hopes) * np.exp(costs.min() - costs)
         return weights / weights.sum()
 
     @property

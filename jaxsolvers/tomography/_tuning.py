@@ -54,14 +54,14 @@ class Tuner:
         rungs.add(ladder[0], score)
         stages = [first]
         for smoothings in (ladder[1:], _STIFFER):
-            stage, hope = first, rungs.hope(0)
+            stage, hope = first, rungs.hope_of_stiffer
             for smoothing in smoothings:
                 if hope == 0:
                     break
                 stage = self._try(stage, smoothing)
                 stages.append(stage)
                 rungs.add(smoothing, self._score(stage)[0], hope)
-                hope = rungs.hope(-1)
+                hope = rungs.hope
         target = self.target(rungs.smoothing)
         if not self.stages.is_large:
             # Each rung magnifies the rounding of the one before, so the fit that counts begins afresh.

@@ -11,13 +11,18 @@ def descend(scores):
     for smoothing, score in zip(LADDER, scores):
         if hope > 0:
             rungs.add(smoothing, score, hope)
-            hope = rungs.hope(-1)
+            hope = rungs.hope
     return rungs
 
 
 def test_a_clear_winner_is_chosen_and_ends_the_search():
     rungs = descend([3, 2, 1, 2, 3, 4])
     assert rungs.smoothing == pytest.approx(0.25, rel=0.01) and len(rungs.smoothings) == 4
+
+
+def test_stiffer_models_are_tried_only_if_no_freer_one_is_clearly_better():
+    assert descend([1, 0.99, 0.98, 1, 1, 1]).hope_of_stiffer == 1
+    assert descend([1, 0.89, 0.89, 0.89, 0.89, 0.89]).hope_of_stiffer == 0
 
 
 def test_the_choice_is_continuous_even_where_the_search_ends_sooner():
