@@ -16,7 +16,7 @@ import equinox as eqx
 import jax
 
 from jaxsolvers import Status, hydro
-from jaxsolvers.formats._deck import KNOWN_KINETIC_ENERGY, Deck, Region
+from jaxsolvers.formats._cloverleaf import KNOWN_KINETIC_ENERGY, Deck, Region
 
 jax.config.update("jax_enable_x64", True)
 

@@ -11,7 +11,7 @@ from matplotlib import pyplot as plt
 from .. import formats, hydro, plot
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status
-from ..formats._deck import KNOWN_KINETIC_ENERGY
+from ..formats._cloverleaf import KNOWN_KINETIC_ENERGY
 
 _SUMMARY, CHECKPOINT, _PICTURE, _INDEX = OUTPUTS = "summary.json", "checkpoint.npz", "fields.png", "clover.visit"
 FIELDS = "clover.*.vtk"

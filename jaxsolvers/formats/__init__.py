@@ -1,15 +1,13 @@
 """Readers and writers of files. Each format has a module; none of them solves anything."""
 
-from ._check import Report, check
-from ._checkpoint import read_checkpoint, write_checkpoint
-from ._cloverleaf import read_deck
-from ._deck import Deck, Region
-from ._models import read_model, write_model
+from ._cloverleaf import Deck, Region, read_checkpoint, read_deck, write_checkpoint
+from ._models._read import read_model, write_model
 from ._picks import Picks
-from ._read_picks import read_picks
-from ._reading import Finding
+from ._picks._check import Report, check
+from ._picks._read import read_picks
+from ._picks._write import write_picks
+from ._text import Finding
 from ._vtk import write_vtk
-from ._write_picks import write_picks
 
 __all__ = [
     "Deck",

@@ -4,8 +4,7 @@ import re
 
 import pandas as pd
 
-from ._rows import per_distinct
-from ._text import FilePath
+from ._text import FilePath, per_distinct
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # Formulas; numbers that would be shown otherwise; dates and times; and truth values.

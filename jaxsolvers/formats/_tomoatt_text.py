@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import read_rows
-from ._src_rec import are_events
-from ._text import FilePath
+from ._picks._src_rec import are_events
+from ._text import FilePath, read_rows
 
 _KINDS = ("", "_abs", "_cs_dif", "_cr_dif", "_tele")
 

@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 from .._earth import EARTH_RADIUS, in_space
 from .._exceptions import InputError
 from .._memory import host_memory, require_memory
-from ._rows import read_rows
-from ._text import FilePath
+from ._text import FilePath, read_rows
 
 if TYPE_CHECKING:
     from ..grid import SphericalGrid

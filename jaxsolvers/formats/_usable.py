@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import per_distinct
+from ._text import per_distinct
 
 NO_POSITION, NOT_LOCATED = "position not known", "event not located"
 

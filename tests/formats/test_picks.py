@@ -195,7 +195,7 @@ def test_files_past_the_limits_are_refused_with_their_size(tmp_path, monkeypatch
         file.truncate(5 * 10**9)
     with pytest.raises(InputError, match=r"5\.0 GB and would need about 40 GB"):
         formats.read_picks(tmp_path / "huge")
-    monkeypatch.setattr("jaxsolvers.formats._text.MOST_LINES", 10)
+    monkeypatch.setattr("jaxsolvers.formats._text._files.MOST_LINES", 10)
     with pytest.raises(InputError, match="has 12 lines"):
         read(SGT)
 

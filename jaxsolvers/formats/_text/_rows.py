@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from ._files import FilePath, line_error, read_lines
 from ._reading import Reading
-from ._text import FilePath, line_error, read_lines
 
 BLANKS = ("", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a")
 BATCH = 20_000  # lines

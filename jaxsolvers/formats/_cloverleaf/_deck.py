@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from ..hydro import Scheme, State
+    from ...hydro import Scheme, State
 
 # The final kinetic energy of CloverLeaf's test problems, and of three that its C++ port adds.
 KNOWN_KINETIC_ENERGY = {
@@ -61,7 +61,7 @@ class Deck:
     @property
     def scheme(self) -> "Scheme":
         """The scheme that gives CloverLeaf's numbers, quirks included."""
-        from ..hydro import Scheme
+        from ...hydro import Scheme
 
         return Scheme(
             max_dt=self.max_timestep,
@@ -76,8 +76,8 @@ class Deck:
 
     def initial_state(self) -> "State":
         """The states painted onto the mesh. It is in float64 if JAX's 64-bit mode is on."""
-        from ..grid import Grid
-        from ..hydro import initial_state
+        from ...grid import Grid
+        from ...hydro import initial_state
 
         nx, ny = self.x_cells, self.y_cells
         dx, dy = (self.xmax - self.xmin) / nx, (self.ymax - self.ymin) / ny

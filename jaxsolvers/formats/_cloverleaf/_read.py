@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._text import FilePath, line_error, read_lines
 from ._deck import KNOWN_KINETIC_ENERGY, Deck, Region
-from ._text import FilePath, line_error, read_lines
 
 _MOST_CELLS = 2**29
 _LARGEST_INTEGER = 2**30

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._names import Column, labels_between_spaces, meaning, vocabulary
+from .._text import FilePath, Rows, Table, is_number
 from ._catalogue import assemble, distinct
-from ._names import Column, labels_between_spaces, meaning, vocabulary
-from ._pick_values import errors_in
 from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
-from ._rows import Rows, is_number
-from ._table import Table
 from ._tags import tag_lines, with_tags
-from ._text import FilePath
+from ._values import errors_in
 
 _POSITIONS = vocabulary({"x": "x", "y": "y", "z": "z h height elevation", "depth": "depth d"})
 _PICKS = vocabulary(

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._text import FilePath, Reading, Rows, per_distinct, some
 from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
-from ._reading import Reading
-from ._rows import Rows, per_distinct
-from ._text import FilePath, some
 
 UNREADABLE = "line cannot be read"
 DEPTHS = -10, 1000  # km

@@ -7,19 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._names import PICK_COLUMNS
+from .._text import FilePath, Reading, find_header, read_rows, read_table, read_text, split_lines
 from . import _nonlinloc, _obspy
 from ._hypodd import are_headings, read_hypodd
-from ._names import PICK_COLUMNS
-from ._pick_table import geo_eas, is_complete, read_pick_table
 from ._picks import Picks
 from ._places import read_events, read_stations
-from ._reading import Reading
-from ._rows import read_rows
 from ._sgt import is_count, read_sgt
 from ._src_rec import read_src_rec
-from ._table import find_header, read_table
-from ._text import FilePath, read_text, split_lines
+from ._table import geo_eas, is_complete, read_pick_table
 
 # What each format takes beside its own file.
 _TAKES = {

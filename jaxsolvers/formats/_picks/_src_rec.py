@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._earth import KM_PER_DEGREE, epicentral_distance
-from .._exceptions import InputError
+from ..._earth import KM_PER_DEGREE, epicentral_distance
+from ..._exceptions import InputError
+from .._text import FilePath, Rows, from_fields, is_number, per_distinct
 from ._catalogue import assemble, distinct, events_in, stations_in
-from ._dates import from_fields
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import Rows, is_number, per_distinct
 from ._tags import tag_lines, with_tags
-from ._text import FilePath
 
 _PLACE = ["name", *GEOGRAPHIC]
 _AFTER_THE_PHASE = {("time",): 0, ("time", "weight"): 0, ("distance", "time"): 1, ("distance", "time", "weight"): 1}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
 
 GEOGRAPHIC = ("depth", "latitude", "longitude")
 MOST_PICKS = 20_000_000

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from .._earth import in_space
-from ._names import KILOMETRES, SECONDS
+from ..._earth import in_space
+from .._names import KILOMETRES, SECONDS
+from .._text import Finding, findings_at, some
+from .._usable import waves
 from ._picks import GEOGRAPHIC, Picks
-from ._reading import Finding, findings_at
-from ._text import some
-from ._usable import waves
 
 # In km/s along the straight line. Sound in dry, loose soil is slowest; radar is between water's speed and light's.
 _SPEEDS = {"earthquake": (0.5, 14.0), "seismic": (0.05, 9.0), "radar": (3e4, 3e5)}

@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._exceptions import InputError
-from .._memory import host_memory, require_memory
+from ..._exceptions import InputError
+from ..._memory import host_memory, require_memory
 
 FilePath = str | PathLike[str]
 

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._earth import central_longitude, near_longitude
+from ..._earth import central_longitude, near_longitude
+from .._text import FilePath, Finding, Reading, findings_at, some
+from .._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
 from ._catalogue import UNREADABLE
 from ._picks import GEOGRAPHIC, Picks
 from ._plausible import implausible
-from ._read_picks import read_with
-from ._reading import Finding, Reading, findings_at
-from ._text import FilePath, some
-from ._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
+from ._read import read_with
 
 _RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
 _FAULTS = {

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
-from ._text import FilePath, some
+from ..._exceptions import InputError
+from ._files import FilePath, some
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,19 +8,19 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from .._earth import in_space
-from .._exceptions import InputError
-from .._memory import host_memory, require_memory
-from ._archive import check_version
-from ._model_table import MODEL_COLUMNS, read_model_table
-from ._names import meaning
-from ._picks import GEOGRAPHIC
-from ._spreadsheet import write_csv
-from ._text import FilePath
-from ._tomoatt_volumes import read_volumes
-from ._tomoatt_yaml import read_settings
-from ._vtk import write_curved_vtk, write_vtk
-from ._whole_file import whole_file
+from ..._earth import in_space
+from ..._exceptions import InputError
+from ..._memory import host_memory, require_memory
+from .._archive import check_version
+from .._names import meaning
+from .._picks import GEOGRAPHIC
+from .._spreadsheet import write_csv
+from .._text import FilePath
+from .._tomoatt_volumes import read_volumes
+from .._tomoatt_yaml import read_settings
+from .._vtk import write_curved_vtk, write_vtk
+from .._whole_file import whole_file
+from ._table import MODEL_COLUMNS, read_model_table
 
 MODEL_FORMAT_VERSION = 1
 MOST_VALUES = 2**30

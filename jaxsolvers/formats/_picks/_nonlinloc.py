@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .._text import Rows, from_fields, from_parts, seconds
 from ._catalogue import DEPTHS, assemble, look_up, since_origins
-from ._dates import from_fields, from_parts, seconds
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import Rows
 
 _LONGEST_RECORD = 3600  # s
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .._exceptions import InputError
-from ._pick_table import write_pick_table
+from ..._exceptions import InputError
+from .._text import FilePath
+from .._usable import has_no_position, unplaced
+from .._whole_file import whole_file
 from ._picks import Picks
 from ._sgt import write_sgt
 from ._src_rec import write_src_rec
-from ._text import FilePath
-from ._usable import has_no_position, unplaced
-from ._whole_file import whole_file
+from ._table import write_pick_table
 
 _WRITERS = {"sgt": write_sgt, "src_rec": write_src_rec, "table": write_pick_table}
 _SUFFIXES = {".sgt": "sgt", ".csv": "table", ".dat": "src_rec", ".src_rec": "src_rec"}

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._text import Rows, from_fields, from_parts
 from ._catalogue import assemble, events_in, look_up
-from ._dates import from_fields, from_parts
 from ._picks import Picks
-from ._rows import Rows
 
 _NO_CORRECTION = -999  # In dt.cc: the origin times behind this pair's lags are not those of the catalogue.
 

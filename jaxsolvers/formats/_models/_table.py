@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._exceptions import InputError
-from ._names import Column, vocabulary
-from ._reading import Reading
-from ._rows import read_rows
-from ._table import Table, find_header, named, read_table
-from ._text import FilePath, read_lines
+from ..._exceptions import InputError
+from .._names import Column, vocabulary
+from .._text import FilePath, Reading, Table, find_header, named, read_lines, read_rows, read_table
 
 _AXES = {"depth": "depth dep", "latitude": "latitude lat", "longitude": "longitude lon", "x": "x", "y": "y", "z": "z"}
 _FIELDS = {

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from .._names import KILOMETRES, SECONDS
+from .._text import Table, from_words
 from ._catalogue import DEPTHS, ELEVATIONS
-from ._dates import from_words
-from ._names import KILOMETRES, SECONDS
 from ._picks import GEOGRAPHIC
-from ._table import Table
 
 PARTS = ("x", "y", "z", "depth", "latitude", "longitude")
 ENDS = ("source", "receiver", "other_source", "other_receiver")

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._names import KILOMETRES, PICK_COLUMNS, SECONDS, meaning
+from .._spreadsheet import write_csv
+from .._text import FilePath, Rows, Table, is_number, named, per_distinct, some
 from ._catalogue import assemble, distinct, look_up, since_origins
-from ._names import KILOMETRES, PICK_COLUMNS, SECONDS, meaning
-from ._pick_values import ENDS, PARTS, TEXTS, dates_in, errors_in, event_details, has_dates, length_unit, places_in
 from ._picks import GEOGRAPHIC, Picks
-from ._rows import Rows, is_number, per_distinct
-from ._spreadsheet import write_csv
-from ._table import Table, named
-from ._text import FilePath, some
+from ._values import ENDS, PARTS, TEXTS, dates_in, errors_in, event_details, has_dates, length_unit, places_in
 
 _ENDS = ("source", "receiver")
 _USUAL_ORDER = {

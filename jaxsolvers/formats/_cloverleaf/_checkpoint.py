@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._exceptions import InputError
-from ._archive import read_archive, write_archive
-from ._text import FilePath
-from ._whole_file import whole_file
+from ..._exceptions import InputError
+from .._archive import read_archive, write_archive
+from .._text import FilePath
+from .._whole_file import whole_file
 
 if TYPE_CHECKING:
-    from ..hydro import State
+    from ...hydro import State
 
 _VERSION = 1
 _FIELDS = "density", "energy", "x_velocity", "y_velocity", "time", "step"
@@ -31,8 +31,8 @@ def read_checkpoint(path: FilePath) -> tuple["State", Any]:
     import jax
     import jax.numpy as jnp
 
-    from ..grid import Grid
-    from ..hydro import State
+    from ...grid import Grid
+    from ...hydro import State
 
     damaged = f"{path} is damaged, or is not a checkpoint of a hydrodynamic run."
     try:

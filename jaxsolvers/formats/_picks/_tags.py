@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 import pandas as pd
 
-from ._rows import Rows, is_number
+from .._text import Rows, is_number
 
 _MARK = ":"
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._names import Column, is_unit, labels_between_spaces, meaning
+from .._names import Column, is_unit, labels_between_spaces, meaning
+from ._files import FilePath, line_error, some
 from ._reading import Reading
 from ._rows import BATCH, Rows, is_number, numbered
-from ._text import FilePath, line_error, some
 
 _SEPARATORS = "\t;,| "
 _LINES_SEARCHED = 200

@@ -3,17 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._names import PICK_COLUMNS
+from .._text import FilePath, Reading, find_header, named, read_lines, read_rows, read_table, read_text, split_lines
 from . import _nonlinloc, _obspy
 from ._catalogue import distinct, stations_in
 from ._hypodd import events_of_list
-from ._names import PICK_COLUMNS
-from ._pick_values import PARTS, TEXTS, event_details, length_unit, places_in
 from ._picks import GEOGRAPHIC
-from ._reading import Reading
-from ._rows import read_rows
-from ._table import find_header, named, read_table
-from ._text import FilePath, read_lines, read_text, split_lines
+from ._values import PARTS, TEXTS, event_details, length_unit, places_in
 
 
 def read_stations(reading: Reading, path: FilePath | None) -> pd.DataFrame:

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._exceptions import InputError
+from ..._exceptions import InputError
+from .._text import FilePath, Reading
 from ._catalogue import assemble, look_up, since_origins
 from ._picks import GEOGRAPHIC, Picks
-from ._reading import Reading
-from ._text import FilePath
 
 _MOST_CHARACTERS = 500_000_000  # ObsPy needs about 20 bytes of memory for each.
 _TITLES = {"QUAKEML": "QuakeML", "STATIONXML": "StationXML", "NLLOC_HYP": "NonLinLoc's .hyp"}

@@ -1,0 +1,1 @@
+"""Velocity models, in text and in volumes."""
