@@ -69,6 +69,17 @@ def test_uneven_cells_and_values_that_change_with_time():
     assert_allclose(result, 3 * np.array([-2, -0.5, 0.5, 2, 5, 9, 12]))
 
 
+@pytest.mark.parametrize(("nodes", "width"), [(False, 1), (False, 5), (True, 2)])
+def test_uneven_cells_continue_a_linear_field_into_the_corners(nodes, width):
+    widths = [np.array([1.0, 3.0, 0.5, 2.0]), np.array([2.0, 0.5, 1.0])]
+    edges = [np.cumsum(np.r_[0, np.pad(w, width, "symmetric")]) for w in widths]
+    x, y = ((e if nodes else (e[1:] + e[:-1]) / 2) - e[width] for e in edges)
+    exact, inside = 1 + 2 * x[:, None] - 3 * y, slice(width, -width)
+    bottom = 1 + 2 * x[inside]
+    faces = [(Neumann(-2.0), Neumann(2.0)), (Dirichlet(bottom), Robin(2.0, bottom - 3 * 3.5 - 3 / 2))]
+    assert_allclose(filled(exact[inside, inside], faces, width=width, nodes=nodes, spacing=widths), exact, atol=1e-12)
+
+
 def test_the_face_codes_of_sphere():
     f, k, h, mu, q = noise(5), np.exp(noise(5)), 0.1, 2.0, 0.3
     assert_array_equal(filled(f, [Wall()], nodes=[(False, True)]), [f[0], *f, f[-2]])  # 0 below, 1 above
@@ -86,6 +97,12 @@ def test_is_linear_and_has_a_transpose():
     inputs, weights = (noise(3, 4), noise(4)), noise(7, 8)
     value, gradient = jax.jit(jax.value_and_grad(lambda x: jnp.vdot(fill(*x), weights)))(inputs)
     assert_allclose(value, sum(np.vdot(g, x) for g, x in zip(gradient, inputs)), rtol=1e-12)
+
+
+def test_the_transpose_folds_the_ghosts_of_a_robin_face():
+    # With c = 2 and m = 1, a ghost is f - 2 d c f / (m + c d), which is zero at d = 1/2; with c = 6 it is -f / 2.
+    fold = jax.linear_transpose(lambda field: fill_ghosts(field, [(Robin(2.0), Robin(6.0))]), np.zeros(3))
+    assert_allclose(fold(np.array([1.0, 2.0, 3.0, 4.0, 5.0]))[0], [2.0, 3.0, 1.5])
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def fill_ghosts(
         nodes: Whether the outermost points lie on the faces (nodes) or half a spacing inside (cells): one answer,
             one per axis, or a `(low, high)` pair per axis. On periodic nodes the last point repeats the first.
         vector: Whether the first axis of `field` holds one component per axis of space. Only `Wall` asks.
-        spacing: A number, or per axis a number or every cell's width. `Neumann`, `Flux` and `Robin` use it.
+        spacing: A number, or per axis a number or every cell's width. `Neumann`, `Flux` and `Robin` use it, and so
+            do the corners of uneven cells.
         mobility: The m in flux = -m grad(field), for `Flux` and `Robin`: a number, an array over the points, or a
             tuple with one per axis.
         time: When to evaluate values that are functions.
@@ -66,15 +67,27 @@ def fill_ghosts(
     spacings = _per_axis("spacing", spacing, ndim)
     mobilities = _per_axis("mobility", mobility if isinstance(mobility, tuple) else (mobility,) * ndim, ndim)
 
-    shape, margins = field.shape, [(0, 0)] * field.ndim
+    shape = field.shape
+    earlier: list[_Axis] = []
     # Periodic axes go last, so that their corners are true images of the other faces' ghosts.
     for axis in sorted(range(ndim), key=lambda a: isinstance(pairs[a][0], Periodic)):
         low, high = (int(flag) for flag in np.broadcast_to(on_face[axis], 2))
-        along = _Axis(axis, lead + axis, shape, tuple(margins), (low, high), spacings[axis], mobilities[axis], vector)
+        along = _Axis(
+            number=axis,
+            position=lead + axis,
+            shape=shape,
+            margin=(width * (pairs[axis][0] is not None), width * (pairs[axis][1] is not None)),
+            is_periodic=isinstance(pairs[axis][0], Periodic),
+            earlier=tuple(earlier),
+            nodes=(low, high),
+            spacing=spacings[axis],
+            mobility=mobilities[axis],
+            vector=vector,
+        )
         if shape[lead + axis] <= max(low, high):
             raise InputError(f"Axis {axis} has too few points to fill ghosts from: the field's shape is {shape}.")
-        field = (_wrap if isinstance(pairs[axis][0], Periodic) else _mirror)(field, pairs[axis], along, width)
-        margins[lead + axis] = (width * (pairs[axis][0] is not None), width * (pairs[axis][1] is not None))
+        field = (_wrap if along.is_periodic else _mirror)(field, pairs[axis], along, width)
+        earlier.append(along)
     return field
 
 
@@ -92,7 +105,9 @@ class _Axis:
     number: int  # Among the axes of space.
     position: int  # Among the array's axes.
     shape: tuple[int, ...]  # Of the field without ghosts.
-    margins: tuple[tuple[int, int], ...]
+    margin: tuple[int, int]  # The layers of ghosts on each side.
+    is_periodic: bool
+    earlier: tuple["_Axis", ...]
     nodes: tuple[int, int]
     spacing: Any
     mobility: Any
@@ -101,10 +116,28 @@ class _Axis:
     def spread(self, value: Any, side: int, dtype: Any, *, extrapolate: bool = True) -> Array:
         """A face's value, carried on over the ghosts of the other axes. A coefficient must not be extrapolated."""
         value = face_value(value, self.shape, self.position, face_name(self.number, side), dtype)
-        margins = [margin if n > 1 else (0, 0) for margin, n in zip(self.margins, value.shape)]
-        return (
-            jnp.pad(value, margins, "reflect", reflect_type="odd") if extrapolate else jnp.pad(value, margins, "edge")
-        )
+        for axis in self.earlier:
+            if value.shape[axis.position] > 1:
+                value = axis.extrapolated(value) if extrapolate else axis.padded(value, "edge")
+        return value
+
+    def padded(self, values: Array, mode: str, **options: Any) -> Array:
+        margins = [self.margin if a == self.position else (0, 0) for a in range(values.ndim)]
+        return jnp.pad(values, margins, mode, **options)
+
+    def extrapolated(self, values: Array) -> Array:
+        """Values at this axis's points, continued linearly to its ghosts."""
+        reflected, count = self.padded(values, "reflect", reflect_type="odd"), self.shape[self.position]
+        # Reflection about the last point lands on the ghosts, unless the cells are uneven.
+        if any(self.nodes) or np.shape(self.spacing) != (count,):
+            return reflected
+        widths = self.column(jnp.asarray(self.spacing, values.dtype))
+        widths = self.padded(widths, "wrap" if self.is_periodic else "symmetric")
+        places = jnp.cumsum(widths, self.position) - widths / 2
+        inside = lax.slice_in_dim(places, self.margin[0], self.margin[0] + count, axis=self.position)
+        last_place, last_value = self.padded(inside, "edge"), self.padded(values, "edge")
+        reach = self.padded(inside, "reflect", reflect_type="odd") - last_place
+        return last_value + (reflected - last_value) * (places - last_place) / jnp.where(reach == 0, 1, reach)
 
     def mobility_at(self, side: int, dtype: Any) -> Array:
         """The mobility of the points next to a face."""
@@ -172,14 +205,19 @@ def _ghosts(inward: Array, face: Any, axis: _Axis, side: int, start: int, stop: 
     depths = axis.depths(side, stop, dtype)
     if isinstance(face, Neumann):
         slope = axis.spread(face.derivative, side, dtype)
+    elif isinstance(face, Flux):
+        flux, mobility = axis.spread(face.flux, side, dtype), axis.mobility_at(side, dtype)
+        slope = -flux / _unless_both_zero(mobility, flux)
     else:
+        conductance = axis.spread(face.conductance, side, dtype, extrapolate=False)
         mobility = axis.mobility_at(side, dtype)
-        if isinstance(face, Flux):
-            flux = axis.spread(face.flux, side, dtype)
-        else:
-            conductance = axis.spread(face.conductance, side, dtype, extrapolate=False)
-            flux = conductance * (lax.slice_in_dim(inward, 0, 1, axis=at) - axis.spread(face.value, side, dtype))
-            mobility += 0 if node else conductance * lax.slice_in_dim(depths, 0, 1, axis=at)
-        # No flux through an impermeable point is a plain mirror, not 0/0.
-        slope = -flux / jnp.where((mobility == 0) & (flux == 0), 1, mobility)
+        mobility += 0 if node else conductance * lax.slice_in_dim(depths, 0, 1, axis=at)
+        excess = lax.slice_in_dim(inward, 0, 1, axis=at) - axis.spread(face.value, side, dtype)
+        # The divisor must not depend on the field, or the ghosts could not be transposed.
+        slope = -conductance * excess / _unless_both_zero(mobility, conductance)
     return mirrored + 2 * lax.slice_in_dim(depths, start, stop, axis=at) * slope
+
+
+def _unless_both_zero(mobility: Array, numerator: Array) -> Array:
+    """No flux through an impermeable point is a plain mirror, not 0/0."""
+    return jnp.where((mobility == 0) & (numerator == 0), 1, mobility)
