@@ -3,21 +3,24 @@
 import functools
 import math
 from types import ModuleType
-from typing import Literal
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from .._arguments import one_of
 from .._backend import Backend, choose_engine
 from .._exceptions import InputError
 from . import _plain
-from ._indices import as_slots
+from ._indices import as_slots, refuse_wrapping
 from ._plan import ScatterPlan, planned_sums
 
 # "replicas" is plain JAX too, on several copies of a crowded target.
 _Method = Literal["xla", "replicas", "triton", "interpreter"]
+
+_LONG_SUM = 2**14  # Values for each entry. Added in turn, more than these can lose over 1e-4 of their sum in float32.
 
 
 def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True, backend: Backend = "auto") -> Array:
@@ -28,10 +31,11 @@ def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True, backend
         indices: Of any shape and integer type.
         check: Whether an index outside `0 .. len(values) - 1` is an error. If not, it is padding, and reads zero.
         backend: `"xla"` is XLA's own operation, and `"pallas"` the kernel, for float32 and float64. `"auto"` is
-            XLA's too, but on a GPU it adds into several copies of a target that has few entries for its indices.
+            XLA's too, but it adds into several copies of a target that has few entries for its indices.
     """
     values = _indexable("values", values)
-    return _gather(values, as_slots(indices, len(values), check), _method(backend, values))
+    slots = as_slots(indices, len(values), check)
+    return _gather(values, slots, _method(backend, values, slots.size))
 
 
 def scatter_add(
@@ -48,15 +52,14 @@ def scatter_add(
     the values of padding are dropped.
     """
     target = _indexable("target", target)
-    method = _method(backend, target)
     if isinstance(indices, ScatterPlan):
         if indices.size != len(target):
             raise InputError(f"The plan was made for a target of {indices.size} entries, but this has {len(target)}.")
-        if backend == "pallas":
+        if one_of("backend", backend, get_args(Backend)) == "pallas":
             raise InputError("A ScatterPlan runs in plain JAX: use backend='auto' or 'xla'.")
         return _add_planned(target, indices, _fitted(values, indices.shape, target))
     slots = as_slots(indices, len(target), check)
-    return _scatter_add(target, slots, _fitted(values, slots.shape, target), method)
+    return _scatter_add(target, slots, _fitted(values, slots.shape, target), _method(backend, target, slots.size))
 
 
 def scatter_set(
@@ -81,7 +84,8 @@ def _gather(values: Array, slots: Array, method: _Method) -> Array:
         return jnp.zeros(shape, values.dtype)
     if method in ("triton", "interpreter"):
         return _pallas().gather(_table(values, 1), slots.ravel(), method == "interpreter").reshape(shape)
-    return _plain.gather(values, slots, _replicas(method, slots, values))
+    # The widening is for the transpose, which is a sum.
+    return _plain.gather(_widened(values), slots, _replicas(method, slots, values)).astype(values.dtype)
 
 
 @_compiled
@@ -92,7 +96,8 @@ def _scatter_add(target: Array, slots: Array, values: Array, method: _Method) ->
     if method in ("triton", "interpreter"):
         sums = _pallas().sums(_table(values, slots.ndim), slots.ravel(), len(target), method == "interpreter")
         return target + sums.reshape(target.shape)
-    return _plain.scatter_add(target, slots, values, _replicas(method, slots, target))
+    replicas = _replicas(method, slots, target)
+    return _plain.scatter_add(_widened(target), slots, _widened(values), replicas).astype(target.dtype)
 
 
 @_compiled
@@ -120,9 +125,10 @@ def _add_planned(target: Array, plan: ScatterPlan, values: Array) -> Array:
     return _plain.scatter_add(target, *planned_sums(plan, values.astype(target.dtype)), 1)
 
 
-def _method(backend: Backend, array: Array) -> _Method:
+def _method(backend: Backend, array: Array, summed: int = 0) -> _Method:
+    """`summed` is the number of values that the call, or its transpose, adds into `array`."""
     if backend == "auto":
-        return "replicas" if jax.default_backend() == "gpu" else "xla"
+        return "replicas" if jax.default_backend() == "gpu" or summed > _LONG_SUM * len(array) else "xla"
     if backend == "pallas" and array.dtype not in (jnp.float32, jnp.float64):
         raise InputError(f"The Pallas kernels take float32 and float64, not {array.dtype}: use backend='auto'.")
     return choose_engine(backend)
@@ -130,6 +136,11 @@ def _method(backend: Backend, array: Array) -> _Method:
 
 def _replicas(method: _Method, slots: Array, array: Array) -> int:
     return _plain.replicas_for(slots.size, array.shape) if method == "replicas" else 1
+
+
+def _widened(array: Array) -> Array:
+    """Half precision as float32. A running sum of ones would stop at 256 in bfloat16, and at 2,048 in float16."""
+    return array.astype(jnp.float32) if array.dtype in (jnp.float16, jnp.bfloat16) else array
 
 
 def _pallas() -> ModuleType:
@@ -143,6 +154,7 @@ def _table(array: Array, index_axes: int) -> Array:
 
 
 def _indexable(name: str, array: ArrayLike) -> Array:
+    refuse_wrapping(name, array)
     array = jnp.asarray(array)
     if array.ndim == 0 or len(array) >= 2**31:
         raise InputError(f"{name} needs a first axis shorter than 2**31, but its shape is {array.shape}.")
@@ -151,6 +163,7 @@ def _indexable(name: str, array: ArrayLike) -> Array:
 
 def _fitted(values: ArrayLike, index_shape: tuple[int, ...], target: Array) -> Array:
     shape = index_shape + target.shape[1:]
+    refuse_wrapping("values", values)
     values = jnp.asarray(values)
     if values.shape not in (shape, ()):
         raise InputError(f"values must be a number or have shape {shape}, to match the indices, not {values.shape}.")

@@ -1,4 +1,6 @@
-"""The range check."""
+"""The range checks."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +34,14 @@ def as_slots(indices: ArrayLike, size: int, check: bool, name: str = "indices") 
     known = np.asarray(given)
     first = np.argwhere(_outside(known, size))[0]
     raise InputError(message.format(index=", ".join(map(str, first)), value=known[tuple(first)]))
+
+
+def refuse_wrapping(name: str, given: Any) -> None:
+    """Refuse NumPy integers that JAX would wrap, as it narrows them to 32 bits without x64."""
+    if isinstance(given, np.ndarray) and given.dtype.kind in "iu" and given.size:
+        kept = jax.dtypes.canonicalize_dtype(given.dtype)
+        if kept != given.dtype and (given.min() < np.iinfo(kept).min or given.max() > np.iinfo(kept).max):
+            raise InputError(f"{name} holds integers that do not fit in {kept}. Set jax_enable_x64.")
 
 
 def _outside(indices: Array | np.ndarray, size: int) -> Array:

@@ -17,7 +17,7 @@ from .._devices import checked_devices
 from .._exceptions import InputError
 from ._copies import gather, scatter_add, scatter_set
 from ._halos import AXIS
-from ._indices import as_slots
+from ._indices import as_slots, refuse_wrapping
 
 _MOST_ROUNDS = 6  # Beyond this many messages, one after another, a single exchange between all pairs is used.
 
@@ -87,6 +87,7 @@ class Partition(eqx.Module):
         """A whole vector as a distributed one, whose ghosts and padding are zero."""
         xp: Any = jnp if isinstance(vector, Array) else np  # From the host, each device gets only its own row.
         whole = xp.asarray(vector)
+        refuse_wrapping("vector", whole)
         if whole.shape[:1] != (self.ranges[-1].stop,):
             raise InputError(f"vector must have {self.ranges[-1].stop} entries, but its shape is {whole.shape}.")
         rest = [(0, 0)] * (whole.ndim - 1)

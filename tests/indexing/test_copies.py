@@ -175,3 +175,24 @@ def test_wrong_kinds_of_argument():
         scatter_add(jnp.ones(3), ScatterPlan([0], 4), 1.0)
     with pytest.raises(InputError, match="outside jit"):
         jax.jit(lambda indices: ScatterPlan(indices, 4))(np.arange(2))
+
+
+@pytest.mark.parametrize(("dtype", "count"), [(jnp.bfloat16, 2**12), (jnp.float16, 2**12), (jnp.float32, 2**20)])
+def test_a_long_sum_keeps_its_digits(dtype, count):
+    """Added in turn in their own precision, these would be off by 1 % or more."""
+    target, indices, term = jnp.zeros(1, dtype), np.zeros(count, np.int32), np.array(0.1, dtype)
+    (transposed,) = jax.vjp(lambda x: gather(x, indices), target)[1](np.full(count, term))
+    for total in (scatter_add(target, indices, term), transposed):
+        assert total.dtype == dtype
+        assert float(total[0]) == pytest.approx(count * float(term), rel=5e-4)
+
+
+def test_integers_that_would_wrap_are_refused():
+    wide = np.array([2**40 + 5, 3])
+    with jax.enable_x64(True):
+        assert gather(wide, [0]).tolist() == [2**40 + 5]
+    with jax.enable_x64(False):
+        assert gather(wide[1:], [0]).tolist() == [3]
+        for call in (lambda: gather(wide, [0]), lambda: scatter_set(np.zeros(2, int), [0, 1], wide)):
+            with pytest.raises(InputError, match="values holds integers that do not fit in int32"):
+                call()
