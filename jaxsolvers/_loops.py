@@ -56,6 +56,12 @@ def in_equal_legs(
     return _joined(leg_if_needed, carry, -(-count // length))
 
 
+def rarely(is_needed: Array, rare: Callable[[Any], Any], usual: Callable[[Any], Any], carry: Any) -> Any:
+    """`rare(carry)` if it is needed anywhere in a batch, or else `usual(carry)`. Elsewhere the two must agree."""
+    # A gradient would otherwise set aside room for what both keep, at every call.
+    return lax.cond(_any_in_batch(is_needed), forgetful(rare), forgetful(usual), carry)
+
+
 def _lengths(count: int, leg: int) -> range:
     return range(min(leg // 2 + 1, count), min(2 * leg, count) + 1)
 

@@ -22,7 +22,7 @@ from ._results import Result
 from ._sheet import Sheet
 from ._stability import Inspector
 from ._step import Progress, Stepper
-from ._stepping import Method, Schedule, check_start, march
+from ._stepping import Care, Method, Schedule, check_start, march
 from ._stimuli import Stimuli, check_stimuli, checked_stimuli
 from ._tips import locate_tips, tip_fields
 
@@ -51,7 +51,8 @@ def run(
     Args:
         medium: The equations.
         state: u and v at the start, `(2, nx, ny)`. Its dtype is that of the whole run.
-        dt: The time step. One that is unstable is refused, with the limit.
+        dt: The time step. One that is unstable is refused, with the limit. Near that limit, a step is taken in
+            four parts just after a jump in the fields, or if an instability begins.
         steps: How many to take.
         every: The steps between outputs, which must divide `steps`. By default the outputs are the start and the end.
         method: `"euler"`, `"midpoint"`, `"rk3"` or `"rk4"`, of orders one to four.
@@ -142,15 +143,16 @@ def _run(
     start = start.astype(float_type(start))
     medium, schedule, stimuli, records = with_dtype((medium, schedule, stimuli, records), start.dtype)
     equation = Equation(medium, sheet)
-    stepper = Stepper(equation, schedule, sheet.split(stimuli), records.apd_level, engine)
     first = equation.constrain(sheet.split((start[0], start[1])), schedule.start)
+    inspector = Inspector(medium, sheet, schedule)
+    stepper = Stepper(equation, schedule, sheet.split(stimuli), first, inspector.decay, records.apd_level, engine)
     beats = None if records.apd_level is None else Beats.none(first[0])
-    (last, beats, limit), rows = march(
+    (last, beats, limit, _), rows = march(
         schedule,
         stepper,
         lambda progress: _measure(equation, records, progress.state),
-        Progress(first, beats, jnp.array(jnp.inf, start.dtype)),
-        Inspector(medium, sheet, schedule),
+        Progress(first, beats, jnp.array(jnp.inf, start.dtype), jnp.array(False)),
+        Care(inspector, stepper.needs_parts, stepper.in_parts),
     )
 
     times = schedule.output_times()

@@ -2,6 +2,7 @@
 
 The reaction and the diffusion can be unstable together, though each is stable alone. The sum of their rates is too
 harsh a test, since the stiffest nodes may be few. So where it fails, one step is compared with two half steps.
+A small difference is an instability that has only begun, and taking the next steps in parts ends it.
 """
 
 import equinox as eqx
@@ -18,10 +19,12 @@ from ._step import Progress, integrate
 from ._stepping import Schedule
 
 _WORST_STEP = 0.05  # The error of one step, as a share of the fields. That of an unstable one is 0.1 to 1.
+# Above this, steps are taken in parts. It lies above each method's own error at a resolved front.
+_STRAINED_STEP = {"euler": 1e-2, "midpoint": 3e-3, "rk3": 1e-3, "rk4": 1e-3}
 
 
 class Inspector:
-    """Looks at a run's state, and notes the first that is unstable."""
+    """Looks at a run's state. Notes whether it is strained, and the first that is unstable."""
 
     def __init__(self, medium: Medium, sheet: Sheet, schedule: Schedule) -> None:
         medium, self.schedule = jax.tree.map(
@@ -30,17 +33,20 @@ class Inspector:
         self.equation, self.decay = Equation(medium, sheet), fastest_decay(medium)
 
     def __call__(self, progress: Progress, steps: Array, is_due: Array) -> Progress:
-        state = lax.stop_gradient(progress.state)
-        limit = lax.cond(is_due, lambda: self._limit(state, steps), lambda: jnp.full_like(progress.limit, jnp.inf))
-        return progress._replace(limit=jnp.where(progress.limit < jnp.inf, progress.limit, lax.stop_gradient(limit)))
+        state, known = lax.stop_gradient(progress.state), (progress.limit, progress.is_strained)
+        limit, is_strained = lax.cond(is_due, lambda: self._verdict(state, steps), lambda: known)
+        limit = jnp.where(progress.limit < jnp.inf, progress.limit, lax.stop_gradient(limit))
+        return progress._replace(limit=limit, is_strained=is_strained)
 
-    def _limit(self, state: Pair, steps: Array) -> Array:
-        """The longest step that is surely stable in this state, if dt is not; or else infinity."""
+    def _verdict(self, state: Pair, steps: Array) -> tuple[Array, Array]:
+        """The longest step that is surely stable, if dt is unstable, or else infinity; and whether dt is strained."""
         equation, dt = self.equation, self.schedule.dt
         stiffest = jnp.where(equation.alive(), fastest_reaction(equation.medium.reaction, state), 0).max()
         limit = self.schedule.reach / (self.decay + stiffest)
         error = lax.cond(dt > limit, lambda: self._step_error(state, steps), lambda: jnp.zeros_like(dt))
-        return jnp.where(error < _WORST_STEP, jnp.inf, limit).astype(dt.dtype)
+        return jnp.where(error < _WORST_STEP, jnp.inf, limit).astype(dt.dtype), error > _STRAINED_STEP[
+            self.schedule.method
+        ]
 
     def _step_error(self, state: Pair, steps: Array) -> Array:
         schedule = self.schedule

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from .._arguments import float_type, one_of, shaped, whole
 from .._exceptions import InputError
-from .._loops import forgetful, in_legs
+from .._loops import forgetful, in_legs, rarely
 from .._status import Status, check, check_each, check_finite
 from ._diffusion import fastest_decay
 from ._equation import fastest_reaction, react
@@ -119,39 +119,47 @@ def moved(state: Any, duration: Array, slope: Any) -> Any:
     return jax.tree.map(lambda value, rate: value + duration * rate, state, slope)
 
 
+class Care(NamedTuple):
+    """What a march does besides its plain steps."""
+
+    inspect: Callable[[Any, Array, Array], Any]  # Of the carry, the steps so far, and whether a look is due.
+    is_needed: Callable[[Any, Array, int], Array]  # Of the carry, a step's number and a count of steps from there.
+    step: Callable[[Any, Array], Any]  # Taken in place of the plain ones, if it is needed for any of them.
+
+
 def march(
     schedule: Schedule,
     step: Callable[[Any, Array], Any],
     record: Callable[[Any], Any],
     start: Any,
-    inspect: Callable[[Any, Array, Array], Any] | None = None,
+    care: Care | None = None,
 ) -> tuple[Any, Any]:
     """Apply `step(carry, number)` throughout the schedule. Return the last carry, and the stacked records.
 
-    The carry also passes through `inspect(carry, steps so far, is_due)`, which is due every few steps and at the end.
-    A gradient keeps the carry at the start of each leg of about √steps steps, and at each step of one leg.
+    An inspection is due every few steps and at the end. A gradient keeps the carry at the start of each leg of about
+    √steps steps, and at each step of one leg.
     """
     leg = math.isqrt(schedule.steps) + 1
     # An Euler step cannot overwrite its input. On a GPU two in a row swap their buffers, where one would copy.
     unroll = 2 if schedule.method == "euler" and jax.default_backend() != "cpu" else 1
 
-    @forgetful
-    def one_step(carry: Any) -> tuple[Any, None]:
-        number, state = carry
-        return (number + 1, step(state, number)), None
+    def repeated(step: Callable[[Any, Array], Any], count: int, leg: int, unroll: int) -> Callable[[Any], Any]:
+        one_step = forgetful(lambda carry: ((carry[0] + 1, step(carry[1], carry[0])), None))
+        return lambda carry: in_legs(one_step, carry, count, leg, unroll=unroll)[0]
 
     # A branch at every step would stall a GPU, so steps run in bursts that fill the time between outputs.
     burst = max(n for n in range(1, min(_INSPECTION, leg) + 1) if schedule.every % n == 0)
 
     def one_burst(carry: Any) -> tuple[Any, None]:
-        assert inspect is not None
-        (number, state), _ = in_legs(one_step, carry, burst, 0, unroll=unroll)
+        assert care is not None
+        careful, plain = repeated(care.step, burst, 0, 1), repeated(step, burst, 0, unroll)
+        number, state = rarely(care.is_needed(carry[1], carry[0], burst), careful, plain, carry)
         is_due = (number % _INSPECTION < burst) | (number == schedule.steps)
-        return (number, inspect(state, number, is_due)), None
+        return (number, care.inspect(state, number, is_due)), None
 
     def one_output(carry: Any) -> tuple[Any, Any]:
-        if inspect is None:
-            carry, _ = in_legs(one_step, carry, schedule.every, leg, unroll=unroll)
+        if care is None:
+            carry = repeated(step, schedule.every, leg, unroll)(carry)
         else:
             carry, _ = in_legs(one_burst, carry, schedule.every // burst, leg // burst)
         return carry, forgetful(record)(carry[1])

@@ -100,13 +100,19 @@ def mean_current(stimuli: Stimuli, schedule: Schedule, step: Array) -> Any:
     return sum(pulse.strength * _time_on(pulse, ends) / schedule.dt * pulse.region for pulse in pulses)
 
 
+def has_pulse_above(strength: Array, stimuli: Stimuli, ends: Array) -> Array:
+    """Whether a pulse stronger than this is on at any moment between two times."""
+    pulses = [each for each in stimuli if isinstance(each, Pulse)]
+    are_on = [(jnp.abs(p.strength * p.region).max() > strength) & (_time_on(p, ends) > 0) for p in pulses]
+    return jnp.array(are_on, bool).any()
+
+
 class Blocks(NamedTuple):
     """The blocks of a run, and where they fall among its steps."""
 
     blocks: list[Block]
     steps: Array
     delays: Array  # From the start of those steps.
-    order: Array  # In time.
 
     @classmethod
     def of(cls, stimuli: Stimuli, schedule: Schedule) -> "Blocks | None":
@@ -118,7 +124,7 @@ class Blocks(NamedTuple):
         slack = 4 * jnp.finfo(dt.dtype).eps * jnp.maximum(jnp.abs(times), jnp.abs(schedule.start))
         steps = jnp.floor((times - schedule.start + jnp.minimum(slack, dt / 2)) / dt)
         delays = times - schedule.start - steps * dt
-        return cls(blocks, steps, delays - lax.stop_gradient(jnp.minimum(delays, 0)), jnp.argsort(times))
+        return cls(blocks, steps, delays - lax.stop_gradient(jnp.minimum(delays, 0)))
 
     def applied(self, number: Array, u: Array) -> Array:
         """u after the block of this number, if there is one."""

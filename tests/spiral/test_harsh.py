@@ -127,9 +127,13 @@ def test_stimuli_and_the_slopes_by_their_times(seed):
 
 
 @jax.jit
-def excited(diffusivity, tissue, start, dt):
+def excited(diffusivity, tissue, start, dt, blocked, pulsed):
     medium = spiral.Medium(GRID, spiral.Barkley(), diffusivity=diffusivity, tissue=tissue, laplacian="five-point")
-    return spiral.run(medium, start, dt=dt, steps=STEPS, throw=False)
+    stimuli = [
+        spiral.Block(blocked, time=jnp.where(blocked.any(), 27.5 * dt, -1.0), value=1.0),
+        spiral.Pulse(pulsed, strength=1 / dt, start=27 * dt, duration=dt),
+    ]
+    return spiral.run(medium, start, dt=dt, steps=STEPS, stimuli=stimuli, throw=False)
 
 
 @jax.jit
@@ -144,26 +148,30 @@ def conductances(diffusivity, tissue):
     return jax.jacfwd(rate)(jnp.zeros(GRID.shape)).reshape(GRID.size, -1)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_wave_is_right_or_is_refused_whatever_the_step(seed):
+# With whole steps, the first four put a node on the wrong side of its threshold, and the last goes unstable later on.
+@pytest.mark.parametrize("seed", sorted({182, 375, 731, 978, 4577, *SEEDS}))
+@pytest.mark.parametrize("jump", ["start", "block", "pulse"])
+def test_a_wave_from_a_jump_is_right_whatever_the_step(jump, seed):
     random, diffusivity, tissue = random_sheet(seed)
-    start = np.array([blocky(random) > 0.5, 0.2 * blocky(random)]) * tissue
-    matrix, reaction = np.asarray(conductances(diffusivity, tissue), float), spiral.Barkley()
-
-    def slope(_, state):
-        u, v = state.reshape(2, -1)
-        f, g = reaction(u, v)
-        return np.concatenate([f + matrix @ u, g])
-
-    def exactly(state, duration):
-        return solve_ivp(slope, (0, duration), state.ravel(), rtol=1e-6, atol=1e-9).y[:, -1].reshape(state.shape)
-
-    # No step this long follows the first moments of a jump, and near the threshold of excitation that error would last.
-    start = exactly(start, 0.05)
+    region, recovery = np.array([blocky(random) > 0.5, 0.2 * blocky(random)]) * tissue
     # The diffusion alone is stable up to 0.0069, and together with the reaction to about 0.006.
     dt = 0.004 if seed % 4 == 0 else random.uniform(0.0058, 0.0068)
-    result = excited(diffusivity, tissue, start, dt)
-    if result.status.ok or dt == 0.004:
-        assert_allclose(result.state, exactly(start, STEPS * dt), atol=0.05)
+    matrix, reaction = np.asarray(conductances(diffusivity, tissue), float), spiral.Barkley()
+
+    def exactly(state, steps, current=0.0):
+        def slope(_, state):
+            u, v = state.reshape(2, -1)
+            f, g = reaction(u, v)
+            return np.concatenate([f + matrix @ u + np.ravel(current), g])
+
+        return solve_ivp(slope, (0, steps * dt), state.ravel(), rtol=1e-6, atol=1e-9).y[:, -1].reshape(state.shape)
+
+    at_start, blocked, pulsed = (region * (jump == kind) for kind in ("start", "block", "pulse"))
+    start = np.array([at_start, recovery])
+    if jump == "block":
+        expected = exactly(exactly(start, 27.5) + np.array([region, 0 * region]), STEPS - 27.5)
     else:
-        assert np.isnan(result.state).all()
+        expected = exactly(exactly(exactly(start, 27), 1, pulsed / dt), STEPS - 28)
+    result = excited(diffusivity, tissue, start, dt, blocked, pulsed)
+    result.status.raise_if_failed()
+    assert_allclose(result.state, expected, atol=0.02)
