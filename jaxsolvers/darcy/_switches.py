@@ -19,6 +19,8 @@ _COMPARISONS = {"lt", "le", "gt", "ge", "lt_to", "le_to"}
 _ROUNDINGS = {"floor", "ceil", "round", "sign"}
 _KINKS = {"max", "min", "eq", "ne"}
 _TURNING_AT_ZERO = {"abs", "mul", "div", "square", "integer_pow", "pow", "cosh", "dot_general"}
+# Two of these, each monotonic, make a smooth pulse between the moments at which their arguments are zero.
+_RISING_AT_ZERO = {"tanh", "logistic", "erf", "erfc", "atan", "exp"}
 _WAVES = {"sin", "cos", "tan"}
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat", "remat2"}
 _CALLBACKS = {"pure_callback", "io_callback", "ffi_call"}
@@ -30,7 +32,7 @@ class Switches(NamedTuple):
 
     jumps: list[Array]  # The modes of operations that are discontinuous.
     levels: list[Array]  # For each of those, the smooth quantity that trips it at some fixed value.
-    turns: list[Array]  # The modes of operations that have a kink or an extremum.
+    turns: list[Array]  # The modes of operations that have a kink, an extremum or a steep rise.
     opaque: list[str]  # Operations on the time that cannot be looked into.
 
     def differ(self, other: "Switches") -> Array:
@@ -44,6 +46,8 @@ def switches(function: Callable[[Array], Any], time: Array, grid_shape: tuple[in
     found = Switches([], [], [], [])
     traced = jax.make_jaxpr(lambda time: jnp.asarray(function(time)))(time)
     _evaluate(traced, [_Value(time, varies=True)], found)
+    if traced.out_avals[0].ndim == 0:  # It holds no field, even if it lists as many pulses as the grid has rows.
+        return found
     return found._replace(turns=[_thinned(mode, grid_shape) for mode in found.turns])
 
 
@@ -91,6 +95,8 @@ def _add_switches(name: str, inputs: list[_Value], results: list[Array], found: 
     """Add the switches of one operation on real numbers that vary with time."""
     operands = [jnp.asarray(value.array) for value in inputs]
     varying = [x for x, value in zip(operands, inputs) if value.varies and _is_real(x)]
+    tables = [x for x, value in zip(operands, inputs) if not value.varies and _is_real(x) and x.ndim == 1]
+    is_discrete = not any(map(_is_real, results))
 
     def add_jump(mode: Array, level: Array) -> None:
         found.jumps.append(mode)
@@ -106,20 +112,19 @@ def _add_switches(name: str, inputs: list[_Value], results: list[Array], found: 
         found.turns.append(operands[0] > operands[1])
     elif name == "clamp":
         found.turns.extend(operands[1] > bound for bound in operands[::2])
-    elif name in _TURNING_AT_ZERO:
+    elif name in _TURNING_AT_ZERO | _RISING_AT_ZERO:
         found.turns.extend(x > 0 for x in varying)
     elif name in _WAVES:
         found.turns.append(jnp.floor(operands[0] / (np.pi / 2)))
-    elif not any(map(_is_real, results)):
+    elif len(tables) == len(varying) == 1 and is_discrete and name not in _CALLBACKS:
         # A search of a table for the time, as in `jnp.interp`, moves on as the time passes each entry.
-        tables = [x for x, value in zip(operands, inputs) if not value.varies and _is_real(x) and x.ndim == 1]
-        if len(tables) == len(varying) == 1:
-            query = varying[0][..., None]
-            add_jump(jnp.sign(query - tables[0]), query - tables[0])
-        else:
+        query = varying[0][..., None]
+        add_jump(jnp.sign(query - tables[0]), query - tables[0])
+    else:
+        if is_discrete:
             found.turns.extend(results)
-    elif name in _OPAQUE:
-        found.opaque.append(name)
+        if name in _OPAQUE:
+            found.opaque.append(name)
 
 
 def _is_real(array: Any) -> bool:

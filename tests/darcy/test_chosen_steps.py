@@ -79,6 +79,9 @@ def test_a_pulse_between_two_times_is_found(shape, width):
         (lambda t: jax.lax.cond(t > 0, lambda: 1.0 * (jnp.abs(t - 7) < 1e-3), lambda: 0 * t), 6.999),
         (lambda t: jax.checkpoint(lambda t: jnp.heaviside(t - 7, 0.5))(t), 7),
         (lambda t: darcy.above(GRID, 0.99 - 0.01 * t), 4),
+        (lambda t: jnp.tanh(t - 40) - jnp.tanh(t - 45), 40),
+        (lambda t: jax.nn.sigmoid(t - 40) - jax.nn.sigmoid(t - 45), 40),
+        (lambda t: jnp.exp(-((t - 7 - np.arange(GRID.size)) ** 2)).sum(), 7),
         (lambda t: jnp.exp(-t), 100),
     ],
 )
@@ -94,6 +97,17 @@ def test_a_function_that_cannot_be_traced_into_is_sampled():
 
     flow = darcy.transient(Grid(1), 1.0, CLOSED, 0.0, [1.0], storage=1.0, source=source)
     assert_allclose(flow.pressure, 1, rtol=2e-3)
+
+
+def test_a_mask_that_cannot_be_traced_into_is_sampled_but_a_table_is_not():
+    def is_on(time):
+        return jax.pure_callback(lambda t: np.asarray(0.60 < t < 0.61), jax.ShapeDtypeStruct((), bool), time)
+
+    def table(time):
+        return jnp.interp(time, np.arange(3.0), np.arange(3.0))
+
+    for function, is_sampled in ((is_on, True), (table, False)):
+        assert Controls(Model(GRID, 1.0, CLOSED, source=function)).are_opaque(jnp.array(0.0)) == is_sampled
 
 
 @pytest.mark.parametrize(("theta", "error"), [(None, 2e-4), (1.0, 1e-3)])
