@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from jaxsolvers import Grid, spiral
+from jaxsolvers.spiral._equation import Equation
+from jaxsolvers.spiral._sheet import Sheet
 
 pytestmark = pytest.mark.brief
 
@@ -139,13 +141,10 @@ def excited(diffusivity, tissue, start, dt, blocked, pulsed):
 @jax.jit
 def conductances(diffusivity, tissue):
     medium = spiral.Medium(GRID, inert, diffusivity=diffusivity, tissue=tissue, laplacian="five-point")
-    dt = 2.0**-8
-
-    def rate(u):
-        end = spiral.run(medium, jnp.stack([u, u]), dt=dt, steps=1, method="euler", throw=False).state[0]
-        return (end - u * tissue) / dt
-
-    return jax.jacfwd(rate)(jnp.zeros(GRID.shape)).reshape(GRID.size, -1)
+    equation = Equation(medium, Sheet.of(GRID, None))
+    return jax.jacfwd(lambda u: equation.tendency((u * tissue, u))[0] * tissue)(jnp.zeros(GRID.shape)).reshape(
+        GRID.size, -1
+    )
 
 
 # With whole steps, the first four put a node on the wrong side of its threshold, and the last goes unstable later on.

@@ -5,6 +5,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from jaxsolvers import Grid, boundaries, spiral
+from jaxsolvers.spiral._equation import Equation
+from jaxsolvers.spiral._sheet import Sheet
 
 TINY = Grid((3, 4))
 
@@ -13,10 +15,9 @@ def inert(u, v):
     return 0, 0
 
 
-def rate(medium, u, dt=2.0**-11):
-    """div(D grad u), from one Euler step."""
-    state = jnp.stack([u, u])
-    return (spiral.run(medium, state, dt=dt, steps=1, method="euler", throw=False).state - state)[0] / dt
+def rate(medium, u):
+    """div(D grad u). A whole run would take several times as long to compile."""
+    return Equation(medium, Sheet.of(medium.grid, None)).tendency((u, u))[0]
 
 
 def test_each_method_has_its_order(quick_jit):
@@ -74,7 +75,7 @@ def test_any_tissue_conserves_and_is_stable_up_to_the_quoted_step(holes, quick_j
     def operator_and_status(along, across, angle, tissue, dt):
         options = {"diffusivity": along, "across": across, "fibre_angle": angle, "tissue": tissue if holes else None}
         medium = spiral.Medium(grid, inert, **options)
-        operator = jax.vmap(lambda u: rate(medium, u * tissue, 2.0**-5))(np.eye(30).reshape(30, 5, 6)).reshape(30, 30).T
+        operator = jax.vmap(lambda u: rate(medium, u * tissue))(np.eye(30).reshape(30, 5, 6)).reshape(30, 30).T
         return operator, spiral.run(medium, jnp.zeros((2, 5, 6)), dt=dt, steps=0, method="euler", throw=False).status.ok
 
     volumes = np.outer([0.5, 1, 1, 1, 0.5], [0.5, 1, 1, 1, 1, 0.5]).reshape(30, 1)
