@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection
 from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,6 +65,11 @@ def refuse_batch(name: str, is_batch: Any) -> None:
 def float_type(*arrays: Any) -> Any:
     """The precision to compute in: that of the arrays, or JAX's default if they hold no floats."""
     return jnp.promote_types(jnp.result_type(*arrays, float), np.float32)
+
+
+def constant(tree: T) -> T:
+    """`jax.lax.stop_gradient` for a tree that may also hold functions and other leaves that are no arrays."""
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if eqx.is_array(x) else x, tree)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -26,7 +26,6 @@ class DeckRun:
     """A deck's run so far, and what has been reported of it."""
 
     def __init__(self, deck: formats.Deck, options: dict[str, Any], checkpoint: Path | None) -> None:
-
         self.deck, self.options, self.failure = deck, options, ""
         # CloverLeaf always takes one step, and stops once the time plus 1e-16 is past the end.
         self.end_step, self.end_time = max(deck.end_step, 1), max(deck.end_time, 1e-16)
@@ -54,7 +53,6 @@ class DeckRun:
 
     def advance(self, folder: Path) -> None:
         """Take steps until there is something to report, and report it."""
-
         periods = _STEPS_BETWEEN_UPDATES, self.deck.summary_frequency, self.deck.visit_frequency
         steps = min(self.end_step - self.step, *(period - self.step % period for period in periods if period))
         start = time.perf_counter()
@@ -73,7 +71,6 @@ class DeckRun:
 
     def verdict(self) -> dict[str, Any] | None:
         """The outcome of the deck's built-in check, if it has one and has reached its end."""
-
         if self.deck.test_problem not in KNOWN_KINETIC_ENERGY or self.failure or not self.over:
             return None
         expected = KNOWN_KINETIC_ENERGY[self.deck.test_problem]
@@ -81,7 +78,6 @@ class DeckRun:
         return {"expected": expected, "relative_error": error, "passed": error < TOLERANCE}
 
     def save(self, folder: Path) -> None:
-
         notes = {"setup": self.setup, "summaries": self.summaries, "files": self.files, "seconds": self.seconds}
         formats.write_checkpoint(self.result.state, folder / CHECKPOINT, notes=notes)
         report = {
@@ -108,7 +104,6 @@ class DeckRun:
         self.result, self.step, self.time = result, int(result.state.step), float(result.state.time)
 
     def _summary(self) -> dict[str, Any]:
-
         summary = jax.device_get(hydro.summarize(self.result.state, self.deck.scheme))
         return {name: value.item() for name, value in summary._asdict().items()}
 
@@ -127,7 +122,6 @@ class DeckRun:
             self.files.append(name)
 
     def _write_fields(self, path: Path) -> None:
-
         state, scheme = self.result.state, self.deck.scheme
         cells = {"density": state.density, "energy": state.energy}
         cells |= {"pressure": scheme.eos(state.density, state.energy), "viscosity": hydro.viscosity(state, scheme)}

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from .._arguments import whole
@@ -24,7 +25,8 @@ class Accuracy(eqx.Module):
             rtol = 1e-8 if dtype == jnp.float64 else 1e-6
         if not 0 < rtol < 1:
             raise InputError(f"rtol must lie between 0 and 1, not {rtol}.")
-        return cls(dtype.type(rtol), jnp.int32.dtype.type(whole("max_iterations", max_iterations, 1)), throw)  # type: ignore[arg-type]
+        iterations = np.int32(whole("max_iterations", max_iterations, 1))
+        return cls(dtype.type(rtol), iterations, throw)  # type: ignore[arg-type]
 
     def unless_failed(self, status: Status) -> "Accuracy":
         """The same, but spending no iterations on input already known to be bad."""

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .._arguments import constant
 from .._backend import Engine
 from .._exceptions import ConvergenceError, InputError
 from .._loops import forgetful, in_equal_legs
@@ -104,17 +105,13 @@ def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> 
 
 
 def _excess_response(problem: Problem, progress: _Progress, bound: int, engine: Engine) -> Array:
-    problem, progress = _constant((problem._replace(observe=None), progress))
+    problem, progress = constant((problem._replace(observe=None), progress))
 
     def rerun(start: State, wanted: Array) -> State:
         nudged = problem._replace(start=start, steps=jnp.minimum(problem.steps, bound) * wanted)
         return _to_the_end(nudged, 0, engine)[0].whole_state(nudged)
 
     return _swamping.find_excess(problem.start, progress.whole_state(problem), problem.scheme.eos, rerun)
-
-
-def _constant(tree: Any) -> Any:
-    return jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, tree)
 
 
 def _two_steps(
@@ -172,9 +169,9 @@ def _prepare(problem: Problem) -> tuple[Problem, Status]:
 
 
 def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
-    state, eos = _constant((state, scheme.eos))
+    state, eos = constant((state, scheme.eos))
     sound = sound_speed_squared(eos, state.density, state.energy)
-    rules = [
+    rules: list[tuple[str, Array | bool, str, str]] = [
         ("density", state.density > 0, "positive and finite", "cell"),
         (
             "energy",

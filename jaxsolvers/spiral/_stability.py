@@ -5,11 +5,11 @@ harsh a test, since the stiffest nodes may be few. So where it fails, one step i
 A small difference is an instability that has only begun, and taking the next steps in parts ends it.
 """
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .._arguments import constant
 from ._diffusion import fastest_decay
 from ._equation import Equation, fastest_reaction
 from ._medium import Medium
@@ -27,9 +27,7 @@ class Inspector:
     """Looks at a run's state. Notes whether it is strained, and the first that is unstable."""
 
     def __init__(self, medium: Medium, sheet: Sheet, schedule: Schedule) -> None:
-        medium, self.schedule = jax.tree.map(
-            lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (medium, schedule)
-        )
+        medium, self.schedule = constant((medium, schedule))
         self.equation, self.decay = Equation(medium, sheet), fastest_decay(medium)
 
     def __call__(self, progress: Progress, steps: Array, is_due: Array) -> Progress:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .._arguments import float_type, one_of, shaped, whole
+from .._arguments import constant, float_type, one_of, shaped, whole
 from .._exceptions import InputError
 from .._loops import forgetful, in_legs, rarely
 from .._status import Status, check, check_each, check_finite
@@ -75,10 +75,7 @@ def check_start(medium: Medium, state: Array, schedule: Schedule) -> Status:
     """Whether a run can set out: sound values, and a time step that is stable there."""
     # XLA would be slow to fold these checks, if the state were a constant of the caller's program.
     state = lax.optimization_barrier(state.astype(float_type(state)))
-    medium, schedule = with_dtype((medium, schedule), state.dtype)
-    medium, schedule, state = jax.tree.map(
-        lambda x: lax.stop_gradient(x) if isinstance(x, Array) else x, (medium, schedule, state)
-    )
+    medium, schedule, state = constant((*with_dtype((medium, schedule), state.dtype), state))
     dt, reach, pair = schedule.dt, _TABLEAUS[schedule.method].reach, (state[0], state[1])
     status = check_medium(medium) & check_finite("state", state) & check_finite("start_time", schedule.start)
     status &= check(~((dt > 0) & (dt < jnp.inf)), "dt must be positive and finite, not {dt}.", dt=dt)
