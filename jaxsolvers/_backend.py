@@ -1,9 +1,6 @@
-"""The choice between a Pallas kernel and the plain JAX version that specifies it."""
+"""The choice between a kernel and the plain JAX version that specifies it."""
 
-import functools
-import importlib
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -13,27 +10,31 @@ from ._devices import checked_devices
 from ._exceptions import InputError
 from ._memory import host_memory, require_memory
 
-Backend = Literal["auto", "xla", "pallas"]
-Engine = Literal["xla", "triton", "interpreter"]
+Backend = Literal["auto", "xla", "pallas", "native"]
+Engine = Literal["xla", "pallas", "native"]
 
 _AMPERE = 8.0
-_NO_TRITON = "This JAX has no Triton lowering for Pallas; 0.12.1 is the last that has. `jaxsolvers[cuda]` installs it."
 
 
-def choose_engine(backend: Backend, devices: Sequence[Any] | None = None) -> Engine:
-    """What will run. Without a GPU, a forced `"pallas"` runs the kernel in Pallas's slow interpreter."""
-    if backend not in ("auto", "xla", "pallas"):
-        raise InputError(f"backend must be 'auto', 'xla' or 'pallas', not {backend!r}.")
-    on_gpu = has_recent_gpu() and (devices is None or checked_devices(devices)[0].platform != "cpu")
-    if backend == "pallas":
-        if not has_triton():
-            raise InputError(f"backend='pallas' cannot run. {_NO_TRITON}")
-        return "triton" if on_gpu else "interpreter"
-    if backend == "xla" or not on_gpu:
-        return "xla"
-    if not has_triton():
-        _warn_once()
-    return "triton" if has_triton() else "xla"
+def choose_engine(backend: Backend, devices: Sequence[Any] | None = None, *, on_cpu: Engine = "xla") -> Engine:
+    """What will run. `on_cpu` is the solver's faster choice there.
+
+    "pallas" means kernels as they are laid out for a GPU. A CPU can run those too, as native code with a warp's lanes.
+    """
+    if backend not in ("auto", "xla", "pallas", "native"):
+        raise InputError(f"backend must be 'auto', 'xla', 'pallas' or 'native', not {backend!r}.")
+    platform = jax.default_backend() if devices is None else checked_devices(devices)[0].platform
+    possible: list[Engine] = ["xla"]
+    if has_recent_gpu() and (devices is None or platform != "cpu"):
+        possible = ["pallas", "xla"]
+    elif platform == "cpu" and os.name == "posix":
+        possible = [on_cpu, "native", "pallas", "xla"]
+    if backend == "auto":
+        return possible[0]
+    if backend not in possible:
+        needs = "an NVIDIA GPU of Ampere or later, or " * (backend == "pallas")
+        raise InputError(f"backend={backend!r} needs {needs}a CPU under Linux or macOS. Pass backend='auto'.")
+    return backend
 
 
 def has_recent_gpu() -> bool:
@@ -54,17 +55,3 @@ def check_memory(needed: float, what: str, advice: str) -> None:
 
 def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def has_triton() -> bool:
-    try:
-        importlib.import_module("._triton", __package__)
-    except ImportError:
-        return False
-    return True
-
-
-@functools.cache
-def _warn_once() -> None:
-    warnings.warn(f"Using plain JAX, which is slower on a GPU. {_NO_TRITON}", stacklevel=2)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,7 +13,7 @@ from ._factoring import Factoring, rescaled
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
 from ._seeding import anchoring
-from ._upwind import REACHED_BELOW, UNREACHED, Arithmetic, Elliptical, Isotropic, negated, total
+from ._upwind import REACHED_BELOW, UNREACHED, Plain, Elliptical, Isotropic, total
 
 _LEAST_STEP = 4  # Units in the last place. Even where rounding swallows a step, a node is later than its neighbour.
 
@@ -33,10 +34,6 @@ class Front(NamedTuple):
         steepest = jnp.sqrt(squared.max(tuple(range(1, squared.ndim))))
         return Front(source, jnp.broadcast_to(steepest, count))
 
-    @property
-    def position(self) -> Vector | None:
-        return None if self.source is None else self.source.position
-
 
 class Node(NamedTuple):
     """What stays the same at a node while it is relaxed.
@@ -54,25 +51,29 @@ class Node(NamedTuple):
     per_freedom: Array
 
 
-def neighbour_times(below: Vector, above: Vector, node: Node, maths: Arithmetic) -> list[Array]:
+def neighbour_times(below: Vector, above: Vector, node: Node) -> list[Array]:
     """Divided by this node's distance: first those behind, then those ahead."""
     spreading = [*node.spreading[0], *node.spreading[1]]
-    return [maths.multiply_add(share, tau, tau) for share, tau in zip(spreading, [*below, *above])]
+    return [tau + share * tau for share, tau in zip(spreading, [*below, *above])]
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Arrival:
     """See `_tiles.Rule`."""
 
     geometry: Geometry
-    tolerance: float
+    tolerance: float = dataclasses.field(metadata={"static": True})
     outside: ClassVar[float] = UNREACHED
-    outward: ClassVar[bool] = True
 
-    def prepare(
-        self, index: Vector, read: Callable[..., Medium], front: Front, heading: Vector, maths: Arithmetic
-    ) -> Node:
-        medium, geometry, source = read(), self.geometry, front.source
+    def couplings(self, medium: Medium) -> Sequence[Array]:
+        return ()
+
+    def prepare(self, index: Vector, medium: Medium, couplings: Sequence[Vector], front: Front, heading: Vector) -> Node:
+        return self.node(index, medium, front.source, heading, Plain())
+
+    def node(self, index: Vector, medium: Medium, source: Source | None, heading: Vector, maths: Plain) -> Node:
+        geometry = self.geometry
         factoring = Factoring.at(geometry, index, source, maths)
         factoring = factoring._replace(stretch=[e * sign for e, sign in zip(factoring.stretch, heading)])
         spreading = [[factoring.spreading(axis, side, maths) for axis in range(len(index))] for side in (-1, 1)]
@@ -90,32 +91,32 @@ class Arrival:
         gentle = 0.0 if source is None else 1.5 * jnp.minimum(medium.slowness, source.slowness)
         return Node(equation, factoring, spreading, least_rise, gentle, anchor, freedom, per_freedom)
 
-    def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
+    def root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Plain) -> Array:
         """Of the upwind equation."""
         # Where the freedom is tiny, rounding hides the last root. The guess must then err on the high side.
         anchor = node.anchor * (1 - 16 * float(jnp.finfo(now.dtype).eps))
         guess = jnp.minimum((now - anchor) * node.per_freedom, REACHED_BELOW)
         below, above = (
-            [rescaled(tau, share, node.equation.cap, maths) for tau, share in zip(side, shares)]
+            [rescaled(tau, share, node.equation.cap) for tau, share in zip(side, shares)]
             for side, shares in zip((below, above), node.spreading)
         )
         if isinstance(node.equation, Isotropic):
             return node.equation.root(guess, below, above, maths)
         return node.equation.root(self.geometry, guess, below, above, maths)
 
-    def causal_bound(self, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
+    def causal_bound(self, below: Vector, above: Vector, node: Node) -> Array:
         """The least tau that is later than some neighbour. Roots fall below it only beside a source, or by rounding."""
-        earliest = functools.reduce(jnp.minimum, neighbour_times(below, above, node, maths))
+        earliest = functools.reduce(jnp.minimum, neighbour_times(below, above, node))
         bound = earliest * node.least_rise
         if isinstance(node.equation, Isotropic):
             return bound
         # Along a skewed fast axis, even a uniform medium has nodes that are earlier than all their neighbours.
         return jnp.where(earliest > node.gentle, bound, 0)
 
-    def update(self, now: Array, below: Vector, above: Vector, node: Node, maths: Arithmetic) -> Array:
-        root = self.root(now, below, above, node, maths)
-        new = maths.multiply_add(node.freedom, root, node.anchor)
-        new = jnp.maximum(new, self.causal_bound(below, above, node, maths))
+    def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
+        root = self.root(now, below, above, node, Plain())
+        new = node.anchor + node.freedom * root
+        new = jnp.maximum(new, self.causal_bound(below, above, node))
         return jnp.where(root < REACHED_BELOW, jnp.minimum(new, now), now)
 
     def moved(self, old: Array, new: Array, node: Node) -> Array:
@@ -127,10 +128,10 @@ class Arrival:
         closeness, stretch, curvature = node.factoring
         if front.counter_slope is not None and axis in (self.geometry.east, self.geometry.north):
             value -= 2 * front.counter_slope * self.geometry.steps(index)[axis] * jnp.sqrt(closeness)
-        if front.position is None:
+        if front.source is None:
             return value < beyond
         # The slope at the node beyond is positive only if value < beyond × gain, whatever its cap.
-        gain = 1 + jnp.where(ahead, stretch[axis], negated(stretch[axis])) + 2 * jnp.abs(curvature[axis])
+        gain = 1 + jnp.where(ahead, stretch[axis], -stretch[axis]) + 2 * jnp.abs(curvature[axis])
         # That bound fails within three steps of the source, and for the corners of its cell.
-        by_a_corner = total((i - at) ** 2 for i, at in zip(index, front.position)) < 6
+        by_a_corner = total((i - at) ** 2 for i, at in zip(index, front.source.position)) < 6
         return (value < beyond * gain) | (curvature[axis] > 0.1) | by_a_corner

@@ -15,7 +15,7 @@ from jax import Array
 
 from ._geometry import Geometry, Vector
 from ._medium import Source, squared_distance, squared_time
-from ._upwind import Arithmetic
+from ._upwind import Plain
 
 # Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
 CAP = 2.1
@@ -34,7 +34,7 @@ class Factoring(NamedTuple):
     curvature: Vector
 
     @staticmethod
-    def at(geometry: Geometry, index: Vector, source: Source | None, maths: Arithmetic) -> "Factoring":
+    def at(geometry: Geometry, index: Vector, source: Source | None, maths: Plain) -> "Factoring":
         """Given times are not factored."""
         if source is None:
             zeros = [jnp.zeros_like(i) for i in index]
@@ -59,12 +59,12 @@ class Factoring(NamedTuple):
         """(The longest step / distance)²."""
         return functools.reduce(jnp.maximum, self.curvature)
 
-    def spreading(self, axis: int, hop: Any, maths: Arithmetic) -> Array:
+    def spreading(self, axis: int, hop: Any, maths: Plain) -> Array:
         """The share by which the distance is greater `hop` nodes along an axis."""
         square = 1 + hop * (2 * self.stretch[axis] + hop * self.curvature[axis])
         return maths.sqrt(jnp.maximum(square, _LEAST_RATIO**2)) - 1
 
-    def cap(self, slowness: Array, source: Source | None, maths: Arithmetic) -> Array:
+    def cap(self, slowness: Array, source: Source | None, maths: Plain) -> Array:
         """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
         if source is None:
             return jnp.zeros_like(slowness)
@@ -72,6 +72,6 @@ class Factoring(NamedTuple):
         return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * jnp.minimum(slowness, source.slowness)
 
 
-def rescaled(tau: Array, spreading: Array, cap: Array, maths: Arithmetic) -> Array:
+def rescaled(tau: Array, spreading: Array, cap: Array) -> Array:
     """A neighbour's tau, with its excess over the cap turned into a time divided by this node's distance."""
-    return maths.multiply_add(spreading, jnp.maximum(tau - cap, 0), tau)
+    return tau + spreading * jnp.maximum(tau - cap, 0)

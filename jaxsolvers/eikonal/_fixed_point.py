@@ -2,21 +2,24 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from ._arrival import Arrival, Front
-from ._geometry import Geometry, node_indices
-from ._leaning import leaning_of, local_update
-from ._linear import Linear, Scale, System
+from ._geometry import Geometry, Vector, node_indices
+from ._leaning import linearised
+from ._linear import Linear, System
 from ._medium import Medium, Source
-from ._ranks import guessed_ranks, solved_ranks
+from ._nodewise import Around, over_nodes
+from ._ranks import guessed_ranks
 from ._seeding import anchoring, seed_of
 from ._tiles import Engine, Relaxed, relax
-from ._upwind import REACHED_BELOW, UNREACHED, Plain, total
+from ._upwind import REACHED_BELOW, UNREACHED, Plain, dot, total
 from ._volumes import per_volume, shifted
 
 
@@ -35,21 +38,16 @@ class Scheme:
         tiling = self.engine.tiling
         return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
 
-
-def first_ranks(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Array:
-    """The order in which to take the tiles, if there is no similar solve to learn from."""
-    tiling = scheme.engine.tiling
-    if source is None or not scheme.ordered:
-        return jnp.zeros((count, *tiling.counts), medium.slowness.dtype)
-    return guessed_ranks(scheme.geometry, tiling, medium, source)
+    def rank_from(self, order: Array) -> Array:
+        return order.astype(jnp.float32)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 @functools.partial(jax.jit, static_argnums=0, inline=True)  # So that programs with equal solves share a trace.
-def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, order: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 
-    `rank` may give the order of the tiles in a similar solve.
+    `order` may be that of a similar solve.
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
@@ -65,39 +63,48 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
         places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
-    rank = first_ranks(scheme, medium, source, len(start)) if rank is None else rank
+    if order is not None:
+        rank = scheme.rank_from(order)
+    elif source is not None and scheme.ordered:
+        rank = guessed_ranks(scheme.geometry, tiling, medium, source)
+    else:
+        rank = jnp.zeros(awake.shape, jnp.float32)
     rule = Arrival(scheme.geometry, scheme.tolerance)
     front = Front.of(medium, source, len(start))
     return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
 
 
-@fixed_point.defjvp
+@functools.partial(fixed_point.defjvp, symbolic_zeros=True)
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
     solved = fixed_point(scheme, *primals)
-    primals, tangents = primals[:2], tangents[:2]
-    leaning = leaning_of(scheme.geometry, solved.values, *primals)
-    rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
+    changes = jax.tree.leaves(tangents[:2])
+    varies = tuple(not isinstance(change, SymbolicZero) for change in changes)
+    on_nodes = scheme.engine.name, scheme.geometry
+    tau = Around(solved.values, reach=1, beyond=UNREACHED)
+    weights, partials = over_nodes(linearised, *on_nodes, tau, *primals[:2], static=(varies,))
+    push = over_nodes(_inner_product, *on_nodes, partials, list(itertools.compress(changes, varies)))
 
     def unspread(x: Array) -> Array:
-        leans = enumerate(leaning.weights)
+        leans = enumerate(weights)
         return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
 
     def spread(outward: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, System(push, leaning.weights), primals[1], rank, outward)
+        return _solve_linear(scheme, System(push, weights), solved.order, outward)
 
-    # Recomputing this in the backward pass is cheaper than storing its intermediate volumes.
-    _, push = jax.jvp(jax.checkpoint(functools.partial(local_update, scheme.geometry, leaning)), primals, tangents)
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
-    return solved, Relaxed(change, jax.custom_derivatives.zero_from_primal(solved.converged))
+    return solved, Relaxed(change, *zero_from_primal(solved[1:]))
 
 
-def _solve_linear(scheme: Scheme, system: System, source: Source | None, rank: Array, outward: bool) -> Array:
+def _inner_product(geometry: Geometry, index: Vector, partials: list[Array], changes: list[Array]) -> Array:
+    return dot(zip(partials, changes))
+
+
+def _solve_linear(scheme: Scheme, system: System, order: Array, outward: bool) -> Array:
     """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
     tiling = scheme.engine.tiling
     axes = tuple(range(1, system.push.ndim))
-    rank = rank if outward else -rank
+    rank = scheme.rank_from(order if outward else -order)
     largest = tiling.by_tile(jnp.max, jnp.abs(system.push))
-    scale = Scale(None if source is None else source.position, 1e-3 * largest.max(axes))
-    rule, limit = Linear(scheme.tolerance, outward), 2 * scheme.most_levels
-    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, scale, rank, largest != 0, limit)
+    rule, limit, negligible = Linear(scheme.tolerance, outward), 2 * scheme.most_levels, 1e-3 * largest.max(axes)
+    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, negligible, rank, largest != 0, limit)
     return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

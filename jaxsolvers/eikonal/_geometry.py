@@ -1,4 +1,7 @@
-"""Lengths on a grid, as functions of fractional node indices. They are in units of the finest spacing."""
+"""Lengths on a grid, as functions of fractional node indices. They are in units of the finest spacing.
+
+A geometry is a pytree of its numbers, so that a CPU's kernel can take them as arguments and serve every grid.
+"""
 
 import dataclasses
 import functools
@@ -7,6 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,6 +20,7 @@ from ..grid import Grid, SphericalGrid
 Vector = Sequence[Any]  # One array or number per axis. Arrays broadcast against each other.
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Flat:
     """A Cartesian grid. For anisotropy, its first axis points east and its second north."""
@@ -39,6 +44,7 @@ class Flat:
         return [step * step for step in self.spacing]
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Round:
     """A spherical grid: depth, latitude, longitude."""
@@ -46,8 +52,9 @@ class Round:
     shape: tuple[int, ...]
     unit: float
     top_radius: float
-    south: float
+    middle_latitude: tuple[float, float]  # Its sine and cosine.
     spacing: tuple[float, ...]  # A length, then two angles in radians.
+    widest: float = dataclasses.field(metadata={"static": True})  # A bound on the angle between any two nodes.
     east: ClassVar[int] = 2
     north: ClassVar[int] = 1
 
@@ -79,9 +86,8 @@ class Round:
 
     def _latitude(self, index: Vector) -> tuple[Array, Array]:
         """Its sine and cosine."""
-        half = (self.shape[1] - 1) / 2
-        middle, (sine, sag) = self.south + half * self.spacing[1], self._turn(index[1] - half, 1)
-        up, out = math.sin(middle), math.cos(middle)
+        half = jnp.asarray(self.shape[1] - 1, index[1].dtype) / 2
+        (up, out), (sine, sag) = self.middle_latitude, self._turn(index[1] - half, 1)
         return up + (out * sine - up * sag), out - (up * sine + out * sag)
 
     def _turn(self, nodes: Array, axis: int) -> tuple[Array, Array]:
@@ -90,7 +96,7 @@ class Round:
         The library's functions are not vectorised, and would take a third of a solve. Across a region, a few terms of
         the series are as exact.
         """
-        angle, widest = nodes * self.spacing[axis], (self.shape[axis] + 8) * self.spacing[axis]  # Tiles overhang.
+        angle, widest = nodes * self.spacing[axis], self.widest
         if widest > 1:
             return jnp.sin(angle), 2 * jnp.sin(angle / 2) ** 2
         precision, square = float(jnp.finfo(angle.dtype).eps), angle * angle
@@ -113,7 +119,11 @@ def geometry_of(grid: Grid | SphericalGrid) -> Geometry:
     down, north, east = grid.spacing[0], math.radians(grid.spacing[1]), math.radians(grid.spacing[2])
     radius = EARTH_RADIUS - grid.depth[0]
     unit = min(down, radius * north, radius * east)
-    return Round(grid.shape, unit, radius / unit, math.radians(grid.latitude[0]), (down / unit, north, east))
+    middle = math.radians(sum(grid.latitude) / 2)
+    widest = max((grid.shape[1] + 8) * north, (grid.shape[2] + 8) * east)  # Tiles overhang.
+    widest = 2.0 ** max(math.ceil(math.log2(widest)), -3)  # So that similar regions share their kernels.
+    spacing = down / unit, north, east
+    return Round(grid.shape, unit, radius / unit, (math.sin(middle), math.cos(middle)), spacing, widest)
 
 
 def node_indices(shape: Sequence[int], dtype: Any) -> Vector:

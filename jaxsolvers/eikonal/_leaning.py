@@ -6,19 +6,21 @@ fixed, gives the derivatives of every medium's update, for a fraction of the wor
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arrival import Arrival, Front, Node, neighbour_times
+from ._arrival import Arrival, Node, neighbour_times
 from ._factoring import Factoring, rescaled
-from ._geometry import Geometry, Vector, node_indices
+from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_time
+from ._nodewise import CENTRE, Stencil
 from ._seeding import anchoring, seed_of
 from ._upwind import REACHED_BELOW, Elliptical, Guarded, Plain, elliptical_flow, total
-from ._volumes import for_each_source, neighbours_of, per_volume
 
 
 class Leaning(NamedTuple):
@@ -36,20 +38,35 @@ class Leaning(NamedTuple):
     seeded: Array  # Whether tau is still its seed.
 
 
-def leaning_of(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Leaning:
-    axes, rule, neighbour = range(len(geometry.shape)), Arrival(geometry, 0.0), neighbours_of(tau, 1)
-    index = node_indices(geometry.shape, tau.dtype)
-    front = Front(per_volume(source, len(axes)), None)
-    node = rule.prepare(index, lambda: medium, front, [1] * len(axes), Guarded())
+def linearised(
+    varies: tuple[bool, ...], geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None
+) -> tuple[Sequence[Array], list[Array]]:
+    """The derivatives of a node's update: by its upwind neighbours, and by each leaf of (medium, source) that `varies`."""
+    leaning = leaning_of(geometry, index, around, medium, source)
+    leaves, structure = jax.tree.flatten((medium, source))
+
+    def update(varying: list[Array]) -> Array:
+        remaining = iter(varying)
+        merged = [next(remaining) if is_varying else leaf for leaf, is_varying in zip(leaves, varies)]
+        return _local_update(geometry, index, leaning, *jax.tree.unflatten(structure, merged))
+
+    varying = [jnp.broadcast_to(leaf, leaning.root.shape) for leaf in itertools.compress(leaves, varies)]
+    value, pull_back = jax.vjp(update, varying)
+    return leaning.weights, pull_back(jnp.ones_like(value))[0]
+
+
+def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None) -> Leaning:
+    axes, rule, tau = range(len(index)), Arrival(geometry, 0.0), around[CENTRE]
+    node = rule.node(index, medium, source, [1] * len(axes), Guarded())
     cap, reached = node.equation.cap, tau < REACHED_BELOW
     free = reached & (node.freedom > 0)
 
     # Slopes are small differences, which the solver's tolerance would spoil. The barriers stop XLA from repeating all
     # that comes before them for each result.
-    below, above = ([jnp.where(free, neighbour(axis, side), 1) for axis in axes] for side in (-1, 1))
+    below, above = ([jnp.where(free, around[axis, side], 1) for axis in axes] for side in (-1, 1))
     root = lax.optimization_barrier(rule.root(jnp.where(free, tau, node.anchor), below, above, node, Guarded()))
-    below, above = ([neighbour(axis, side) for axis in axes] for side in (-1, 1))
-    blend, bound = node.anchor + node.freedom * root, rule.causal_bound(below, above, node, Plain())
+    below, above = ([around[axis, side] for axis in axes] for side in (-1, 1))
+    blend, bound = node.anchor + node.freedom * root, rule.causal_bound(below, above, node)
     solved = free & (root < REACHED_BELOW) & (jnp.maximum(blend, bound) < seed_of(node.anchor, node.freedom))
     # A bound that only makes up for rounding leaves the equation in force.
     held = solved & (bound > blend * (4 * node.least_rise - 3))
@@ -88,7 +105,7 @@ def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, 
     factored = jnp.minimum(tau, equation.cap)
     for axis, (e, k) in enumerate(zip(equation.stretch, equation.per_step)):
         low, high = (
-            rescaled(side[axis], shares[axis], equation.cap, Plain())
+            rescaled(side[axis], shares[axis], equation.cap)
             for side, shares in zip((below, above), node.spreading)
         )
         slopes.append(((tau - low + e * factored) * k, (tau - high - e * factored) * k))
@@ -105,7 +122,7 @@ def _is_stranded(root: Array, pulls: Vector, below: Vector, above: Vector, node:
 
     Such nodes were lowering each other towards their causal bounds. As a closed loop they would swallow the adjoint.
     """
-    times = neighbour_times(below, above, node, Plain())
+    times = neighbour_times(below, above, node)
     sides = zip(pulls, times, times[len(pulls) :])
     leans_on_earlier = [((pull > 0) & (low < root)) | ((pull < 0) & (high < root)) for pull, low, high in sides]
     steps_are_small = node.equation.goal < (1e5 * jnp.finfo(root.dtype).eps * root) ** 2
@@ -114,7 +131,7 @@ def _is_stranded(root: Array, pulls: Vector, below: Vector, above: Vector, node:
 
 def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:
     """Per axis, 1 if the earliest neighbour of all is the lower one, -1 if it is the upper one, and else 0."""
-    times = neighbour_times(below, above, node, Plain())
+    times = neighbour_times(below, above, node)
     earliest, which = times[0], jnp.zeros((), jnp.int32)
     for number, time in enumerate(times[1:], 1):
         earliest, which = jnp.minimum(earliest, time), jnp.where(time < earliest, number, which)
@@ -122,10 +139,8 @@ def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:
     return [lower - upper for lower, upper in zip(chosen, chosen[len(below) :])]
 
 
-def local_update(geometry: Geometry, leaning: Leaning, medium: Medium, source: Source | None) -> Array:
+def _local_update(geometry: Geometry, index: Vector, leaning: Leaning, medium: Medium, source: Source | None) -> Array:
     """A function whose derivatives are those of each node's update, with its neighbours held fixed."""
-    index = node_indices(geometry.shape, leaning.root.dtype)
-    medium, source = for_each_source(medium, leaning.root.shape), per_volume(source, len(index))
     factoring = Factoring.at(geometry, index, source, Guarded())
     anchor, freedom = anchoring(geometry, index, medium, source, Plain())
     goal = medium.slowness**2 * factoring.closeness

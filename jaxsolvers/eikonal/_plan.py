@@ -16,14 +16,18 @@ from .._loops import forgetful
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import geometry_of
 from ._inputs import AnyGrid
+from ._lane_tiles import LaneTiles
 from ._medium import Medium, Source
 from ._second_order import second_order
 from ._tiles import Relaxed, Tiling
+from ._tiles_kernel import KernelEngine
 from ._tiles_xla import XlaEngine
+from ._warp_tile import WarpTiles
 
 # By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
-_WARP_LAYOUTS = {2: ((2, 16), 4), 3: ((1, 4, 8), 4)}
-_QUICK_TO_COMPILE = (4, 8), 2  # A small section takes longer to compile than to solve.
+_WARP_LAYOUTS = {2: WarpTiles((2, 16), 4), 3: WarpTiles((1, 4, 8), 4)}
+_QUICK_TO_COMPILE = WarpTiles((4, 8), 2)  # A small section takes longer to compile than to solve.
+_CPU_TILES = {2: (8, 8), 3: (4, 4, 4)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +42,13 @@ class Plan:
     @staticmethod
     def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
         one_of("order", order, (1, 2))
-        return Plan(grid, order, choose_engine(backend, devices), None if devices is None else checked_devices(devices))
+        engine = choose_engine(backend, devices, on_cpu="native")
+        return Plan(grid, order, engine, None if devices is None else checked_devices(devices))
+
+    @property
+    def engine_for_results(self) -> Engine:
+        """Only plain JAX can be given volumes that are spread over devices."""
+        return self.engine if self.devices is None else "xla"
 
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""
@@ -50,18 +60,17 @@ class Plan:
         scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
-        return second_order(scheme, medium, source, count)
+        return second_order(scheme, medium, source)
 
     def _tile_engine(self, count: int) -> Any:
         shape = self.grid.shape
-        if self.engine != "xla":
-            from ._tiles_pallas import PallasEngine
-            from ._warp_tile import Layout
-
+        if self.engine == "native":
+            return KernelEngine(Tiling.of(shape, _CPU_TILES[len(shape)]), LaneTiles())
+        if self.engine == "pallas":
             small_section = len(shape) == 2 and self.grid.size < 2**18
-            lanes, run = _QUICK_TO_COMPILE if small_section else _WARP_LAYOUTS[len(shape)]
-            return PallasEngine(Layout(shape, lanes, run), interpret=self.engine == "interpreter")
-        tiling = Tiling(shape, (4,) * len(shape))
+            layout = _QUICK_TO_COMPILE if small_section else _WARP_LAYOUTS[len(shape)]
+            return KernelEngine(Tiling.of(shape, layout.tile), layout)
+        tiling = Tiling.of(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
             return XlaEngine(tiling, chunk=min(count * tiling.per_source, 8192))
         return XlaEngine(tiling, chunk=32 if len(shape) == 3 else 64)

@@ -11,29 +11,21 @@ from jax import Array, lax
 
 from ..indexing._interpolation import around, corners
 from ._factoring import Factoring
-from ._geometry import Geometry, Vector, node_indices
+from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_distance
 from ._tiles import Tiling
-from ._upwind import REACHED_BELOW, UNREACHED, Isotropic, Plain, total
+from ._upwind import UNREACHED, Isotropic, Plain, total
 from ._volumes import per_volume, shifted
 
 # By the number of axes: the most cells along an axis of the coarse grid, and the fewest nodes along a cell.
 _COARSE = {2: (64, 4), 3: (16, 8)}
 
 
-def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
-    """From the solution of a similar problem: 1 / the earliest time² in each tile, negated."""
-    tau, source = lax.stop_gradient((tau, source))
-    index = node_indices(tiling.shape, tau.dtype)
-    closeness = Factoring.at(geometry, index, per_volume(source, len(index)), Plain()).closeness
-    return -tiling.by_tile(jnp.max, jnp.where(tau < REACHED_BELOW, closeness / (tau * tau), 0))
-
-
 def guessed_ranks(geometry: Geometry, tiling: Tiling, medium: Medium, source: Source) -> Array:
     """The time² at each tile's centre, from an isotropic solve on a coarse grid."""
     medium, source = lax.stop_gradient((medium, per_volume(source._replace(anisotropy=None), len(tiling.shape))))
     most_cells, fewest_nodes = _COARSE[len(tiling.shape)]
-    cells = Tiling(tiling.shape, tuple(max(-(-n // most_cells), fewest_nodes) for n in tiling.shape))
+    cells = Tiling.of(tiling.shape, tuple(max(-(-n // most_cells), fewest_nodes) for n in tiling.shape))
     tau = _coarse_tau(geometry, cells, medium.slowness[:1], source)
     centres = _centres(tiling, tau.dtype)
     position = [np.clip((x + 0.5) / side - 0.5, 0, n - 1) for x, side, n in zip(centres, cells.tile, cells.counts)]

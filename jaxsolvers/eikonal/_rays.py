@@ -7,15 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .._backend import Engine
 from .._exceptions import ConvergenceError
 from .._status import Status, check_each
 from ..indexing._interpolation import around, corners
-from ._geometry import Geometry, node_indices
-from ._leaning import Leaning, leaning_of
+from ._geometry import Geometry, Vector
+from ._leaning import leaning_of
 from ._medium import Medium, Source, squared_distance
+from ._nodewise import CENTRE, Around, Stencil, over_nodes
 from ._seeding import freedom_at
-from ._upwind import REACHED_BELOW, total
-from ._volumes import per_volume
+from ._upwind import REACHED_BELOW, UNREACHED, total
 
 _STEP = 0.5  # cells
 _LONGEST = 2  # times the sum of the grid's sides
@@ -33,17 +34,12 @@ class _Tips(NamedTuple):
 
 
 def trace(
-    geometry: Geometry, tau: Array, medium: Medium, source: Source | None, member: Array, start: Array
+    engine: Engine, geometry: Geometry, tau: Array, medium: Medium, source: Source | None, member: Array, start: Array
 ) -> tuple[Array, Status]:
     """Paths of shape `(..., vertices, axes)` from positions `(..., axes)`, all in fractional node indices."""
-    leaning = leaning_of(geometry, tau, medium, source)
-    field, seeds = _directions(geometry, tau, leaning, medium, source), leaning.seeded.astype(tau.dtype)
+    field, seeds, times = over_nodes(_guides, engine, geometry, Around(tau, 1, UNREACHED), medium, source)
     last = np.array(geometry.shape, tau.dtype) - 1
     home = None if source is None else jnp.stack(list(source.position), -1)[member]
-    times = tau
-    if source is not None:
-        index = node_indices(geometry.shape, tau.dtype)
-        times = tau * jnp.sqrt(squared_distance(geometry, index, per_volume(source, len(index))))
 
     def interpolated(volumes: Array, position: Array) -> Array:
         nodes, shares = corners(geometry.shape, position)
@@ -98,18 +94,22 @@ def trace(
     return jnp.moveaxis(path, 0, -2), check_each(lost[..., 0], member, message, error=ConvergenceError)
 
 
-def _directions(geometry: Geometry, tau: Array, leaning: Leaning, medium: Medium, source: Source | None) -> list[Array]:
-    """The ray's direction at each node. It never points out of the air, so rays stay next to the ground."""
+def _guides(
+    geometry: Geometry, index: Vector, tau: Stencil, medium: Medium, source: Source | None
+) -> tuple[list[Array], Array, Array]:
+    """A node's ray direction, whether it is seeded, and its time. No ray points out of the air, so none enters it."""
+    leaning, here = leaning_of(geometry, index, tau, medium, source), tau[CENTRE]
     size = jnp.sqrt(jnp.maximum(total(part * part for part in leaning.flow), 1e-30))
+    seeded = leaning.seeded.astype(here.dtype)
     if source is None:
-        return [part / size for part in leaning.flow]
+        return [part / size for part in leaning.flow], seeded, here
     # Scaled by the distance, the field is linear in a uniform medium, and interpolation keeps rays straight.
-    index, source = node_indices(geometry.shape, tau.dtype), per_volume(source, tau.ndim - 1)
-    offset = jax.tree.map(jnp.subtract, index, list(source.position))
+    offset = [i - at for i, at in zip(index, source.position)]
     distance = jnp.sqrt(total(x * x for x in offset))
     freedom = jnp.where(leaning.seeded, 0, freedom_at(index, medium, source))
     blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(leaning.flow, offset)]
-    return [jnp.where(tau < REACHED_BELOW, blend, 0) for blend in blends]
+    time = here * jnp.sqrt(squared_distance(geometry, index, source))
+    return [jnp.where(here < REACHED_BELOW, blend, 0) for blend in blends], seeded, time
 
 
 def _step_towards(position: Array, goal: Array) -> Array:

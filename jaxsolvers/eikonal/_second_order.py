@@ -4,52 +4,45 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from .._loops import forgetful
 from ._factoring import Factoring, rescaled
-from ._fixed_point import Scheme, first_ranks, fixed_point
-from ._geometry import Geometry, Vector, node_indices
+from ._fixed_point import Scheme, fixed_point
+from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
-from ._ranks import solved_ranks
+from ._nodewise import CENTRE, Around, Stencil, over_nodes
 from ._seeding import freedom_at
 from ._tiles import Relaxed
-from ._upwind import REACHED_BELOW, Guarded, Plain, elliptical_flow, total
-from ._volumes import for_each_source, neighbours_of, per_volume, shifted
+from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, elliptical_flow, total
+from ._volumes import shifted
 
 _CORRECTIONS = 2
 
 
-def second_order(scheme: Scheme, medium: Medium, source: Source | None, count: int) -> Relaxed:
+def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relaxed:
     """As `fixed_point`, to second order. Derivatives pass through the corrections too."""
-    geometry, shape = scheme.geometry, (count, *scheme.geometry.shape)
-
-    def uncorrected(_: Array) -> tuple[Array, Array]:
-        return jnp.broadcast_to(medium.slowness, shape), first_ranks(scheme, medium, source, count)
-
-    def corrected(tau: Array) -> tuple[Array, Array]:
-        rank = solved_ranks(geometry, scheme.engine.tiling, tau, source) if scheme.ordered else uncorrected(tau)[1]
-        return _corrected_slowness(geometry, tau, medium, source), rank
-
-    def improve(before: Relaxed, is_first: Array) -> tuple[Relaxed, None]:
-        slowness, rank = lax.cond(is_first, uncorrected, corrected, before.values)
-        after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
-        return after._replace(converged=before.converged & after.converged), None
-
-    # The first solve shares the loop, and so its compilation.
-    nothing = Relaxed(jnp.zeros(shape, medium.slowness.dtype), jnp.ones(count, bool))
-    return lax.scan(improve, nothing, np.arange(1 + _CORRECTIONS) == 0)[0]
-
-
-@functools.partial(forgetful, static_argnums=0)
-def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: Source | None) -> Array:
-    index = node_indices(geometry.shape, tau.dtype)
     # A correction may make up for a front's curvature, but must not open a path much faster than any in the medium.
-    least = for_each_source(0.95 * _fastest_nearby(medium.slowness), tau.shape)
-    medium, source = for_each_source(medium, tau.shape), per_volume(source, len(index))
+    least = 0.95 * _fastest_nearby(medium.slowness)
+
+    def improved(before: Relaxed) -> Relaxed:
+        tau = Around(before.values, reach=2, beyond=UNREACHED)
+        slowness = over_nodes(_corrected_slowness, scheme.engine.name, scheme.geometry, tau, medium, source, least)
+        after = fixed_point(scheme, medium._replace(slowness=slowness), source, before.order)
+        return after._replace(converged=before.converged & after.converged)
+
+    solved = fixed_point(scheme, medium, source, None)
+    if scheme.engine.name == "xla":  # It is slow to compile, so its corrections share a loop.
+        return lax.fori_loop(0, _CORRECTIONS, lambda _, before: improved(before), solved)
+    for _ in range(_CORRECTIONS):
+        solved = improved(solved)
+    return solved
+
+
+def _corrected_slowness(
+    geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None, least: Array
+) -> Array:
+    tau = around[CENTRE]
     factoring = Factoring.at(geometry, index, source, Guarded())
     freedom = freedom_at(index, medium, source)
     reached = tau < REACHED_BELOW
@@ -59,13 +52,13 @@ def _corrected_slowness(geometry: Geometry, tau: Array, medium: Medium, source: 
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
     per_unit = lax.stop_gradient(1 / slowness)
 
-    first, second, neighbour = [], [], neighbours_of(tau, 2)
+    first, second = [], []
     for axis, (e, step) in enumerate(zip(factoring.stretch, geometry.steps(index))):
         has, fall = {}, {}
         for hop in (-2, -1, 1, 2):
-            near = _cut_derivative(neighbour(axis, hop))
+            near = around[axis, hop]
             has[hop] = near < REACHED_BELOW
-            near = rescaled(jnp.where(has[hop], near, 0), factoring.spreading(axis, hop, Plain()), cap, Plain())
+            near = rescaled(jnp.where(has[hop], near, 0), factoring.spreading(axis, hop, Plain()), cap)
             fall[hop] = jnp.where(has[hop], near - here, 0) * per_unit
         # The fall of a ray that runs along this axis, squared.
         full_fall = (step * slowness * per_unit) ** 2 * factoring.closeness
@@ -107,15 +100,3 @@ def _fastest_nearby(slowness: Array) -> Array:
     return functools.reduce(
         lambda least, other: jnp.where((other > 0) & (other < least), other, least), neighbours, slowness
     )
-
-
-@jax.custom_jvp
-def _cut_derivative(x: Array) -> Array:
-    """The identity, but its derivative passes through memory.
-
-    Fused, the gradient would hold a copy of the whole correction for each neighbour, and take minutes to compile.
-    """
-    return x
-
-
-_cut_derivative.defjvps(lambda tangent, *_: lax.optimization_barrier(tangent))

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_time
-from ._upwind import UNREACHED, Arithmetic
+from ._upwind import UNREACHED, Plain
 
 
 def nearness(index: Vector, position: Vector) -> Array:
@@ -40,7 +40,7 @@ def freedom_at(index: Vector, medium: Medium, source: Source | None) -> Array:
 
 
 def anchoring(
-    geometry: Geometry, index: Vector, medium: Medium, source: Source | None, maths: Arithmetic
+    geometry: Geometry, index: Vector, medium: Medium, source: Source | None, maths: Plain
 ) -> tuple[Array, Array]:
     """The part of tau that the source fixes, by the trapezoid rule along the straight ray; and the freedom."""
     freedom, here = freedom_at(index, medium, source), medium.slowness

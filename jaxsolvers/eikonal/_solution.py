@@ -1,6 +1,7 @@
 """Solved times, and reading them at points."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._arguments import refuse_batch
+from .._backend import Engine
 from .._status import Status, enforce, nan_if_failed
 from ..grid import _axis_names
 from ..indexing._interpolation import around, average, corners
@@ -85,6 +87,7 @@ class Solution:
     times: Array
     status: Status = dataclasses.field(repr=False)
     _factored: Factored = dataclasses.field(repr=False)
+    _engine: Engine = dataclasses.field(repr=False, metadata={"static": True})
 
     def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
         """The times at points of shape `(count, axes)`, with shape `(sources, count)`.
@@ -104,7 +107,7 @@ class Solution:
         With `throw=False`, returns `(rays, status)`. A ray that got lost is NaN, and after any other failure all are.
         """
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
-        rays, status = _trace(self.grid, self._factored, self.status, *ends)
+        rays, status = _trace(self._engine, self.grid, self._factored, self.status, *ends)
         return enforce(status, rays) if throw else (rays, status)
 
     def to_xarray(self) -> Any:
@@ -133,10 +136,10 @@ def _read(
     return nan_if_failed(status, times), status, member, position[point]
 
 
-@jax.jit
-def _trace(grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Any) -> tuple[Array, Status]:
+@functools.partial(jax.jit, static_argnums=0)
+def _trace(engine: Engine, grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Any) -> tuple[Array, Status]:
     factored, points = jax.lax.stop_gradient((factored, points))
     times, status, member, start = _read(grid, factored, solved, points, pairs)
     member, start = jnp.broadcast_to(member, times.shape), jnp.broadcast_to(start, (*times.shape, grid.ndim))
-    path, arrived = trace(geometry_of(grid), factored.tau, factored.medium, factored.source, member, start)
+    path, arrived = trace(engine, geometry_of(grid), factored.tau, factored.medium, factored.source, member, start)
     return nan_if_failed(status, coordinates(grid, path)), status & arrived

@@ -60,7 +60,7 @@ def solve(
         sources: Shape `(count, axes)`, in the grid's coordinates, anywhere in it or on its faces.
         order: The order of accuracy, 1 or 2.
         anisotropy: Makes the speed depend on direction.
-        backend: "auto" picks "pallas" on a GPU that can run it, and "xla" elsewhere.
+        backend: "auto" picks "pallas" on a GPU that can run it, "native" on a CPU, and "xla" elsewhere.
         devices: Spread the sources over these devices.
         throw: Whether a bad value raises. If not, the times are NaN and the solution's `status` says why.
     """
@@ -143,7 +143,7 @@ def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
     """Run a program that returns a `Solution`, or times and a status."""
     if not throw:
         return program(plan, *arguments)
-    if not is_traced(arguments) and plan.engine == "triton" and plan.devices is None:
+    if not is_traced(arguments) and plan.engine != "xla" and plan.devices is None:
         result, passed = _with_verdict(program, plan, *arguments)
         if not is_traced(passed) and np.asarray(passed):
             return result
@@ -181,14 +181,14 @@ def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: 
     source, placed = point_sources(plan.grid, medium, sources)
 
     def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Any, None]:
-        tau, converged = plan.solve(medium, batch, len(numbers))
+        tau, converged, _ = plan.solve(medium, batch, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
     geometry = geometry_of(plan.grid)
     status &= placed & _check_converged(converged)
     factored = Factored(tau, medium, source, nan_if_failed(status, scale * geometry.unit))
-    return Solution(plan.grid, factored.everywhere(geometry), status, factored)
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored, plan.engine_for_results)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -205,13 +205,13 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
     given = jnp.where(known, times - epoch, 0) / unit
 
     def job(medium: Medium, numbers: Array, batch: Array) -> tuple[Any, None]:
-        tau, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
+        tau, converged, _ = plan.solve(medium._replace(given=batch), None, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
     status &= _check_converged(converged)
     factored = Factored(tau, medium._replace(given=given), None, nan_if_failed(status, unit), epoch.ravel())
-    return Solution(plan.grid, factored.everywhere(geometry), status, factored)
+    return Solution(plan.grid, factored.everywhere(geometry), status, factored, plan.engine_for_results)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -227,7 +227,7 @@ def _travel_times(
 
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
         medium, unit, shot, ends = shared
-        tau, converged = plan.solve(medium, batch, len(numbers))
+        tau, converged, _ = plan.solve(medium, batch, len(numbers))
         factored = Factored(tau, medium, batch, unit)
         if pairs is None:
             return (converged, factored.at(geometry, numbers[:, None] - numbers[0], ends)), None

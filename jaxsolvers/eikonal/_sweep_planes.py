@@ -22,7 +22,7 @@ from ..indexing._plain import write_distinct
 from ._geometry import Vector
 from ._sweep_stencil import CENTRE, Hop
 from ._tiles import strides
-from ._upwind import Plain, total
+from ._upwind import total
 
 # The new values at some nodes, from a reader like `_Gathered`, all the values, and whatever else the rule is given.
 Rule = Callable[[Any, Any, Any], Array]
@@ -88,7 +88,7 @@ class Planes:
     def iterate(self, rule: Rule, schedule: Schedule, values: Array, given: Any, active: Array) -> Array:
         """One iteration for the `active` sources."""
         if self.engine != "xla":
-            from ._sweep_pallas import iterate
+            from ._sweep_kernel import iterate
 
             return iterate(self, rule, schedule, values, given, active)
         lane = jnp.arange(self.width, dtype=jnp.int32)
@@ -107,8 +107,6 @@ class Planes:
 
 class _Gathered:
     """The nodes of one step, for all sources. What it reads broadcasts to `(nodes, sources)`."""
-
-    maths = Plain()
 
     def __init__(self, planes: Planes, listed: Array, mirror: Array) -> None:
         index, self.node = planes.locate(listed, mirror)

@@ -16,29 +16,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .._backend import Engine as EngineName
 from ._geometry import Vector
-from ._turns import first_turns, is_queued
-from ._upwind import Arithmetic
-from ._volumes import padded
 
 MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
 
 
 class Rule(Protocol):
-    """A local update. Engines may mirror a tile: `heading` is then -1 on that axis, and "below" means behind."""
+    """A local update, and a pytree of host numbers.
+
+    Engines may mirror a tile: `heading` is then -1 on that axis, and "below" means behind.
+    """
 
     @property
     def outside(self) -> float:
         """The value beyond the grid."""
 
-    @property
-    def outward(self) -> bool:
-        """Whether values mostly flow away from the source."""
+    def couplings(self, fields: Any) -> Sequence[Any]:
+        """Per axis, a field that a node also reads at its two neighbours along that axis. Or none at all."""
 
-    def prepare(self, index: Vector, read: Callable[..., Any], source: Any, heading: Vector, maths: Arithmetic) -> Any:
-        """A node's constants. `read()` gives the fields at the node, and `read(axis, side)` at a neighbour."""
+    def prepare(self, index: Vector, fields: Any, couplings: Sequence[Vector], source: Any, heading: Vector) -> Any:
+        """A node's constants, from its fields, and from each coupling behind it and ahead of it."""
 
-    def update(self, now: Array, below: Vector, above: Vector, node: Any, maths: Arithmetic) -> Array:
+    def update(self, now: Array, below: Vector, above: Vector, node: Any) -> Array:
         """The node's next value."""
 
     def moved(self, old: Array, new: Array, node: Any) -> Array:
@@ -48,16 +48,18 @@ class Rule(Protocol):
         """Whether the neighbour `ahead`, or else behind, which holds `beyond`, could depend on this node."""
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Tiling:
     """A grid cut into tiles. Tiles are numbered in C order, source by source; the last ones may overhang."""
 
     shape: tuple[int, ...]
-    tile: tuple[int, ...]
+    tile: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    counts: tuple[int, ...]
 
-    @property
-    def counts(self) -> tuple[int, ...]:
-        return tuple(-(-n // side) for n, side in zip(self.shape, self.tile))
+    @staticmethod
+    def of(shape: tuple[int, ...], tile: tuple[int, ...]) -> "Tiling":
+        return Tiling(shape, tile, tuple(-(-n // side) for n, side in zip(shape, tile)))
 
     @property
     def overhangs(self) -> tuple[int, ...]:
@@ -71,8 +73,8 @@ class Tiling:
         """A tile's source, and its place along each axis."""
         place = []
         for count in reversed(self.counts):
-            place.append(lax.rem(number, np.int32(count)))
-            number = lax.div(number, np.int32(count))
+            place.append(lax.rem(number, jnp.int32(count)))
+            number = lax.div(number, jnp.int32(count))
         return number, place[::-1]
 
     def colours(self) -> Array:
@@ -92,33 +94,27 @@ def strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-class State(NamedTuple):
-    values: Array  # Per node.
-    queue: Array  # Two lists of tiles, for even and odd levels.
-    lengths: Array  # Per level, the length of its list.
-    claimed: Array  # Per level, for an engine whose workers share out that list.
-    turns: Array  # Per tile; see `_turns`.
+class Relaxed(NamedTuple):
+    """Per source: the values; whether all came to rest; and each tile's last level, which ranks it for similar solves."""
+
+    values: Array
+    converged: Array
+    order: Array
 
 
 class Engine(Protocol):
     """A way to run levels."""
 
     @property
-    def tiling(self) -> Tiling: ...
+    def name(self) -> EngineName: ...
 
     @property
-    def margins(self) -> Sequence[tuple[int, int]]:
-        """Per axis, how many nodes to store before and after the grid."""
+    def tiling(self) -> Tiling: ...
 
-    def advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
-        """Run one or more levels, at most 64. Each field is flat, and holds one volume or one per source."""
-
-
-class Relaxed(NamedTuple):
-    """Per source: the values, and whether all came to rest."""
-
-    values: Array
-    converged: Array
+    def run(
+        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
+    ) -> Relaxed:
+        """See `relax`."""
 
 
 def relax(
@@ -137,7 +133,7 @@ def relax(
 
     @jax.custom_batching.custom_vmap
     def run(*arguments: Any) -> Relaxed:
-        return _run_levels(engine, rule, most_levels, *arguments)
+        return engine.run(rule, most_levels, *arguments)
 
     @run.def_vmap
     def run_batch(size: int, batched: Any, *arguments: Any) -> tuple[Relaxed, Relaxed]:
@@ -147,7 +143,7 @@ def relax(
             stacked = jax.tree.map(
                 lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), [*arguments], batched
             )
-            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True)  # type: ignore[arg-type]
+            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True, True)  # type: ignore[arg-type]
 
         def merge(x: Array, is_batched: bool) -> Array:
             rest = x.shape[1 + is_batched :]
@@ -156,34 +152,6 @@ def relax(
         merged = jax.tree.map(merge, [*arguments], batched)
         merged[1] = jax.tree.map(lambda x, b, m: x if not b and len(x) == 1 else m, arguments[1], batched[1], merged[1])
         result = jax.tree.map(lambda x: x.reshape(size, count, *x.shape[1:]), run(*merged))
-        return result, Relaxed(True, True)  # type: ignore[arg-type]
+        return result, Relaxed(True, True, True)  # type: ignore[arg-type]
 
     return run(start, fields, sources, rank, awake)
-
-
-def _run_levels(
-    engine: Engine, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
-) -> Relaxed:
-    tiles, turns = rank.size, first_turns(rank, awake).ravel()
-    odd = jnp.broadcast_to(engine.tiling.colours(), rank.shape).ravel() == 1
-    counted = jnp.cumsum(is_queued(turns) & jnp.stack([~odd, odd]), 1, jnp.int32)
-    slot = jnp.where(is_queued(turns), jnp.where(odd, tiles + counted[1], counted[0]) - 1, 2 * tiles)
-
-    fields = jax.tree.map(lambda field: padded(field, engine.margins, 0).ravel(), fields)
-    stored = padded(start, engine.margins, rule.outside)
-    state = State(
-        values=stored.ravel(),
-        queue=jnp.zeros(2 * tiles, jnp.int32).at[slot].set(lax.iota(np.int32, tiles), mode="drop"),
-        lengths=jnp.pad(counted[:, -1], (0, most_levels + 64)),
-        claimed=jnp.zeros(most_levels + 66, jnp.int32),
-        turns=turns,
-    )
-
-    def busy(carry: tuple[Array, State]) -> Array:
-        level, state = carry  # The first list may be empty when the second is not.
-        return ((state.lengths[level] > 0) | (level == 0)) & (level < most_levels)
-
-    _, state = lax.while_loop(busy, lambda carry: engine.advance(rule, fields, sources, *carry), (jnp.int32(0), state))
-    converged = (state.turns.reshape(len(start), -1) == 0).all(1)
-    inside = [slice(low, low + n) for (low, _), n in zip(engine.margins, engine.tiling.shape)]
-    return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged)

@@ -2,16 +2,26 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ._tiles import MOST_PASSES, Rule, State, Tiling, strides
-from ._turns import feed, is_queued, release, was_fed
-from ._upwind import Plain, total
+from .._backend import Engine
+from ._tiles import MOST_PASSES, Relaxed, Rule, Tiling, strides
+from ._turns import feed, first_turn, is_queued, release, was_fed
+from ._upwind import total
+from ._volumes import neighbours_of, padded
+
+
+class State(NamedTuple):
+    values: Array  # Per node.
+    queue: Array  # Two lists of tiles, for even and odd levels.
+    lengths: Array  # Per level, the length of its list.
+    turns: Array  # Per tile; see `_turns`.
+    visited: Array  # Per tile, the level of its last visit.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,13 +30,44 @@ class XlaEngine:
 
     tiling: Tiling
     chunk: int
+    name: ClassVar[Engine] = "xla"
 
     @property
     def margins(self) -> list[tuple[int, int]]:
         # With whole tiles and a halo in memory no gather needs a mask, which would triple its cost on a CPU.
         return [(1, overhang + 1) for overhang in self.tiling.overhangs]
 
-    def advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
+    def run(
+        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
+    ) -> Relaxed:
+        # Two tiles must agree on which is first, so both read stored ranks: recomputed ones could round differently.
+        tiles, stored_rank = rank.size, neighbours_of(rank, 1, jnp.nan, surely=True)
+        beside = [stored_rank(axis, side) for axis in range(rank.ndim - 1) for side in (-1, 1)]
+        turns = first_turn(stored_rank(0, 0), beside, awake).ravel()
+        odd = jnp.broadcast_to(self.tiling.colours(), rank.shape).ravel() == 1
+        counted = jnp.cumsum(is_queued(turns) & jnp.stack([~odd, odd]), 1, jnp.int32)
+        slot = jnp.where(is_queued(turns), jnp.where(odd, tiles + counted[1], counted[0]) - 1, 2 * tiles)
+
+        fields = jax.tree.map(lambda field: padded(field, self.margins, 0).ravel(), fields)
+        stored = padded(start, self.margins, rule.outside)
+        state = State(
+            values=stored.ravel(),
+            queue=jnp.zeros(2 * tiles, jnp.int32).at[slot].set(lax.iota(np.int32, tiles), mode="drop"),
+            lengths=jnp.pad(counted[:, -1], (0, most_levels)),
+            turns=turns,
+            visited=jnp.full(tiles, -1, jnp.int32),
+        )
+
+        def busy(carry: tuple[Array, State]) -> Array:
+            level, state = carry  # The first list may be empty when the second is not.
+            return ((state.lengths[level] > 0) | (level == 0)) & (level < most_levels)
+
+        _, state = lax.while_loop(busy, lambda now: self._advance(rule, fields, sources, *now), (jnp.int32(0), state))
+        converged = (state.turns.reshape(len(start), -1) == 0).all(1)
+        inside = [slice(low, low + n) for (low, _), n in zip(self.margins, self.tiling.shape)]
+        return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged, state.visited.reshape(rank.shape))
+
+    def _advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
         this_list, next_list = (((level + k) & 1) * len(state.turns) for k in (0, 1))
         lanes, length = jnp.arange(self.chunk, dtype=jnp.int32), state.lengths[level]
         faces = jnp.arange(2 * len(self.tiling.shape), dtype=jnp.int32)[:, None]
@@ -45,16 +86,17 @@ class XlaEngine:
         *waiting, end = lax.fori_loop(0, _chunks(length, self.chunk), take_turns, (*waiting, this_list))
 
         def work(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            values, turns, queue, next_end = carry
+            values, visited, turns, queue, next_end = carry
             # Spare lanes repeat the last tile, which does no harm.
             tile = _take(queue, jnp.minimum(this_list + i * self.chunk + lanes, end - 1))
             values, fed = self._visit(rule, fields, sources, values, tile)
-            return values, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
+            visited = _put(visited, tile, jnp.broadcast_to(level, tile.shape))
+            return values, visited, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
 
-        carry = state.values, *waiting
-        values, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
+        carry = state.values, state.visited, *waiting
+        values, visited, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
         lengths = state.lengths.at[level + 1].set(next_end - next_list)
-        return level + 1, State(values, queue, lengths, state.claimed, turns)
+        return level + 1, State(values, queue, lengths, turns, visited)
 
     def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
         """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""
@@ -74,18 +116,19 @@ class XlaEngine:
             offsets = total((i + 1 - wide) * stride for i, wide, stride in zip(local, halo, strides(stored)))
             return (corner + offsets.reshape(-1, 1)).reshape(*offsets.shape, -1)
 
-        def read(axis: int | None = None, side: int = 0) -> Any:
-            slabs = jax.tree.map(lambda field: _take(field, addresses(field, [a == axis for a in axes])), fields)
-            if axis is None:
-                return slabs
-            return jax.tree.map(lambda slab: lax.slice_in_dim(slab, 1 + side, 1 + side + sides[axis], axis=axis), slabs)
+        def coupling(field: Array, axis: int) -> list[Array]:
+            slab = _take(field, addresses(field, [a == axis for a in axes]))
+            return [lax.slice_in_dim(slab, start, start + sides[axis], axis=axis) for start in (0, 2)]
+
+        own = jax.tree.map(lambda field: _take(field, addresses(field, [False] * len(sides))), fields)
+        couplings = [coupling(field, axis) for axis, field in enumerate(rule.couplings(fields))]
 
         def window(box: Array, axis: int = 0, side: int = 0) -> Array:
             return box[tuple(slice(1 + side * (a == axis), 1 + side * (a == axis) + sides[a]) for a in axes)]
 
         local = np.indices(sides, np.int32, sparse=True)
         index = [(p * side + i[..., None]).astype(values.dtype) for p, side, i in zip(place, sides, local)]
-        node = rule.prepare(index, read, source, [1] * len(sides), Plain())
+        node = rule.prepare(index, own, couplings, source, [1] * len(sides))
         old_box = _take(values, addresses(values, [True] * len(sides)))
 
         def sweep(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -93,7 +136,7 @@ class XlaEngine:
             box, new, passes = carry
             box = lax.dynamic_update_slice(box, new, [1] * len(sides) + [0])
             below, above = ([window(box, axis, side) for axis in axes] for side in (-1, 1))
-            return box, rule.update(window(box), below, above, node, Plain()), passes + 1
+            return box, rule.update(window(box), below, above, node), passes + 1
 
         def moving(carry: tuple[Array, Array, Array]) -> Array:
             box, new, passes = carry

@@ -4,13 +4,11 @@ A tile's first turn comes once each neighbour of lower rank has had its own. It 
 fed; after that, it joins the queue whenever it is fed. Taking a tile from the queue clears its integer.
 """
 
-import itertools
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-
-from ._volumes import neighbours_of
 
 # From the lowest bit: which neighbours wait for this tile, a bit for each face, numbered 2 × axis + upper;
 _HAS_TURN = np.int32(1 << 6)  # whether its first turn is still to come;
@@ -18,16 +16,12 @@ _FED = np.int32(1 << 7)  # how often it has been fed;
 _WAITING = np.int32(1 << 28)  # and how many neighbours it waits for.
 
 
-def first_turns(rank: Array, awake: Array) -> Array:
-    """The integers at the start, from stacks with a value for each tile."""
-    turns = jnp.where(awake, _FED, np.int32(0))
-    # Two tiles must agree on which is first, so both read stored ranks: recomputed ones could round differently.
-    # Beyond the grid, a rank is neither higher nor lower.
-    neighbour = neighbours_of(rank, 1, jnp.nan, surely=True)
-    rank = neighbour(0, 0)
-    for face, (axis, side) in enumerate(itertools.product(range(rank.ndim - 1), (-1, 1))):
-        turns += (neighbour(axis, side) > rank) * np.int32(1 << face) + (neighbour(axis, side) < rank) * _WAITING
-    return turns + (turns != 0) * _HAS_TURN
+def first_turn(rank: Array, beside: Sequence[Array], awake: Array) -> Array:
+    """A tile's integer at the start, from the rank `beside` each face. That is NaN beyond the grid."""
+    turn = jnp.where(awake, _FED, np.int32(0))
+    for face, other in enumerate(beside):
+        turn += (other > rank) * np.int32(1 << face) + (other < rank) * _WAITING
+    return turn + (turn != 0) * _HAS_TURN
 
 
 def is_queued(turn: Array) -> Array:

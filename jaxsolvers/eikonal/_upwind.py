@@ -1,4 +1,4 @@
-"""The upwind equation at one node, and its solution. Both engines and the derivatives run this arithmetic.
+"""The upwind equation at one node, and its solution. All engines and the derivatives run this arithmetic.
 
 The unknown is tau = time / distance from the source. Along each axis the time rises towards the node at the rate
 
@@ -13,7 +13,7 @@ The equation is monotone, so values fall to its one solution in whatever order t
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -25,23 +25,14 @@ UNREACHED = 1e12
 REACHED_BELOW = 1e9
 
 
-class Arithmetic(Protocol):
-    """The operations of which a kernel has faster versions."""
-
-    def sqrt(self, x: Array) -> Array: ...
-    def reciprocal(self, x: Array) -> Array: ...
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Array: ...
-
-
 class Plain:
+    """The operations that `Guarded` replaces."""
+
     def sqrt(self, x: Array) -> Array:
         return jnp.sqrt(x)
 
     def reciprocal(self, x: Array) -> Array:
         return 1 / x
-
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Array:
-        return a * b + c
 
 
 class Guarded(Plain):
@@ -58,17 +49,10 @@ def total(terms: Any) -> Array:
     return functools.reduce(lambda a, b: a + b, terms)
 
 
-def negated(x: Array) -> Array:
-    """Free on a GPU. In a kernel, `-x` becomes 0 - x, which takes an instruction or a register."""
-    return x * -1
-
-
-def dot(pairs: Iterable[tuple[Any, Any]], maths: Arithmetic, start: Array | None = None) -> Array:
+def dot(pairs: Iterable[tuple[Any, Any]], start: Array | None = None) -> Array:
     """`start` plus the sum of the pairs' products."""
-    for a, b in pairs:
-        start = a * b if start is None else maths.multiply_add(a, b, start)
-    assert start is not None
-    return start
+    products = [a * b for a, b in pairs]
+    return total(products if start is None else [start, *products])
 
 
 class Isotropic(NamedTuple):
@@ -79,7 +63,7 @@ class Isotropic(NamedTuple):
     per_step: Vector
     cap: Array
 
-    def root(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
+    def root(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
         """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
         threshold, weight = self._upwind_sides(guess, below, above, maths)
         axes = range(len(threshold))
@@ -87,30 +71,30 @@ class Isotropic(NamedTuple):
         squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
 
         def others_at_threshold(a: int) -> Array:
-            excess = {b: jnp.maximum(squares[a, b] if a < b else negated(squares[b, a]), 0) for b in axes if b != a}
-            return dot([(weight[b], square) for b, square in excess.items()], maths)
+            excess = {b: jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0) for b in axes if b != a}
+            return dot((weight[b], square) for b, square in excess.items())
 
         # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
         weight = [jnp.where(others_at_threshold(a) < self.goal, weight[a], 0) for a in axes]
         weights = total(weight)
-        spread = dot([(weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items()], maths)
+        spread = dot((weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items())
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.
-        radical = maths.sqrt(jnp.maximum(maths.multiply_add(weights, self.goal, negated(spread)), 0))
-        rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], maths, radical)
-        return maths.multiply_add(rise, maths.reciprocal(weights), lowest)
+        radical = maths.sqrt(jnp.maximum(weights * self.goal - spread, 0))
+        rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], radical)
+        return lowest + rise * maths.reciprocal(weights)
 
-    def _upwind_sides(self, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> tuple[Vector, Vector]:
+    def _upwind_sides(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> tuple[Vector, Vector]:
         """Per axis, the threshold and the weight, as they are on the root's side of the cap."""
         twice_factored = 2 * jnp.minimum(guess, self.cap)
         upwind, stretch = [], []
         for low, high, e in zip(below, above, self.stretch):
             # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
-            from_below = maths.multiply_add(e, twice_factored, high) > low
+            from_below = high + e * twice_factored > low
             upwind.append(jnp.where(from_below, low, high))
-            stretch.append(jnp.where(from_below, e, negated(e)))
-        unfactored = [maths.multiply_add(negated(e), self.cap, value) for e, value in zip(stretch, upwind)]
+            stretch.append(jnp.where(from_below, e, -e))
+        unfactored = [value - e * self.cap for e, value in zip(stretch, upwind)]
         slopes_at_cap = [jnp.maximum(self.cap - value, 0) * k for value, k in zip(unfactored, self.per_step)]
-        under_cap = dot(zip(slopes_at_cap, slopes_at_cap), maths) > self.goal
+        under_cap = dot(zip(slopes_at_cap, slopes_at_cap)) > self.goal
         # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then not upwind.
         gains = [jnp.where(under_cap, jnp.maximum(1 + e, 1e-3), 1) for e in stretch]
         threshold = [
@@ -181,7 +165,7 @@ class Elliptical(NamedTuple):
     cap: Array
     anisotropy: Anisotropy
 
-    def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Arithmetic) -> Array:
+    def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
         """One Newton step from `guess`. It never falls below the root, and stays there once it arrives."""
         factored = jnp.minimum(guess, self.cap)
         slopes = [
@@ -192,10 +176,10 @@ class Elliptical(NamedTuple):
         pulls = [part * k for part, k in zip(flow, self.per_step)]
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, [*below, *above]))
         upwind = [jnp.where(side, low, high) - lowest for side, low, high in zip(from_below, below, above)]
-        stretch = [jnp.where(side, e, negated(e)) for side, e in zip(from_below, self.stretch)]
+        stretch = [jnp.where(side, e, -e) for side, e in zip(from_below, self.stretch)]
         # With the ray held fixed, pull × (tau - lowest) + turning × min(tau, cap) = rise.
-        pull, turning = total(pulls), dot(zip(pulls, stretch), maths)
-        rise = dot(zip(pulls, upwind), maths, maths.sqrt(size * self.goal))
+        pull, turning = total(pulls), dot(zip(pulls, stretch))
+        rise = dot(zip(pulls, upwind), maths.sqrt(size * self.goal))
         under_cap = rise < pull * (self.cap - lowest) + turning * self.cap
         gain = jnp.where(under_cap, pull + turning, pull)
         rise -= turning * jnp.where(under_cap, lowest, self.cap)

@@ -1,0 +1,6 @@
+"""One way to write a kernel (`_language`), and its lowerings to Mosaic GPU (`_mosaic`) and to the CPU (`_llvm`)."""
+
+from ._language import Buffer, Lanes, Scratch, loop, when
+from ._launch import WARP, launch, vector_lanes
+
+__all__ = ["WARP", "Buffer", "Lanes", "Scratch", "launch", "loop", "vector_lanes", "when"]

@@ -1,0 +1,196 @@
+"""Tiles on a CPU: each lane of a vector relaxes a tile of its own, by Gauss-Seidel sweeps.
+
+Each tile is mirrored to face the way that values probably flow, so that one sweep usually settles it. A wrong guess only
+costs sweeps. A lane whose tile has settled keeps its values, so no tile's result depends on the others beside it.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .._backend import Engine
+from .._kernels import Buffer, Lanes, Scratch, loop
+from ._tiles import MOST_PASSES, strides
+from ._tiles_kernel import Level, Work, faces, headings
+from ._turns import feed, release, was_fed
+from ._upwind import total
+
+Carry = TypeVar("Carry")
+Local = Sequence[Any]  # A node's indices in its mirrored tile. The halo is at -1 and at the tile's side.
+
+
+@dataclasses.dataclass(frozen=True)
+class LaneTiles:
+    """See `_tiles_kernel.Visitor`."""
+
+    engine: ClassVar[Engine] = "native"
+
+    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> None:
+        lanes, schedule = level.lanes, level.schedule
+        member, place = work.tiling.locate(tile)
+        beyond, turn = faces(work.tiling, tile, place), lanes.load(schedule.turns, tile, listed)
+
+        def visit() -> Array:
+            heading = headings([lanes.load(schedule.visited, other, listed & there, -1) for other, there in beyond])
+            lanes.store(schedule.visited, tile, level.number, was_fed(turn))
+            return _Tiles(lanes, work, values, member, place, heading, was_fed(turn)).relax()
+
+        fed = lax.cond(lanes.any(was_fed(turn)), visit, lambda: np.int32(0))
+        for face, (neighbour, there) in enumerate(beyond):
+            level.tell(neighbour, jnp.where(there, feed((fed >> face) & 1) + release(turn, face), 0))
+        lanes.store(schedule.turns, tile, 0, listed)
+
+
+class _Tiles:
+    """A tile with its halo in each `live` lane."""
+
+    def __init__(
+        self,
+        lanes: Lanes,
+        work: Work,
+        values: Buffer,
+        member: Array,
+        place: list[Array],
+        heading: list[Array],
+        live: Array,
+    ) -> None:
+        self.lanes, self.rule, self.heading, self.live = lanes, work.rule, heading, live
+        self.sides, self.axes = work.tiling.tile, range(len(place))
+        self.values = values.after(member * math.prod(work.tiling.shape))
+        self.fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
+        self.source = jax.tree.map(lambda numbers: lanes.load(numbers, member), work.sources)
+
+        # Along each axis: the nodes' indices in the grid, and their parts of an address, or -1 beyond the grid.
+        self.indices = [lanes.scratch(side + 2, values.dtype) for side in self.sides]
+        self.offsets = [lanes.scratch(side + 2, np.int32) for side in self.sides]
+        for axis, (side, n, stride) in enumerate(zip(self.sides, work.tiling.shape, strides(work.tiling.shape))):
+            behind = place[axis] * side + jnp.where(heading[axis] > 0, -1, side).astype(np.int32)
+
+            def fill(i: Array, index: Array, axis: int = axis, n: Any = n, stride: Any = stride) -> Array:
+                self.indices[axis].write(i, index)
+                self.offsets[axis].write(i, jnp.where(live & (index >= 0) & (index < n), index * stride, -1))
+                return index + heading[axis]
+
+            loop(side + 2, fill, behind)
+
+    def relax(self) -> Array:
+        """Relax and store the tiles. Returns a bit for each face, numbered 2 × axis + upper, that feeds its neighbour."""
+        box = self._gather(self.values, self.rule.outside, self.axes)
+        old, node_at = self._prepare(box)
+        self._settle(box, node_at)
+
+        def scatter(local: Local, _: None) -> None:
+            address, inside = self._address(local)
+            self.lanes.store(self.values, address, box.read(self._in_box(local)), inside)
+
+        self._for_each([range(side) for side in self.sides], scatter, None)
+        return functools.reduce(operator.or_, [self._fed_faces(axis, box, old, node_at) for axis in self.axes])
+
+    def _prepare(self, box: Scratch) -> tuple[Scratch, Callable[[Local], Any]]:
+        """The values before the visit, and a function that gives a node's constants."""
+        rule, lanes, nodes = self.rule, self.lanes, math.prod(self.sides)
+        coupled = {id(field): axis for axis, field in enumerate(rule.couplings(self.fields))}
+        fields = jax.tree.map(lambda x: self._gather(x, 0, [coupled[id(x)]] if id(x) in coupled else []), self.fields)
+        signs, old = [heading.astype(box.dtype) for heading in self.heading], lanes.scratch(nodes, box.dtype)
+        stored: dict[str, Any] = {}
+
+        def prepare(local: Local, _: None) -> None:
+            at = self._in_box(local)
+            own = jax.tree.map(lambda field: field.read(at), fields)
+            couplings = [self._beside(field, at, axis) for axis, field in enumerate(rule.couplings(fields))]
+            node = rule.prepare(self._index(local), own, couplings, self.source, signs)
+            constants, stored["structure"] = jax.tree.flatten(node)
+            stored["scratch"] = scratch = lanes.scratch(nodes * len(constants), box.dtype)
+            for number, constant in enumerate(constants):
+                scratch.write(self._in_tile(local) * len(constants) + number, constant)
+            old.write(self._in_tile(local), box.read(at))
+
+        def node_at(local: Local) -> Any:
+            count = stored["structure"].num_leaves
+            first = self._in_tile(local) * count
+            return jax.tree.unflatten(stored["structure"], [stored["scratch"].read(first + k) for k in range(count)])
+
+        self._for_each([range(side) for side in self.sides], prepare, None)
+        return old, node_at
+
+    def _settle(self, box: Scratch, node_at: Callable[[Local], Any]) -> None:
+        rule, lanes = self.rule, self.lanes
+        # On a diagonal no node needs another, so the processor can overlap their updates.
+        diagonals = np.array(sorted(itertools.product(*map(range, self.sides)), key=sum), np.int32)
+        tables = [lanes.table(column) for column in diagonals.T]
+
+        def sweep(now: tuple[Array, Array]) -> tuple[Array, Array]:
+            moving, sweeps = now
+
+            def update(step: Array, moved: Array) -> Array:
+                local = [table(step) for table in tables]
+                at, node = self._in_box(local), node_at(local)
+                below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
+                before = box.read(at)
+                after = jnp.where(moving, rule.update(before, below, above, node), before)
+                box.write(at, after)
+                return jnp.where(rule.moved(before, after, node), 1, moved)
+
+            return loop(len(diagonals), update, jnp.int32(0)) != 0, sweeps + 1
+
+        lax.while_loop(lambda now: lanes.any(now[0]) & (now[1] < MOST_PASSES), sweep, (self.live, jnp.int32(0)))
+
+    def _fed_faces(self, axis: int, box: Scratch, old: Scratch, node_at: Callable[[Local], Any]) -> Array:
+        def check(local: Local, bits: Array) -> Array:
+            at, node, ahead = self._in_box(local), node_at(local), local[axis] > 0
+            beyond = box.read(at + jnp.where(ahead, 1, -1) * strides(self._box_sides)[axis])
+            new = box.read(at)
+            feeds = self.rule.feeds(axis, ahead, new, beyond, self._index(local), self.source, node)
+            feeds &= self.rule.moved(old.read(self._in_tile(local)), new, node)
+            face = jnp.where(ahead == (self.heading[axis] > 0), np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
+            return jnp.where(feeds, bits | face, bits)
+
+        both_faces = [range(0, side, side - 1 if a == axis else 1) for a, side in enumerate(self.sides)]
+        return self._for_each(both_faces, check, jnp.int32(0))
+
+    def _gather(self, buffer: Buffer, other: float, halo_axes: Sequence[int]) -> Scratch:
+        box = self.lanes.scratch(math.prod(self._box_sides), buffer.dtype)
+
+        def fetch(local: Local, _: None) -> None:
+            box.write(self._in_box(local), self.lanes.load(buffer, *self._address(local), other))
+
+        # The first halo comes with the tile itself.
+        for axis in halo_axes or [None]:
+            across = range(-1, self.sides[axis or 0] + 1, 1 if axis in (None, *halo_axes[:1]) else self.sides[axis] + 1)
+            self._for_each([across if a == axis else range(side) for a, side in enumerate(self.sides)], fetch, None)
+        return box
+
+    def _for_each(self, ranges: Sequence[range], body: Callable[[Local, Carry], Carry], carry: Carry) -> Carry:
+        """One loop over all combinations, since the end of each short inner loop might be mispredicted."""
+        tables = [self.lanes.table(column) for column in np.array(list(itertools.product(*ranges)), np.int32).T]
+        return loop(math.prod(map(len, ranges)), lambda step, now: body([t(step) for t in tables], now), carry)
+
+    @property
+    def _box_sides(self) -> tuple[int, ...]:
+        return tuple(side + 2 for side in self.sides)
+
+    def _in_box(self, local: Local) -> Array:
+        return total((i + 1) * stride for i, stride in zip(local, strides(self._box_sides)))
+
+    def _in_tile(self, local: Local) -> Array:
+        return total(i * stride for i, stride in zip(local, strides(self.sides)))
+
+    def _beside(self, box: Scratch, at: Array, axis: int) -> list[Array]:
+        return [box.read(at + side * strides(self._box_sides)[axis]) for side in (-1, 1)]
+
+    def _index(self, local: Local) -> list[Array]:
+        return [indices.read(i + 1) for indices, i in zip(self.indices, local)]
+
+    def _address(self, local: Local) -> tuple[Array, Array]:
+        """In a volume, and whether the node is in the grid."""
+        parts = [offsets.read(i + 1) for offsets, i in zip(self.offsets, local)]
+        return total(parts), functools.reduce(operator.or_, parts) >= 0
