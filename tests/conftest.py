@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 from matplotlib import pyplot as plt
 
-from jaxsolvers import InputError, _backend
+from jaxsolvers import _backend
 
 # Test workers and the commands that they start share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -26,16 +26,6 @@ def forget_compiled_programs():
     yield
     jax.clear_caches()
     plt.close("all")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    try:
-        return (yield)
-    except InputError as error:
-        if "no Triton lowering" in str(error) and not _backend.has_triton():
-            pytest.skip("this JAX has no Triton lowering")
-        raise
 
 
 def pytest_runtest_setup(item):
@@ -62,8 +52,6 @@ def data():
 @pytest.fixture
 def lower_for_cuda(monkeypatch):
     """A function that lowers `f(*args)` for an H100, with or without one, and returns the program's text."""
-    if not _backend.has_triton():
-        pytest.skip("this JAX has no Triton lowering")
     monkeypatch.setattr(_backend, "has_recent_gpu", lambda: True)
 
     def lower(f, *args):

@@ -35,7 +35,7 @@ def test_imports_point_one_way():
             within = other == own or other not in LAYER or own == "__main__"
             if top == "jaxsolvers" and not within and LAYER[other] >= LAYER.get(own, 0):
                 wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
-            if (name.startswith("jax._src") or "pallas.triton" in name) and file.name != "_triton.py":
+            if name.startswith("jax._src") or ("pallas" in name and file.name != "_mosaic.py"):
                 wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
     assert wrong == []
 

@@ -43,14 +43,24 @@ define internal void @work(ptr %job) noinline {{
   %taken = getelementptr %Job, ptr %job, i32 0, i32 1
   %finished = getelementptr %Job, ptr %job, i32 0, i32 2
   %buffers = getelementptr %Job, ptr %job, i32 0, i32 4
+  %share = lshr i32 %programs, 10
+  %at_once = add i32 %share, 1
   br label %take
 take:
-  %program = atomicrmw add ptr %taken, i32 1 monotonic
-  %exists = icmp slt i32 %program, %programs
-  br i1 %exists, label %run, label %end
+  %first = atomicrmw add ptr %taken, i32 %at_once monotonic
+  %left = sub i32 %programs, %first
+  %count = call i32 @llvm.smin(i32 %left, i32 %at_once)
+  %any = icmp sgt i32 %count, 0
+  br i1 %any, label %run, label %end
 run:
+  %done = phi i32 [0, %take], [%next, %run]
+  %program = add i32 %first, %done
   call void @program(ptr %buffers, i32 %program)
-  atomicrmw add ptr %finished, i32 1 release
+  %next = add i32 %done, 1
+  %more = icmp slt i32 %next, %count
+  br i1 %more, label %run, label %report
+report:
+  atomicrmw add ptr %finished, i32 %count release
   br label %take
 end:
   ret void

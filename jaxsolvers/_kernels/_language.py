@@ -87,6 +87,10 @@ class Lanes:
         operands = buffer.index(index), _typed(mask, bool), _typed(other, buffer.dtype)
         return _operation("load", buffer.dtype, *operands, buffer=buffer.number)
 
+    def load_row(self, buffer: Buffer, index: Array) -> Array:
+        """As `load`, for indices that are nearly always consecutive, as those that a wall mirrors are."""
+        return _operation("load_row", buffer.dtype, buffer.index(index), buffer=buffer.number)
+
     def store(self, buffer: Buffer, index: ArrayLike, value: ArrayLike, mask: ArrayLike = True) -> None:
         operands = buffer.index(index), _typed(mask, bool), _typed(value, buffer.dtype)
         _operation("store", bool, *operands, buffer=buffer.number)

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
+from .._backend import Engine
 from ._language import Buffer, Lanes
 from ._lowering import Traced
 
@@ -21,8 +22,10 @@ Kernel = Callable[[Lanes, Any, Any], None]
 WARP = 32  # The lanes of a program on a GPU.
 
 
-def vector_lanes(dtype: Any) -> int:
-    """The lanes of a program that suit this CPU."""
+def lanes_for(engine: Engine, dtype: Any) -> int:
+    """The lanes of a program: a warp's, or as many as suit this CPU."""
+    if engine != "native":
+        return WARP
     from ._native import Processor
 
     return Processor.host().vector_bytes // np.dtype(dtype).itemsize

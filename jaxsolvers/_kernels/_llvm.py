@@ -44,6 +44,15 @@ end:
 }}"""
 
 
+# Out of line, for the rare row that is not consecutive.
+_GATHER = """
+define internal {vector} {name}(ptr %buffer, <{lanes} x i32> %index) noinline cold {{
+  %at = getelementptr {element}, ptr %buffer, <{lanes} x i32> %index
+  %found = call {vector} @llvm.masked.gather(<{lanes} x ptr> %at, i32 4, <{lanes} x i1> splat (i1 1), {vector} poison)
+  ret {vector} %found
+}}"""
+
+
 class Value(NamedTuple):
     text: str
     dtype: np.dtype
@@ -153,8 +162,9 @@ class _Writer(Lowering[Value]):
         condition, if_true, if_false = self._alike(condition, if_true, if_false)
         return self.emit(f"select {condition}, {if_true}, {if_false}", if_true)
 
-    def function(self, name: str, x: Value) -> Value:
-        return self._intrinsic(_INTRINSICS.get(name, name), x, x)
+    def function(self, name: str, x: Value, *more: Value) -> Value:
+        operands = self._alike(x, *more)
+        return self._intrinsic(_INTRINSICS.get(name, name), operands[0], *operands)
 
     def convert(self, x: Value, dtype: np.dtype) -> Value:
         widens = dtype.itemsize > x.dtype.itemsize
@@ -257,6 +267,15 @@ class _Writer(Lowering[Value]):
         at, every = self._address(buffer, other, index), self._vector(self.constant(True, _BOOL))
         found = self._intrinsic("masked.gather", other, f"<{index.lanes} x ptr> {at}", "i32 4", every, other)
         return self.select(mask, found, other)
+
+    def load_row(self, index: Value, buffer: int) -> Value:
+        like = Value("", (*self.kernel.inputs, *self.kernel.outputs)[buffer], self.kernel.lanes)
+        index, start = self._vector(index), self.first(index)
+        in_a_row = self.compare("eq", index, self.binary("add", self.lane(), start))
+        whole = f"load {like.type}, ptr {self._address(buffer, like, start)}, align 4"
+        name = f"@gather.{like.element}"
+        self.definitions[name] = _GATHER.format(name=name, vector=like.type, element=like.element, lanes=like.lanes)
+        return self._whole_or_masked(in_a_row, whole, f"call {like.type} {name}(ptr %buffer{buffer}, {index})", like)
 
     def store(self, index: Value, mask: Value, value: Value, buffer: int) -> None:
         if index.start:

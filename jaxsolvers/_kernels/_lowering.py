@@ -14,8 +14,8 @@ Value = TypeVar("Value", bound=Any)  # It has a `dtype`.
 _BINARY = {"add", "sub", "mul", "div", "rem", "and", "or", "xor", "max", "min"}
 _BINARY |= {"shift_left", "shift_right_arithmetic", "shift_right_logical"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-_FUNCTIONS = {"abs", "sqrt", "floor", "ceil", "sin", "cos", "exp", "log", "population_count"}
-_IDENTITIES = {"stop_gradient", "copy", "broadcast_in_dim", "reshape", "squeeze", "pvary"}
+_FUNCTIONS = {"abs", "sqrt", "floor", "ceil", "sin", "cos", "exp", "log", "atan2", "population_count"}
+_IDENTITIES = {"stop_gradient", "copy", "broadcast_in_dim", "reshape", "squeeze", "reduce_sum"}  # For scalars.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "checkpoint", "remat2"}
 
 
@@ -49,7 +49,7 @@ class Lowering(abc.ABC, Generic[Value]):
     def select(self, condition: Value, if_true: Value, if_false: Value) -> Value: ...
 
     @abc.abstractmethod
-    def function(self, name: str, x: Value) -> Value: ...
+    def function(self, name: str, x: Value, *more: Value) -> Value: ...
 
     @abc.abstractmethod
     def convert(self, x: Value, dtype: np.dtype) -> Value:
@@ -131,7 +131,7 @@ class Lowering(abc.ABC, Generic[Value]):
             case "rsqrt":
                 return self._power(self.function("sqrt", x), -1)
         if name in _FUNCTIONS:
-            return self.function(name, x)
+            return self.function(name, *operands)
         raise NotImplementedError(f"Kernel {self.kernel.name} uses {name}, which has no lowering.")
 
     def _converted(self, x: Value, dtype: np.dtype) -> Value:

@@ -142,12 +142,12 @@ class _Writer(Lowering[Value]):
     def select(self, condition: Value, if_true: Value, if_false: Value) -> Value:
         return Value(arith.select(condition.value, if_true.value, if_false.value), if_true.dtype)
 
-    def function(self, name: str, x: Value) -> Value:
+    def function(self, name: str, x: Value, *more: Value) -> Value:
         if name == "population_count":
             return _ptx("popc.b32 $0, $1;", _INT, x, pure=True)
         if name == "sqrt" and self._approximates(x):
             return self._intrinsic("sqrt.approx.ftz.f", x)
-        return Value(getattr(math, _FUNCTIONS.get(name, name))(x.value), x.dtype)
+        return Value(getattr(math, _FUNCTIONS.get(name, name))(x.value, *(y.value for y in more)), x.dtype)
 
     def _approximates(self, x: Value) -> bool:
         """The exact operation on a constant costs nothing."""
@@ -200,6 +200,10 @@ class _Writer(Lowering[Value]):
         read_only = ".nc" if buffer < len(self.kernel.inputs) else ""
         instruction = f"mov.TYPE $0, $4; @$3 ld.global{read_only}.TYPE $0, [at];"
         return self._access(instruction, buffer, index, mask, other, returns=True)
+
+    def load_row(self, index: Value, buffer: int) -> Value:
+        dtype = (*self.kernel.inputs, *self.kernel.outputs)[buffer]
+        return self.load(index, self.constant(True, _BOOL), self.constant(0, dtype), buffer)
 
     def store(self, index: Value, mask: Value, value: Value, buffer: int) -> None:
         self._access("@$2 st.global.TYPE [at], $3;", buffer, index, mask, value, returns=False)

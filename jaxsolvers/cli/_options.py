@@ -25,7 +25,7 @@ Columns = Annotated[
 DayFirst = Annotated[bool | None, option(_INPUT, "How to read a date such as 01/02/2024.", "--day-first/--month-first")]
 Domain = Annotated[Path | None, option(_INPUT, "The YAML that gives the coordinates of a TomoATT model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Inputs and other files are kept.")]
-Backend = Annotated[str, Option(help="auto, xla or pallas.")]
+Backend = Annotated[str, Option(help="auto, xla, pallas (a GPU's kernels) or native (a CPU's).")]
 
 
 def given_files(*paths: Path | None) -> list[Path]:

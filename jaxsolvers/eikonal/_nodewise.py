@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from .._backend import Engine
-from .._kernels import WARP, Buffer, Lanes, launch, loop, vector_lanes
+from .._kernels import Buffer, Lanes, lanes_for, launch, loop
 from .._loops import forgetful
 from ._geometry import Geometry, node_indices
 from ._tiles import strides
@@ -223,7 +223,7 @@ def _carried(corner: Sequence[Array], further: Array, shape: Sequence[Any]) -> l
 
 def _launch(*arrays: Array, job: _Job, engine: Engine, geometry: Geometry) -> list[Array]:
     count, size, dtype = max(map(len, arrays)), math.prod(geometry.shape), arrays[0].dtype
-    lanes = vector_lanes(dtype) if engine == "native" else WARP
+    lanes = lanes_for(engine, dtype)
     steps = _NODES_PER_PROGRAM_ON_CPU // lanes if engine == "native" else 1
     groups, chunks = -(-count // _SOURCES_PER_PROGRAM), -(-size // (steps * lanes))
     shapes = {"each": (count, *geometry.shape), "shared": (groups, *geometry.shape), "source": (count, chunks)}

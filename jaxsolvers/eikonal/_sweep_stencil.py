@@ -16,7 +16,7 @@ from jax import Array
 from ..indexing._interpolation import around, corners
 from ._geometry import Geometry, Vector, node_indices
 from ._medium import Medium
-from ._upwind import total
+from ._upwind import Plain, total
 
 Hop = tuple[int, int]  # An axis, and a number of nodes along it.
 Star = dict[Hop, Array]  # Values at a node and at its neighbours.
@@ -78,12 +78,12 @@ class Cone(NamedTuple):
     def offset(self, index: Vector) -> Vector:
         return [i.astype(at.dtype) - at for i, at in zip(index, self.position)]
 
-    def time(self, geometry: Geometry, index: Vector) -> tuple[Array, Vector]:
+    def time(self, geometry: Geometry, index: Vector, maths: Plain) -> tuple[Array, Vector]:
         """T0 and its gradient."""
         offset = self.offset(index)
         pull = self.form.times(geometry, offset)
-        time = jnp.sqrt(total(d * x for d, x in zip(offset, pull)))
-        per_time = 1 / time
+        time = maths.sqrt(total(d * x for d, x in zip(offset, pull)))
+        per_time = maths.reciprocal(time)
         return time, [x * per_time for x in pull]
 
 
@@ -103,11 +103,11 @@ class LaxFriedrichs:
         """See `_sweep_planes.Rule`."""
         star = {hop: nodes.read(tau, hop) for hop in hops(len(nodes.index))}
         equation, cone = jax.tree.map(nodes.shared, given[0]), jax.tree.map(nodes.of_source, given[1])
-        return self.update(nodes.index, star, equation, cone)
+        return self.update(nodes.index, star, equation, cone, Plain())
 
-    def update(self, index: Vector, star: Star, equation: Equation, cone: Cone) -> Array:
+    def update(self, index: Vector, star: Star, equation: Equation, cone: Cone, maths: Plain) -> Array:
         """The new tau: 1 by the source, extrapolated on a face, and relaxed elsewhere."""
-        tau = self._relaxed(index, star, equation, cone)
+        tau = self._relaxed(index, star, equation, cone, maths)
         # On an edge, the last axis has the last word.
         for axis, (i, count) in enumerate(zip(index, self.geometry.shape)):
             first, second = (jnp.where(i == 0, star[axis, k], star[axis, -k]) for k in (1, 2))
@@ -115,28 +115,28 @@ class LaxFriedrichs:
         near = [jnp.abs(d) <= _HELD_WITHIN[self.stencil] + _ON_NODE for d in cone.offset(index)]
         return jnp.where(functools.reduce(operator.and_, near), jnp.ones_like(tau), tau)
 
-    def _relaxed(self, index: Vector, star: Star, equation: Equation, cone: Cone) -> Array:
-        tau, (time, slope) = star[CENTRE], cone.time(self.geometry, index)
-        sides = [self._differences(axis, i, star) for axis, i in enumerate(index)]
+    def _relaxed(self, index: Vector, star: Star, equation: Equation, cone: Cone, maths: Plain) -> Array:
+        tau, (time, slope) = star[CENTRE], cone.time(self.geometry, index, maths)
+        sides = [self._differences(axis, i, star, maths) for axis, i in enumerate(index)]
         gradient = [tau * s + time * (0.5 * (back + ahead)) for s, (back, ahead) in zip(slope, sides)]
         ray = equation.metric.times(self.geometry, gradient)
-        hamiltonian = jnp.sqrt(total(p * r for p, r in zip(gradient, ray)))
-        viscosity = [time * jnp.sqrt(m) for m in equation.metric.diagonal]
+        hamiltonian = maths.sqrt(total(p * r for p, r in zip(gradient, ray)))
+        viscosity = [time * maths.sqrt(m) for m in equation.metric.diagonal]
         smoothing = total(kappa * (0.5 * (ahead - back)) for kappa, (back, ahead) in zip(viscosity, sides))
-        return tau + (equation.slowness - hamiltonian + smoothing) / total(viscosity)
+        return tau + (equation.slowness - hamiltonian + smoothing) * maths.reciprocal(total(viscosity))
 
-    def _differences(self, axis: int, index: Array, star: Star) -> tuple[Array, Array]:
+    def _differences(self, axis: int, index: Array, star: Star, maths: Plain) -> tuple[Array, Array]:
         """The backward and the forward difference of tau."""
         back, ahead = star[CENTRE] - star[axis, -1], star[axis, 1] - star[CENTRE]
         if self.stencil == "first":
             return back, ahead
         central, bend = 0.5 * (back + ahead), ahead - back
-        per_roughness = 1 / (_WENO_FLOOR + bend * bend)
+        per_roughness = maths.reciprocal(_WENO_FLOOR + bend * bend)
 
         def correction(outer_bend: Array) -> Array:
             """The weighted step from the central difference to the one-sided one of second order."""
             ratio = (_WENO_FLOOR + outer_bend * outer_bend) * per_roughness
-            return 0.5 * (outer_bend - bend) / (1 + 2 * ratio * ratio)
+            return 0.5 * (outer_bend - bend) * maths.reciprocal(1 + 2 * ratio * ratio)
 
         weno_back = central + correction(back - (star[axis, -1] - star[axis, -2]))
         weno_ahead = central - correction((star[axis, 2] - star[axis, 1]) - ahead)

@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine, cpu_cores
-from .._kernels import WARP, Buffer, Lanes, launch, vector_lanes, when
+from .._kernels import WARP, Buffer, Lanes, lanes_for, launch, when
 from ._nodewise import as_host_numbers
 from ._tiles import Relaxed, Rule, Tiling, strides
 from ._turns import first_turn, is_queued
@@ -121,7 +121,7 @@ class KernelEngine:
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
     ) -> Relaxed:
         teams, programs = self._teams(len(start), most_levels)
-        lanes = vector_lanes(start.dtype) if self.name == "native" else WARP
+        lanes = lanes_for(self.name, start.dtype)
         per_tile = jax.ShapeDtypeStruct(rank.shape, np.int32)
         queue = jax.ShapeDtypeStruct((teams.count, 2, teams.tiles), np.int32)
         counters = jnp.zeros((teams.count, _counters_per_team(most_levels)), np.int32)

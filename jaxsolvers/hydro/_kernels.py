@@ -1,4 +1,4 @@
-"""The stencils of a step as Pallas kernels: one launch for each call of `store`.
+"""The stencils of a step as kernels: one launch for each call of `store`.
 
 Fields that are never stored stay in registers. There are no ghost cells: a read beyond a wall is sent to the point
 that it mirrors, so no launch is spent on filling them.
@@ -13,16 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental import pallas as pl
 
-from .. import _triton
+from .._backend import Engine
+from .._kernels import Buffer, Lanes, lanes_for, launch
 from ..grid import Grid
 from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Window
 
-# A thread computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
-# memory, so a patch is one column wide, except in a sweep along y, where there is more to share.
-_PATCHES = (3, 1), (1, 2)
-_THREADS = 128
+# A lane computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
+# memory, so a patch is one column wide, except in a GPU's sweep along y, where there is more to share.
+_PATCHES = {"pallas": ((3, 1), (1, 2)), "native": ((3, 1), (1, 1))}
 _CELL_NUMBERS = "cell numbers"
 
 
@@ -42,9 +41,9 @@ class _Result:
 class KernelMesh(Mesh):
     """A mesh that only records stencils, until `store` fuses them into one kernel."""
 
-    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None, *, interpret: bool) -> None:
+    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None, engine: Engine) -> None:
         super().__init__(grid, walls, window)
-        self.interpret = interpret
+        self.engine = engine
 
     def apply(self, stencil: Callable[..., Any], places: Sequence[Place], *args: Any, axis: int = 0) -> list[Field]:
         call = _Call(stencil, args, axis)
@@ -60,46 +59,44 @@ class KernelMesh(Mesh):
         sources = list({id(x): x for x in _sources([*fields, *search, halted, search and self.window])}.values())
         extent = np.max([self.shape(field.place) for field in fields], axis=0).tolist()
         call = fields[0].values.call
-        height, width = _PATCHES[call.axis]
+        dtypes = [_dtype(field, sources) for field in (*fields, *search)]
+        (height, width), lane_count = _PATCHES[self.engine][call.axis], lanes_for(self.engine, dtypes[0])
         patch = list(np.ndindex(height, width))
-        threads_across = min(_THREADS, pl.next_power_of_2(pl.cdiv(extent[1], width)))
-        rows, columns = height * _THREADS // threads_across, width * threads_across
-        tiles_across = pl.cdiv(extent[1], columns)
-        tiles = pl.cdiv(extent[0], rows) * tiles_across
+        lanes_across = min(lane_count, 1 << (-(-extent[1] // width) - 1).bit_length())
+        rows, columns = height * lane_count // lanes_across, width * lanes_across
+        tiles_across = -(-extent[1] // columns)
+        tiles = -(-extent[0] // rows) * tiles_across
 
-        def kernel(*refs: Any) -> None:
-            outputs = refs[len(sources) + len(previous) :]
-            number, thread = pl.program_id(0), lax.iota(np.int32, _THREADS)
-            tile_row, tile_column = _divmod(number, tiles_across)
-            row, column = _divmod(thread, threads_across)
-            i, j = tile_row * rows + row * height, tile_column * columns + column * width
-            tile = _Tile(self, {id(x): ref for x, ref in zip(sources, refs)}, i, j)
+        def kernel(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+            tile_row, tile_column = _divmod(lanes.program, tiles_across)
+            row, column = (0, lanes.lane) if lanes_across == lane_count else _divmod(lanes.lane, lanes_across)
+            i, j = tile_row * rows + row * height, tile_column * columns + (column if width == 1 else column * width)
+            tile = _Tile(self, lanes, {id(x): buffer for x, buffer in zip(sources, inputs)}, i, j)
             # Every load comes before the first store, which the compiler could not move a load across.
             values = [[tile.read(field, di, dj) for di, dj in patch] for field in (*fields, *search)]
-            for k, (field, ref) in enumerate(zip(fields, outputs)):
+            for k, (field, output) in enumerate(zip(fields, outputs)):
                 for (di, dj), value in zip(patch, values[k]):
                     mask = tile.inside(field.place, di, dj)
                     if k < len(previous):
                         mask &= ~tile.scalar(halted)
-                    _triton.store(ref.at[i + di, j + dj], value, mask=mask)
+                    lanes.store(output, (i + di) * self.shape(field.place)[1] + j + dj, value, mask)
             for k, field in enumerate(search, len(fields)):
                 inside = [
                     jnp.where(tile.searches(field.place, di, dj), value, jnp.zeros_like(value))
                     for (di, dj), value in zip(patch, values[k])
                 ]
-                outputs[k][number] = functools.reduce(jnp.maximum, inside).max()
+                lanes.store(outputs[k], lanes.program, lanes.reduce("max", functools.reduce(jnp.maximum, inside)))
 
-        dtypes = [_dtype(field, sources) for field in (*fields, *search)]
         shapes = [self.shape(field.place) for field in fields] + [(tiles,)] * len(search)
-        results = _triton.kernel_call(
+        fresh = [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, dtypes)]
+        results = launch(
             kernel,
-            [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, dtypes)],
-            grid=(tiles,),
-            interpret=self.interpret,
+            [x if x.dtype.kind == "f" else x.astype(np.int32) for x in sources],
+            [field.values for field in previous] + fresh[len(previous) :],
+            programs=tiles,
             name=call.stencil.__name__.strip("_") + ("_y" if call.axis else ""),
-            aliases={len(sources) + k: k for k in range(len(previous))},
-            warps=_THREADS // 32,
-        )(*(jnp.atleast_1d(x) for x in sources), *(field.values for field in previous))
+            lanes=lane_count,
+        )
         stored = tuple(Field(values, field.place) for values, field in zip(results, fields))
         return Stored(stored, tuple(self.largest(partial) for partial in results[len(fields) :]))
 
@@ -127,12 +124,13 @@ def _divmod(value: Array, divisor: int) -> tuple[Array, Array]:
 
 
 class _Tile:
-    """One kernel instance's view of the fields, by offset from its points (i, j). Nothing is computed twice."""
+    """One program's view of the fields, by offset from its points (i, j). Nothing is computed twice."""
 
-    def __init__(self, mesh: Mesh, refs: dict[int, Any], i: Array, j: Array) -> None:
-        self._mesh, self._refs, self._points = mesh, refs, (i, j)
+    def __init__(self, mesh: Mesh, lanes: Lanes, buffers: dict[int, Buffer], i: Array, j: Array) -> None:
+        self._mesh, self._lanes, self._buffers, self._points = mesh, lanes, buffers, (i, j)
         self.read = functools.cache(self._read)
         self._evaluate = functools.cache(self._evaluate_call)
+        self._number = functools.cache(lambda key: lanes.load(buffers[key], 0))
         self._image = functools.cache(self._find_image)
 
     def inside(self, place: Place, di: int, dj: int) -> Array:
@@ -146,7 +144,7 @@ class _Tile:
         )
 
     def scalar(self, value: Any) -> Any:
-        return self._refs[id(value)][0] if isinstance(value, Array) else value
+        return self._number(id(value)).astype(value.dtype) if isinstance(value, Array) else value
 
     def _read(self, field: Field, di: int, dj: int) -> Array:
         if isinstance(field.values, _Result):
@@ -156,7 +154,7 @@ class _Tile:
             return (self._points[0] + (start + di)) * self._mesh.grid.shape[1] + self._points[1] + dj
         dtype = field.values.dtype
         (i, x_sign), (j, y_sign) = self._image(field.place, dtype, 0, di), self._image(field.place, dtype, 1, dj)
-        value = self._refs[id(field.values)][i, j]
+        value = self._lanes.load_row(self._buffers[id(field.values)], i * field.values.shape[1] + j)
         for sign in (x_sign, y_sign):
             value = value if sign is None else value * sign
         return value

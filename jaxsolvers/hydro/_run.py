@@ -102,8 +102,8 @@ def run(
     if observe is not None and not callable(observe):
         raise InputError(f"observe must be a function of the state, not {observe!r}.")
     typed = with_dtype(scheme, dtype)
-    if type(typed.eos) is not IdealGas and backend == "pallas":
-        raise InputError("The Pallas kernels are for an IdealGas. With another eos, use backend='xla'.")
+    if type(typed.eos) is not IdealGas and backend in ("pallas", "native"):
+        raise InputError("The kernels are for an IdealGas. With another eos, use backend='xla'.")
     engine = choose_engine(backend, devices)
     if type(typed.eos) is not IdealGas:
         engine = "xla"

@@ -13,6 +13,7 @@ from .._exceptions import ConvergenceError
 from .._status import Status, check
 from ..grid import Grid
 from . import _lagrangian as lagrangian
+from ._kernels import KernelMesh
 from ._mesh import VELOCITY, Mesh, Window, obey_walls
 from ._remap import remap
 from ._scheme import Scheme, walls_of
@@ -54,9 +55,7 @@ def take_step(
 def _kernel_step(
     first_axis: int, engine: Engine, window: Window | None, state: State, scheme: Scheme, *rest: Array
 ) -> tuple[State, Fault]:
-    from ._kernels import KernelMesh
-
-    mesh = KernelMesh(state.grid, walls_of(scheme), window, interpret=engine == "interpreter")
+    mesh = KernelMesh(state.grid, walls_of(scheme), window, engine)
     return _step_on(mesh, first_axis, state, scheme, *rest)
 
 

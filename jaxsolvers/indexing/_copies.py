@@ -2,7 +2,6 @@
 
 import functools
 import math
-from types import ModuleType
 from typing import Literal, get_args
 
 import jax
@@ -13,12 +12,12 @@ from jax.typing import ArrayLike
 from .._arguments import one_of
 from .._backend import Backend, choose_engine
 from .._exceptions import InputError
-from . import _plain
+from . import _kernels, _plain
 from ._indices import as_slots, refuse_wrapping
 from ._plan import ScatterPlan, planned_sums
 
 # "replicas" is plain JAX too, on several copies of a crowded target.
-_Method = Literal["xla", "replicas", "triton", "interpreter"]
+_Method = Literal["xla", "replicas", "pallas", "native"]
 
 _LONG_SUM = 2**14  # Values for each entry. Added in turn, more than these can lose over 1e-4 of their sum in float32.
 
@@ -55,7 +54,7 @@ def scatter_add(
     if isinstance(indices, ScatterPlan):
         if indices.size != len(target):
             raise InputError(f"The plan was made for a target of {indices.size} entries, but this has {len(target)}.")
-        if one_of("backend", backend, get_args(Backend)) == "pallas":
+        if one_of("backend", backend, get_args(Backend)) in ("pallas", "native"):
             raise InputError("A ScatterPlan runs in plain JAX: use backend='auto' or 'xla'.")
         return _add_planned(target, indices, _fitted(values, indices.shape, target))
     slots = as_slots(indices, len(target), check)
@@ -82,8 +81,8 @@ def _gather(values: Array, slots: Array, method: _Method) -> Array:
     shape = slots.shape + values.shape[1:]
     if values.size == 0 or slots.size == 0:
         return jnp.zeros(shape, values.dtype)
-    if method in ("triton", "interpreter"):
-        return _pallas().gather(_table(values, 1), slots.ravel(), method == "interpreter").reshape(shape)
+    if method in ("pallas", "native"):
+        return _kernels.gather(_table(values, 1), slots.ravel()).reshape(shape)
     # The widening is for the transpose, which is a sum.
     return _plain.gather(_widened(values), slots, _replicas(method, slots, values)).astype(values.dtype)
 
@@ -93,8 +92,8 @@ def _scatter_add(target: Array, slots: Array, values: Array, method: _Method) ->
     if values.size == 0 or target.size == 0:
         return target
     values = values.astype(target.dtype)
-    if method in ("triton", "interpreter"):
-        sums = _pallas().sums(_table(values, slots.ndim), slots.ravel(), len(target), method == "interpreter")
+    if method in ("pallas", "native"):
+        sums = _kernels.sums(_table(values, slots.ndim), slots.ravel(), len(target))
         return target + sums.reshape(target.shape)
     replicas = _replicas(method, slots, target)
     return _plain.scatter_add(_widened(target), slots, _widened(values), replicas).astype(target.dtype)
@@ -106,10 +105,10 @@ def _scatter_set(target: Array, slots: Array, values: Array, method: _Method) ->
         return target
     rows, slots = values.astype(target.dtype).reshape(slots.size, *target.shape[1:]), slots.ravel()
     # XLA promises no order among repeats, so each entry's last writer is found first.
-    if method in ("triton", "interpreter"):
-        last = _pallas().last_writers(slots, len(target), method == "interpreter")
-    elif method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "triton":
-        last = _pallas().last_writers(slots, len(target), False)
+    if method in ("pallas", "native"):
+        last = _kernels.last_writers(slots, len(target))
+    elif method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "pallas":
+        last = _kernels.last_writers(slots, len(target))
     else:
         last = _plain.last_writers(slots, len(target), _replicas(method, slots, target))
     if method in ("xla", "replicas") and len(slots) < len(target):
@@ -129,8 +128,8 @@ def _method(backend: Backend, array: Array, summed: int = 0) -> _Method:
     """`summed` is the number of values that the call, or its transpose, adds into `array`."""
     if backend == "auto":
         return "replicas" if jax.default_backend() == "gpu" or summed > _LONG_SUM * len(array) else "xla"
-    if backend == "pallas" and array.dtype not in (jnp.float32, jnp.float64):
-        raise InputError(f"The Pallas kernels take float32 and float64, not {array.dtype}: use backend='auto'.")
+    if backend in ("pallas", "native") and array.dtype not in (jnp.float32, jnp.float64):
+        raise InputError(f"The kernels take float32 and float64, not {array.dtype}: use backend='auto'.")
     return choose_engine(backend)
 
 
@@ -141,12 +140,6 @@ def _replicas(method: _Method, slots: Array, array: Array) -> int:
 def _widened(array: Array) -> Array:
     """Half precision as float32. A running sum of ones would stop at 256 in bfloat16, and at 2,048 in float16."""
     return array.astype(jnp.float32) if array.dtype in (jnp.float16, jnp.bfloat16) else array
-
-
-def _pallas() -> ModuleType:
-    from . import _kernels
-
-    return _kernels
 
 
 def _table(array: Array, index_axes: int) -> Array:

@@ -1,28 +1,26 @@
-"""An Euler step of a uniform medium as one Pallas kernel, which reads and writes each field once.
+"""An Euler step of a uniform medium as one kernel, which reads and writes each field once.
 
 There are no ghosts: a read beyond a face is sent to the node that it mirrors.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
-from jax.experimental import pallas as pl
 
-from .. import _triton
+from .._backend import Engine
+from .._kernels import Buffer, Lanes, lanes_for, launch
 from ._equation import Equation, rates
 from ._reactions import Pair
 
-# A thread computes a column of nodes, which share most of their loads.
+# A lane computes a column of nodes, which share most of their loads.
 _HEIGHT = 8
-_THREADS = 256
 
 
-def euler_step(equation: Equation, state: Pair, dt: Array, *, interpret: bool) -> Pair:
+def euler_step(equation: Equation, state: Pair, dt: Array, engine: Engine) -> Pair:
     """The state one step later. Derivatives come from the same arithmetic in plain JAX."""
     medium, sheet, offsets = equation.medium, equation.sheet, equation.offsets
     leaves, structure = jax.tree.flatten((dt, medium.reaction, equation.conductances, medium.v_diffusion))
@@ -34,7 +32,7 @@ def euler_step(equation: Equation, state: Pair, dt: Array, *, interpret: bool) -
 
     @jax.custom_jvp
     def step(numbers: Array, u: Array, v: Array) -> Pair:
-        return _launch(update, offsets, medium.v_diffusion is not None, numbers, u, v, interpret)
+        return _launch(update, offsets, medium.v_diffusion is not None, numbers, u, v, engine)
 
     def plain_step(numbers: Array, u: Array, v: Array) -> Pair:
         return update(list(numbers), sheet.neighbours(u, offsets), sheet.neighbours(v, offsets))
@@ -50,20 +48,23 @@ def _launch(
     numbers: Array,
     u: Array,
     v: Array,
-    interpret: bool,
+    engine: Engine,
 ) -> Pair:
     nx, ny = u.shape
-    threads = max(32, min(_THREADS, pl.next_power_of_2(ny)))
+    lane_count = lanes_for(engine, u.dtype)
+    across, count = -(-ny // lane_count), len(numbers)
 
-    def kernel(numbers_ref: Any, u_ref: Any, v_ref: Any, new_u_ref: Any, new_v_ref: Any) -> None:
-        row = jnp.full(threads, pl.program_id(1) * _HEIGHT, np.int32)
-        column = pl.program_id(0) * threads + lax.iota(np.int32, threads)
-        values = [numbers_ref[k] for k in range(len(numbers))]
+    def kernel(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        row = lax.div(lanes.program, jnp.int32(across)) * _HEIGHT
+        column = lax.rem(lanes.program, jnp.int32(across)) * lanes.count + lanes.lane
+        values = [lanes.load(inputs[0], k) for k in range(count)]
+        row_start = functools.cache(lambda i: mirrored(row + i, nx) * ny)
+        within_row = functools.cache(lambda j: mirrored(column + j, ny))
 
-        def reader(ref: Any) -> Callable[[int, int], Array]:
-            return functools.cache(lambda i, j: ref[mirrored(row + i, nx), mirrored(column + j, ny)])
+        def reader(field: Buffer) -> Callable[[int, int], Array]:
+            return functools.cache(lambda i, j: lanes.load_row(field, row_start(i) + within_row(j)))
 
-        read_u, read_v = reader(u_ref), reader(v_ref)
+        read_u, read_v = map(reader, inputs[1:])
         # Every load comes before the first store, which the compiler could not move a load across.
         results = [
             update(
@@ -74,15 +75,13 @@ def _launch(
             for down in range(_HEIGHT)
         ]
         for down, pair in enumerate(results):
-            for ref, value in zip((new_u_ref, new_v_ref), pair):
-                _triton.store(ref.at[row + down, column], value, mask=(row + down < nx) & (column < ny))
+            for output, value in zip(outputs, pair):
+                lanes.store(output, (row + down) * ny + column, value, (row + down < nx) & (column < ny))
 
-    tiles = pl.cdiv(ny, threads), pl.cdiv(nx, _HEIGHT)
-    call = _triton.kernel_call(kernel, [u, v], grid=tiles, interpret=interpret, name="euler_step", warps=threads // 32)
-    new_u, new_v = call(numbers, u, v)
-    return new_u, new_v
+    outputs, programs = (jax.ShapeDtypeStruct(u.shape, u.dtype),) * 2, across * -(-nx // _HEIGHT)
+    return launch(kernel, (numbers, u, v), outputs, programs=programs, name="euler_step", lanes=lane_count)
 
 
 def mirrored(index: Array, count: int) -> Array:
-    """The node that stands for this index. Threads far beyond the grid read node 0, and store nothing."""
+    """The node that stands for this index. Lanes far beyond the grid read node 0, and store nothing."""
     return jnp.maximum(jnp.minimum(jnp.abs(index), 2 * (count - 1) - index), 0)

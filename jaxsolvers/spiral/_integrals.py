@@ -17,6 +17,7 @@ from ..grid import Grid
 from ._disc import check_disc, disc_weights, refuse_bad_disc
 from ._inputs import check_grid
 from ._reactions import Pair
+from ._integrals_kernel import integrate
 from ._sheet import Near, Sheet, coordinates, windows
 
 CROSS = [(0, 0), *((step, 0) for step in (-2, -1, 1, 2)), *((0, step) for step in (-2, -1, 1, 2))]
@@ -79,9 +80,7 @@ def _plain_sums(grid: Grid, template: Array, state: Array, tendency: Array, disc
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _kernel_sums(grid: Grid, engine: Engine, *arrays: Array) -> Array:
-    from ._integrals_kernel import integrate
-
-    return integrate(grid, _integrands, CROSS, *arrays, interpret=engine == "interpreter")
+    return integrate(grid, _integrands, CROSS, *arrays, engine=engine)
 
 
 _kernel_sums.defjvp(lambda grid, _, arrays, changes: jax.jvp(functools.partial(_plain_sums, grid), arrays, changes))

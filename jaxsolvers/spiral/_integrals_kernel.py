@@ -1,23 +1,22 @@
-"""The twelve integrals as one Pallas kernel, which stores nothing but each tile's sums.
+"""The twelve integrals as one kernel, which stores nothing but each tile's sums.
 
 Tiles outside the disc read nothing. The sums are then added in a fixed order, so the result is the same on every run.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental import pallas as pl
 
-from .. import _triton
+from .._backend import Engine
+from .._kernels import Buffer, Lanes, lanes_for, launch, loop
 from ..grid import Grid
 from ._euler_kernel import mirrored
 from ._sheet import Near, Offset
 
-_ROWS, _COLUMNS = 8, 32  # Of a tile.
+_ROWS = 2  # Of a tile, which has a column for each lane.
 _INTEGRALS = 12
 
 
@@ -30,49 +29,51 @@ def integrate(
     tendency: Array,
     disc: Array,
     *,
-    interpret: bool,
+    engine: Engine,
 ) -> Array:
     """Sum `integrands(grid, nodes, disc, template, state, tendency)`, which sees two fields at these offsets."""
     nx, ny = grid.shape
-    tiles = pl.cdiv(nx, _ROWS), pl.cdiv(ny, _COLUMNS)
+    columns = lanes_for(engine, state.dtype)
+    across = -(-ny // columns)
+    tiles = -(-nx // _ROWS) * across
 
-    def kernel(template_ref: Any, state_ref: Any, tendency_ref: Any, disc_ref: Any, sums_ref: Any) -> None:
-        tile, disc = (pl.program_id(0), pl.program_id(1)), [disc_ref[k] for k in range(3)]
-        slot, touched = tile[0] * tiles[1] + tile[1], _touches(grid, tile, disc)
-        thread = lax.iota(np.int32, _ROWS * _COLUMNS)
-        row = tile[0] * _ROWS + lax.div(thread, np.int32(_COLUMNS))
-        column = tile[1] * _COLUMNS + lax.rem(thread, np.int32(_COLUMNS))
+    def kernel(lanes: Lanes, inputs: Sequence[Buffer], sums: Buffer) -> None:
+        template, state, tendency, circle = inputs
+        tile = lax.div(lanes.program, np.int32(across)), lax.rem(lanes.program, np.int32(across))
+        column, disc = tile[1] * columns + lanes.lane, [lanes.load(circle, k) for k in range(3)]
 
-        def nearest(ref: Any, field: int, i: Array, j: Array) -> Array:
-            return ref[(field * nx + jnp.clip(i, 0, nx - 1)) * ny + jnp.clip(j, 0, ny - 1)]
+        def nearest(fields: Buffer, field: int, i: Array, j: Array) -> Array:
+            return lanes.load_row(fields, (field * nx + jnp.clip(i, 0, nx - 1)) * ny + jnp.clip(j, 0, ny - 1))
 
-        def extrapolated(ref: Any, field: int, i: Array, j: Array) -> Array:
-            return 2 * nearest(ref, field, i, j) - ref[(field * nx + mirrored(i, nx)) * ny + mirrored(j, ny)]
+        def extrapolated(fields: Buffer, field: int, i: Array, j: Array) -> Array:
+            image = lanes.load_row(fields, (field * nx + mirrored(i, nx)) * ny + mirrored(j, ny))
+            return 2 * nearest(fields, field, i, j) - image
 
-        def near(ref: Any) -> list[Near]:
-            return [{(i, j): extrapolated(ref, field, row + i, column + j) for i, j in offsets} for field in (0, 1)]
+        def add_row(down: Array, totals: list[Array]) -> list[Array]:
+            row = tile[0] * _ROWS + down
 
-        @pl.when(touched)
-        def _() -> None:
-            rates = [nearest(tendency_ref, field, row, column) for field in (0, 1)]
-            for k, term in enumerate(integrands(grid, (row, column), disc, near(template_ref), near(state_ref), rates)):
-                sums_ref[k, slot] = jnp.where((row < nx) & (column < ny), term, jnp.zeros_like(term)).sum()
+            def near(fields: Buffer) -> list[Near]:
+                return [{(i, j): extrapolated(fields, k, row + i, column + j) for i, j in offsets} for k in (0, 1)]
 
-        @pl.when(~touched)
-        def _() -> None:
-            for k in range(_INTEGRALS):
-                sums_ref[k, slot] = jnp.zeros_like(disc[2])
+            rates = [nearest(tendency, field, row, column) for field in (0, 1)]
+            terms = integrands(grid, (row, column), disc, near(template), near(state), rates)
+            return [total + jnp.where((row < nx) & (column < ny), term, 0) for total, term in zip(totals, terms)]
 
-    outputs = [jax.ShapeDtypeStruct((_INTEGRALS, tiles[0] * tiles[1]), state.dtype)]
-    warps = _ROWS * _COLUMNS // 32
-    call = _triton.kernel_call(kernel, outputs, grid=tiles, interpret=interpret, name="integrals", warps=warps)
-    return call(template.ravel(), state.ravel(), tendency.ravel(), disc)[0].sum(1)
+        def summed() -> list[Array]:
+            return [lanes.reduce("add", total) for total in loop(_ROWS, add_row, zeros)]
+
+        zeros = [jnp.zeros((), sums.dtype)] * _INTEGRALS
+        for k, total in enumerate(lax.cond(_touches(grid, tile, columns, disc), summed, lambda: zeros)):
+            lanes.store(sums, k * tiles + lanes.program, total)
+
+    inputs, sums = (template, state, tendency, disc), jax.ShapeDtypeStruct((_INTEGRALS, tiles), state.dtype)
+    return launch(kernel, inputs, sums, programs=tiles, name="integrals", lanes=columns).sum(1)
 
 
-def _touches(grid: Grid, tile: tuple[Array, Array], disc: list[Array]) -> Array:
+def _touches(grid: Grid, tile: tuple[Array, Array], columns: int, disc: list[Array]) -> Array:
     """Whether the disc covers any of the tile's cells."""
     x_gap, y_gap = (
         jnp.maximum(jnp.abs(origin + h * (n * (number.astype(centre.dtype) + 0.5) - 0.5) - centre) - n * h / 2, 0)
-        for number, n, origin, h, centre in zip(tile, (_ROWS, _COLUMNS), grid.origin, grid.spacing, disc)
+        for number, n, origin, h, centre in zip(tile, (_ROWS, columns), grid.origin, grid.spacing, disc)
     )
     return x_gap**2 + y_gap**2 < disc[2] ** 2

@@ -115,8 +115,8 @@ def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimu
         "devices": sheet.slabs is not None,
     }
     obstacle = next((name for name, present in obstacles.items() if present), None) or unevenness(medium)
-    if obstacle and backend == "pallas":
-        raise InputError(f"backend='pallas' cannot be used with {obstacle}. Use backend='xla'.")
+    if obstacle and backend in ("pallas", "native"):
+        raise InputError(f"backend={backend!r} cannot be used with {obstacle}. Use backend='xla'.")
     engine = choose_engine(backend)
     return "xla" if obstacle else engine
 

@@ -15,6 +15,7 @@ from .._backend import Engine
 from .._loops import forgetful
 from ._diffusion import diffuse
 from ._equation import Equation
+from ._euler_kernel import euler_step
 from ._probes import Beats
 from ._reactions import Pair
 from ._stepping import Method, Schedule, moved, runge_kutta
@@ -119,9 +120,7 @@ class Stepper:
                 self.equation, self.schedule.method, progress.state, self.schedule.time(number) + done, dt, current
             )
         else:
-            from ._euler_kernel import euler_step
-
-            new = euler_step(self.equation, progress.state, dt, interpret=self.engine == "interpreter")
+            new = euler_step(self.equation, progress.state, dt, self.engine)
         return self._timed(progress, new, number, done, dt)
 
     def _timed(self, progress: Progress, new: Pair, number: Array, done: Array, dt: Array) -> Progress:

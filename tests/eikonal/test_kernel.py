@@ -80,4 +80,4 @@ def test_kernel_reports_faults_with_and_without_jit():
     [(BOX, np.float32, {}), (SHELL, np.float64, {"anisotropic": True}), (PLANE, np.float32, {"given": True})],
 )
 def test_kernels_lower_for_cuda(lower_for_cuda, grid, dtype, options):
-    assert lower_for_cuda(*outputs(grid, dtype, "pallas", **options)).count("triton") >= 3
+    assert lower_for_cuda(*outputs(grid, dtype, "pallas", **options)).count("mosaic_gpu") >= 3

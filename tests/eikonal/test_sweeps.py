@@ -154,7 +154,7 @@ def test_kernel_derivatives_equal_plain_jax(grid, dtype, stencil):
 
 
 def test_kernels_lower_for_cuda(lower_for_cuda):
-    assert lower_for_cuda(*outputs(SHELL, np.float32, "weno3", "pallas")).count("triton") >= 3
+    assert lower_for_cuda(*outputs(SHELL, np.float32, "weno3", "pallas")).count("mosaic_gpu") >= 3
 
 
 @pytest.mark.parametrize(

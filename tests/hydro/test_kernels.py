@@ -54,7 +54,7 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
 def test_a_run_lowers_for_cuda(lower_for_cuda, cloverleaf):
     scheme = hydro.Scheme(faces=[Wall(), Periodic()], conserve_energy=not cloverleaf, cloverleaf_viscosity=cloverleaf)
     text = lower_for_cuda(lambda state: hydro.run(state, scheme, steps=3, throw=False), stirred((37, 300), np.float32))
-    assert text.count("triton") >= 16
+    assert text.count("mosaic_gpu") >= 16
 
 
 @needs_gpu

@@ -43,7 +43,7 @@ def backend(request, monkeypatch):
     monkeypatch.setattr(_plain, "WORTH_A_LAUNCH", 0)
     if request.param == "replicas":
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    elif _backend.has_triton():
+    else:
         monkeypatch.setattr("jaxsolvers.indexing._kernels._CACHED", 4)  # So that small targets are done in parts too.
     return "auto" if request.param == "replicas" else "pallas"
 
@@ -116,7 +116,7 @@ def test_kernels_under_vmap(axes):
 def test_kernels_lower_for_a_gpu(lower_for_cuda, shape):
     arguments = np.ones(shape, np.float32), np.zeros(2**17, np.int32), np.ones((2**17, *shape[1:]), np.float32)
     text = lower_for_cuda(functools.partial(all_three, check=False, backend="pallas"), *arguments)
-    assert all(word in text for word in ("triton", "scatter_add", "last_writers"))
+    assert text.count("mosaic_gpu") >= 3
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])

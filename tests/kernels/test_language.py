@@ -34,7 +34,7 @@ def arithmetic(x, y):
         x * y + 2 - x / y,
         jnp.where((x > y) & ~(x == 0) | (y <= -1), -x, jnp.abs(y)),
         jnp.sqrt(x * x) + lax.rsqrt(1 + y**2) + x**3 + y**-2,
-        jnp.sin(x) + jnp.cos(y) + jnp.exp(x) + jnp.log(jnp.abs(y)),
+        jnp.sin(x) + jnp.cos(y) + jnp.exp(x) + jnp.log(jnp.abs(y)) + jnp.arctan2(x, y),
         jnp.floor(x) + jnp.ceil(y) + jnp.sign(x) + jnp.clip(x, -0.5, 0.5),
         jnp.maximum(x, y),
         jnp.minimum(y, x),

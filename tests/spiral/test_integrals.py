@@ -87,7 +87,7 @@ def test_the_kernel_matches_plain_jax_in_float32(quick_jit, request):
     assert plain.dtype == kernel.dtype == np.float32
     np.testing.assert_allclose(kernel, plain, atol=1e-5 * np.abs(plain).max())
     lower_for_cuda = request.getfixturevalue("lower_for_cuda")
-    assert "triton" in lower_for_cuda(lambda f: table(grid, f, [1.7, -0.3, 0.7]), fields)
+    assert "mosaic_gpu" in lower_for_cuda(lambda f: table(grid, f, [1.7, -0.3, 0.7]), fields)
 
 
 @pytest.mark.parametrize(

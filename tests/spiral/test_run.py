@@ -141,7 +141,7 @@ def test_the_kernel_and_its_derivative_match_plain_jax(quick_jit, request):
     assert kernel[0].dtype == plain[0].dtype == np.float32
     np.testing.assert_allclose(kernel, plain, atol=1e-6)
     program = request.getfixturevalue("lower_for_cuda")(lambda a: end(a, "auto"), 0.8)
-    assert "triton" in program
+    assert "mosaic_gpu" in program
     assert "callback" not in program
 
 
