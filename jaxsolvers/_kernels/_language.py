@@ -20,6 +20,8 @@ from jax.typing import ArrayLike
 
 Carry = TypeVar("Carry")
 
+RUN = 4
+
 lane_operation = Primitive("lane_operation")
 lane_operation.def_abstract_eval(lambda *_, dtype, **options: jax.core.ShapedArray((), dtype))
 
@@ -110,6 +112,15 @@ class Lanes:
     def table(self, numbers: Sequence[int]) -> Callable[[Array], Array]:
         """A function that looks up these integers by a uniform index."""
         return lambda index: _operation("look_up", np.int32, index, numbers=tuple(map(int, numbers)))
+
+    def load_run(self, buffer: Buffer, index: Array, mask: Array) -> list[Array]:
+        """`RUN` consecutive elements from `index` on, or anything if masked. It costs little more than one `load`."""
+        run = self.scratch(RUN, buffer.dtype)
+        _operation("load_run", bool, buffer.index(index), mask, buffer=buffer.number, scratch=run)
+        return [run.read(number) for number in range(RUN)]
+
+    def store_run(self, buffer: Buffer, index: Array, values: Sequence[Array], mask: Array) -> None:
+        _operation("store_run", bool, buffer.index(index), mask, *values, buffer=buffer.number)
 
     def scratch(self, size: int, dtype: Any) -> Scratch:
         self._scratches += 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import ClosedJaxpr
 
-from ._language import Scratch
+from ._language import RUN, Scratch
 from ._lowering import Lowering, Traced
 
 _BOOL, _INT = np.dtype(bool), np.dtype(np.int32)
@@ -98,7 +98,7 @@ class _Writer(Lowering[Value]):
     def __init__(self, kernel: Traced) -> None:
         super().__init__(kernel)
         self.lines: list[str] = []
-        self.stack = {"%spare": "%spare = alloca i64"}  # What masked lanes load and store instead.
+        self.stack = {"%spare": "%spare = alloca [4 x i64]"}  # What masked lanes load and store instead.
         self.definitions: dict[str, str] = {}
         self._names = itertools.count()
         self._loop_lanes: dict[int, list[int]] = {}
@@ -124,7 +124,9 @@ class _Writer(Lowering[Value]):
         return [self._vector(x) for x in values] if any(x.lanes for x in values) else values
 
     def _shuffled(self, a: Value, b: Value, order: Iterable[int]) -> Value:
-        return self.emit(f"shufflevector {a}, {b}, <{a.lanes} x i32> <{', '.join(f'i32 {i}' for i in order)}>", a)
+        entries = [f"i32 {i}" for i in order]
+        like = Value("", a.dtype, len(entries))
+        return self.emit(f"shufflevector {a}, {b}, <{like.lanes} x i32> <{', '.join(entries)}>", like)
 
     def _intrinsic(self, name: str, like: Value, *arguments: Any) -> Value:
         return self.emit(f"call {like.type} @llvm.{name}({', '.join(map(str, arguments))})", like)
@@ -290,6 +292,42 @@ class _Writer(Lowering[Value]):
             self.lines.append(f"call void @llvm.masked.scatter({value}, {at}, i32 4, {every})")
         else:
             self.lines.append(f"store {value}, {at}")
+
+    def _transposed(self, vectors: Sequence[Value]) -> Sequence[Value]:
+        """Swap the rows and columns of each block of four lanes in four vectors."""
+        count = self.kernel.lanes
+
+        def mixed(a: Value, b: Value, pattern: Sequence[int]) -> Value:
+            return self._shuffled(a, b, (first + i % 4 + i // 4 * count for first in range(0, count, 4) for i in pattern))
+
+        a, b, c, d = vectors
+        pairs = [(mixed(a, b, pattern), mixed(c, d, pattern)) for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        return [mixed(*pair, pattern) for pair in pairs for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+    def _lanes_of(self, x: Value) -> list[Value]:
+        x = self._vector(x)
+        return [self.emit(f"extractelement {x}, i32 {lane}", Value("", x.dtype)) for lane in range(x.lanes)]
+
+    def load_run(self, index: Value, mask: Value, buffer: int, scratch: Scratch) -> None:
+        like = Value("", scratch.dtype, RUN)
+        starts = self._lanes_of(self.select(mask, index, self.constant(0, _INT)))
+        runs = [self.emit(f"load {like.type}, ptr {self._address(buffer, like, i)}, align 4", like) for i in starts]
+        rows = []
+        for row in range(RUN):
+            parts = runs[row::RUN]
+            while len(parts) > 1:
+                parts = [self._shuffled(a, b, range(2 * a.lanes)) for a, b in zip(parts[::2], parts[1::2])]
+            rows.append(parts[0])
+        for number, column in enumerate(self._transposed(rows)):
+            self.write_scratch(self.constant(number, _INT), column, scratch)
+
+    def store_run(self, index: Value, mask: Value, *values: Value, buffer: int) -> None:
+        rows = self._transposed([self._vector(x) for x in values])
+        starts = self._lanes_of(self.select(mask, index, self.constant(-1, _INT)))
+        for lane, start in enumerate(starts):
+            row, first = rows[lane % RUN], lane - lane % RUN
+            run, wanted = self._shuffled(row, row, range(first, first + RUN)), self.compare("ge", start, self.constant(0, _INT))
+            self.lines.append(f"store {run}, {self._addresses(buffer, run, start, wanted)}, align 4")
 
     def atomic(self, index: Value, mask: Value, value: Value, buffer: int, how: str) -> Value:
         index, mask, value = (self._vector(x) for x in (index, mask, value))

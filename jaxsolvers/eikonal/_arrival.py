@@ -122,6 +122,12 @@ class Arrival:
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return old > (1 + self.tolerance) * new
 
+    def may_improve(self, below: Vector, above: Vector, node: Node) -> Any:
+        if isinstance(node.equation, Elliptical):
+            return True
+        # The old value only chose between the two sides of each axis.
+        return functools.reduce(jnp.minimum, map(jnp.maximum, below, above)) < REACHED_BELOW
+
     def feeds(
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Front, node: Node
     ) -> Array:

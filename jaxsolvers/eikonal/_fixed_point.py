@@ -16,7 +16,7 @@ from ._leaning import linearised
 from ._linear import Linear, System
 from ._medium import Medium, Source
 from ._nodewise import Around, over_nodes
-from ._ranks import guessed_ranks
+from ._ranks import at_tile_centres, ranks_of, solved_ranks
 from ._seeding import anchoring, seed_of
 from ._tiles import Engine, Relaxed, relax
 from ._upwind import REACHED_BELOW, UNREACHED, Plain, dot, total
@@ -38,16 +38,21 @@ class Scheme:
         tiling = self.engine.tiling
         return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
 
-    def rank_from(self, order: Array) -> Array:
-        return order.astype(jnp.float32)
+
+def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
+    """From a solve with one node for each tile."""
+    tiling = scheme.engine.tiling
+    engine = scheme.engine.for_shape(tiling.counts)
+    coarse = Scheme(scheme.geometry.coarsened(tiling.tile), engine, scheme.tolerance, ordered=False)
+    return ranks_of(scheme.geometry, tiling, fixed_point(coarse, *at_tile_centres(tiling, medium, source), None).values, source)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 @functools.partial(jax.jit, static_argnums=0, inline=True)  # So that programs with equal solves share a trace.
-def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, order: Array | None) -> Relaxed:
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 
-    `order` may be that of a similar solve.
+    `rank` may give the order of the tiles in a similar solve.
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
@@ -55,7 +60,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, order: Ar
     anchor, freedom = anchoring(scheme.geometry, index, medium, per_volume(source, axes), Plain())
     start = jnp.where(medium.slowness > 0, seed_of(anchor, freedom), UNREACHED)
     if source is None:
-        seeded = tiling.by_tile(jnp.max, start < REACHED_BELOW)
+        seeded = scheme.engine.largest_by_tile((start < REACHED_BELOW).astype(dtype)) > 0
         awake = functools.reduce(
             jnp.logical_or, [shifted(seeded, a, k, False) for a in range(axes) for k in (-1, 0, 1)]
         )
@@ -63,12 +68,8 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, order: Ar
         places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
-    if order is not None:
-        rank = scheme.rank_from(order)
-    elif source is not None and scheme.ordered:
-        rank = guessed_ranks(scheme.geometry, tiling, medium, source)
-    else:
-        rank = jnp.zeros(awake.shape, jnp.float32)
+    if rank is None:
+        rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
     rule = Arrival(scheme.geometry, scheme.tolerance)
     front = Front.of(medium, source, len(start))
     return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
@@ -83,28 +84,28 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
     tau = Around(solved.values, reach=1, beyond=UNREACHED)
     weights, partials = over_nodes(linearised, *on_nodes, tau, *primals[:2], static=(varies,))
     push = over_nodes(_inner_product, *on_nodes, partials, list(itertools.compress(changes, varies)))
+    rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
 
     def unspread(x: Array) -> Array:
         leans = enumerate(weights)
         return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
 
     def spread(outward: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, System(push, weights), solved.order, outward)
+        return _solve_linear(scheme, System(push, weights), rank, outward)
 
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
-    return solved, Relaxed(change, *zero_from_primal(solved[1:]))
+    return solved, Relaxed(change, zero_from_primal(solved.converged))
 
 
 def _inner_product(geometry: Geometry, index: Vector, partials: list[Array], changes: list[Array]) -> Array:
     return dot(zip(partials, changes))
 
 
-def _solve_linear(scheme: Scheme, system: System, order: Array, outward: bool) -> Array:
+def _solve_linear(scheme: Scheme, system: System, rank: Array, outward: bool) -> Array:
     """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
-    tiling = scheme.engine.tiling
     axes = tuple(range(1, system.push.ndim))
-    rank = scheme.rank_from(order if outward else -order)
-    largest = tiling.by_tile(jnp.max, jnp.abs(system.push))
+    rank = rank if outward else -rank
+    largest = scheme.engine.largest_by_tile(system.push)
     rule, limit, negligible = Linear(scheme.tolerance, outward), 2 * scheme.most_levels, 1e-3 * largest.max(axes)
     solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, negligible, rank, largest != 0, limit)
     return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

@@ -43,6 +43,11 @@ class Flat:
         """Half the second derivative of that line's squared length, by each index."""
         return [step * step for step in self.spacing]
 
+    def coarsened(self, block: tuple[int, ...]) -> "Flat":
+        """With a node at the centre of each block of so many nodes."""
+        steps = [step * side for step, side in zip(self.spacing, block)]
+        return Flat(_blocks(self.shape, block), self.unit * min(steps), tuple(step / min(steps) for step in steps))
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +86,13 @@ class Round:
             radii * self.spacing[2] ** 2 * (rings * (1 - east_sag)),
         )
 
+    def coarsened(self, block: tuple[int, ...]) -> "Round":
+        """As `Flat.coarsened`, but the middle latitude may be off by half a block."""
+        down, north, east = (step * side for step, side in zip(self.spacing, block))
+        unit = min(down, self.top_radius * north, self.top_radius * east)
+        shape, top_radius = _blocks(self.shape, block), (self.top_radius - (down - self.spacing[0]) / 2) / unit
+        return Round(shape, self.unit * unit, top_radius, self.middle_latitude, (down / unit, north, east), self.widest)
+
     def _radius(self, index: Vector) -> Array:
         return self.top_radius - index[0] * self.spacing[0]
 
@@ -110,6 +122,10 @@ class Round:
 
 
 Geometry = Flat | Round
+
+
+def _blocks(shape: tuple[int, ...], block: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(-(-n // side) for n, side in zip(shape, block))
 
 
 def geometry_of(grid: Grid | SphericalGrid) -> Geometry:

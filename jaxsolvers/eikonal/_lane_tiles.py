@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine
-from .._kernels import Buffer, Lanes, Scratch, loop
+from .._kernels import RUN, Buffer, Lanes, Scratch, loop
 from ._tiles import MOST_PASSES, strides
 from ._tiles_kernel import Level, Work, faces, headings
 from ._turns import feed, release, was_fed
@@ -26,6 +26,10 @@ from ._upwind import total
 
 Carry = TypeVar("Carry")
 Local = Sequence[Any]  # A node's indices in its mirrored tile. The halo is at -1 and at the tile's side.
+
+# The bits of a node's notice, from its latest turn in a sweep. It moved; it needs another update; and from `_BEHIND` on,
+# so does its neighbour behind it on each axis.
+_MOVED, _AGAIN, _BEHIND = np.int32(1), np.int32(2), np.int32(4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +69,8 @@ class _Tiles:
     ) -> None:
         self.lanes, self.rule, self.heading, self.live = lanes, work.rule, heading, live
         self.sides, self.axes = work.tiling.tile, range(len(place))
-        self.values = values.after(member * math.prod(work.tiling.shape))
+        self.size = math.prod(work.tiling.shape)
+        self.values = values.after(member * self.size)
         self.fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
         self.source = jax.tree.map(lambda numbers: lanes.load(numbers, member), work.sources)
 
@@ -87,12 +92,7 @@ class _Tiles:
         box = self._gather(self.values, self.rule.outside, self.axes)
         old, node_at = self._prepare(box)
         self._settle(box, node_at)
-
-        def scatter(local: Local, _: None) -> None:
-            address, inside = self._address(local)
-            self.lanes.store(self.values, address, box.read(self._in_box(local)), inside)
-
-        self._for_each([range(side) for side in self.sides], scatter, None)
+        self._scatter(box)
         return functools.reduce(operator.or_, [self._fed_faces(axis, box, old, node_at) for axis in self.axes])
 
     def _prepare(self, box: Scratch) -> tuple[Scratch, Callable[[Local], Any]]:
@@ -119,28 +119,43 @@ class _Tiles:
             first = self._in_tile(local) * count
             return jax.tree.unflatten(stored["structure"], [stored["scratch"].read(first + k) for k in range(count)])
 
-        self._for_each([range(side) for side in self.sides], prepare, None)
+        self._for_each(self._nodes(), prepare, None)
         return old, node_at
 
     def _settle(self, box: Scratch, node_at: Callable[[Local], Any]) -> None:
         rule, lanes = self.rule, self.lanes
         # On a diagonal no node needs another, so the processor can overlap their updates.
-        diagonals = np.array(sorted(itertools.product(*map(range, self.sides)), key=sum), np.int32)
-        tables = [lanes.table(column) for column in diagonals.T]
+        diagonals = sorted(self._nodes(), key=sum)
+        notices = lanes.scratch(box.size, np.int32)
+        loop(box.size, lambda at, _: notices.write(at, 0), None)
+
+        def update(local: Local, due: Array) -> Array:
+            """Returns the node's notice."""
+            at, node = self._in_box(local), node_at(local)
+            below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
+            before = box.read(at)
+            after = jnp.where(due, rule.update(before, below, above, node), before)
+            box.write(at, after)
+            notice = jnp.where(rule.may_improve(below, above, node), _MOVED | _AGAIN, _MOVED)
+            for axis in self.axes:
+                feeds = rule.feeds(axis, False, after, below[axis], self._index(local), self.source, node)
+                notice |= jnp.where(feeds, (local[axis] > 0) * (_BEHIND << axis), 0)
+            return jnp.where(rule.moved(before, after, node), notice, 0)
 
         def sweep(now: tuple[Array, Array]) -> tuple[Array, Array]:
-            moving, sweeps = now
+            first = jnp.where(self.live & (now[1] == 0), _MOVED, 0)
 
-            def update(step: Array, moved: Array) -> Array:
-                local = [table(step) for table in tables]
-                at, node = self._in_box(local), node_at(local)
-                below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
-                before = box.read(at)
-                after = jnp.where(moving, rule.update(before, below, above, node), before)
-                box.write(at, after)
-                return jnp.where(rule.moved(before, after, node), 1, moved)
+            def at_node(local: Local, all_notices: Array) -> Array:
+                at = self._in_box(local)
+                reasons = first | notices.read(at) & _AGAIN
+                for axis in self.axes:
+                    behind, ahead = self._beside(notices, at, axis)
+                    reasons |= behind | ahead & (_BEHIND << axis)
+                notice = lax.cond(lanes.any(reasons != 0), lambda: update(local, reasons != 0), lambda: np.int32(0))
+                notices.write(at, notice)
+                return all_notices | notice
 
-            return loop(len(diagonals), update, jnp.int32(0)) != 0, sweeps + 1
+            return self._for_each(diagonals, at_node, jnp.int32(0)) > _MOVED, now[1] + 1
 
         lax.while_loop(lambda now: lanes.any(now[0]) & (now[1] < MOST_PASSES), sweep, (self.live, jnp.int32(0)))
 
@@ -154,25 +169,65 @@ class _Tiles:
             face = jnp.where(ahead == (self.heading[axis] > 0), np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
             return jnp.where(feeds, bits | face, bits)
 
-        both_faces = [range(0, side, side - 1 if a == axis else 1) for a, side in enumerate(self.sides)]
-        return self._for_each(both_faces, check, jnp.int32(0))
+        return self._for_each([x for x in self._nodes() if x[axis] in (0, self.sides[axis] - 1)], check, jnp.int32(0))
 
     def _gather(self, buffer: Buffer, other: float, halo_axes: Sequence[int]) -> Scratch:
-        box = self.lanes.scratch(math.prod(self._box_sides), buffer.dtype)
+        lanes, last = self.lanes, self.axes[-1]
+        box = lanes.scratch(math.prod(self._box_sides), buffer.dtype)
 
         def fetch(local: Local, _: None) -> None:
-            box.write(self._in_box(local), self.lanes.load(buffer, *self._address(local), other))
+            box.write(self._in_box(local), lanes.load(buffer, *self._address(local), other))
 
-        # The first halo comes with the tile itself.
-        for axis in halo_axes or [None]:
-            across = range(-1, self.sides[axis or 0] + 1, 1 if axis in (None, *halo_axes[:1]) else self.sides[axis] + 1)
-            self._for_each([across if a == axis else range(side) for a, side in enumerate(self.sides)], fetch, None)
+        def fetch_run(local: Local, _: None) -> None:
+            start, inside = self._run_from(local)
+
+            def together() -> None:
+                for k, value in enumerate(self._mirrored(lanes.load_run(buffer, start, start >= 0))):
+                    box.write(self._in_box(local) + k, jnp.where(inside[k], value, other))
+
+            # A run may hang over into the next row, but not out of the volume.
+            lax.cond(lanes.any(jnp.maximum(start, 0) + RUN > self.size), lambda: _one_by_one(local, fetch), together)
+
+        rows = self._nodes() + [x for axis in halo_axes if axis != last for x in self._halo(axis)]
+        self._for_each(sorted(x for x in rows if x[last] % RUN == 0), fetch_run, None)
+        if last in halo_axes:
+            self._for_each(self._halo(last), fetch, None)
         return box
 
-    def _for_each(self, ranges: Sequence[range], body: Callable[[Local, Carry], Carry], carry: Carry) -> Carry:
-        """One loop over all combinations, since the end of each short inner loop might be mispredicted."""
-        tables = [self.lanes.table(column) for column in np.array(list(itertools.product(*ranges)), np.int32).T]
-        return loop(math.prod(map(len, ranges)), lambda step, now: body([t(step) for t in tables], now), carry)
+    def _scatter(self, box: Scratch) -> None:
+        lanes = self.lanes
+
+        def put(local: Local, _: None) -> None:
+            address, inside = self._address(local)
+            lanes.store(self.values, address, box.read(self._in_box(local)), inside)
+
+        def put_run(local: Local, _: None) -> None:
+            start, inside = self._run_from(local)
+            run = self._mirrored([box.read(self._in_box(local) + k) for k in range(RUN)])
+            whole = inside[0] & inside[-1]
+            hangs_over = lanes.any(inside[0] != inside[-1])
+            lax.cond(hangs_over, lambda: _one_by_one(local, put), lambda: lanes.store_run(self.values, start, run, whole))
+
+        self._for_each([x for x in self._nodes() if x[-1] % RUN == 0], put_run, None)
+
+    def _run_from(self, local: Local) -> tuple[Array, list[Array]]:
+        """The lowest address of a run along the last axis, or -1 if none of it is in the grid; and which nodes are."""
+        addresses, inside = zip(*(self._address([*local[:-1], local[-1] + k]) for k in range(RUN)))
+        rises = self.heading[-1] > 0
+        return jnp.where(rises, jnp.where(inside[0], addresses[0], -1), jnp.where(inside[-1], addresses[-1], -1)), [*inside]
+
+    def _mirrored(self, run: Sequence[Array]) -> list[Array]:
+        return [jnp.where(self.heading[-1] > 0, *pair) for pair in zip(run, reversed(run))]
+
+    def _nodes(self) -> list[tuple[int, ...]]:
+        return list(itertools.product(*map(range, self.sides)))
+
+    def _halo(self, axis: int) -> list[tuple[int, ...]]:
+        return list(itertools.product(*((-1, side) if a == axis else range(side) for a, side in enumerate(self.sides))))
+
+    def _for_each(self, nodes: Sequence[Local], body: Callable[[Local, Carry], Carry], carry: Carry) -> Carry:
+        tables = [self.lanes.table(column) for column in zip(*nodes)]
+        return loop(len(nodes), lambda step, now: body([table(step) for table in tables], now), carry)
 
     @property
     def _box_sides(self) -> tuple[int, ...]:
@@ -194,3 +249,8 @@ class _Tiles:
         """In a volume, and whether the node is in the grid."""
         parts = [offsets.read(i + 1) for offsets, i in zip(self.offsets, local)]
         return total(parts), functools.reduce(operator.or_, parts) >= 0
+
+
+def _one_by_one(first: Local, body: Callable[[Local, None], None]) -> None:
+    """For each node of a run."""
+    loop(RUN, lambda k, _: body([*first[:-1], first[-1] + k], None), None)

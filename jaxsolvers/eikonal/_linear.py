@@ -59,6 +59,9 @@ class Linear:
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return jnp.abs(new - old) > self.tolerance * (jnp.abs(new) + node.negligible)
 
+    def may_improve(self, below: Vector, above: Vector, node: Node) -> Any:
+        return False
+
     def feeds(
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Node
     ) -> Array:

@@ -27,6 +27,7 @@ from ._warp_tile import WarpTiles
 # By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
 _WARP_LAYOUTS = {2: WarpTiles((2, 16), 4), 3: WarpTiles((1, 4, 8), 4)}
 _QUICK_TO_COMPILE = WarpTiles((4, 8), 2)  # A small section takes longer to compile than to solve.
+_WIDTH_FOR_ORDER = {"native": 8, "pallas": 1000, "xla": 1000}
 _CPU_TILES = {2: (8, 8), 3: (4, 4, 4)}
 
 
@@ -56,7 +57,7 @@ class Plan:
         engine = self._tile_engine(count)
         # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
-        ordered = width > (100 if jax.default_backend() == "cpu" else 1000)
+        ordered = width > _WIDTH_FOR_ORDER[self.engine]
         scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)

@@ -9,51 +9,51 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..indexing._interpolation import around, corners
-from ._factoring import Factoring
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_distance
-from ._tiles import Tiling
-from ._upwind import UNREACHED, Isotropic, Plain, total
-from ._volumes import per_volume, shifted
-
-# By the number of axes: the most cells along an axis of the coarse grid, and the fewest nodes along a cell.
-_COARSE = {2: (64, 4), 3: (16, 8)}
+from ._seeding import nearness
+from ._tiles import Tiling, strides, strides
+from ._upwind import REACHED_BELOW
+from ._volumes import per_volume
 
 
-def guessed_ranks(geometry: Geometry, tiling: Tiling, medium: Medium, source: Source) -> Array:
-    """The time² at each tile's centre, from an isotropic solve on a coarse grid."""
-    medium, source = lax.stop_gradient((medium, per_volume(source._replace(anisotropy=None), len(tiling.shape))))
-    most_cells, fewest_nodes = _COARSE[len(tiling.shape)]
-    cells = Tiling.of(tiling.shape, tuple(max(-(-n // most_cells), fewest_nodes) for n in tiling.shape))
-    tau = _coarse_tau(geometry, cells, medium.slowness[:1], source)
-    centres = _centres(tiling, tau.dtype)
-    position = [np.clip((x + 0.5) / side - 0.5, 0, n - 1) for x, side, n in zip(centres, cells.tile, cells.counts)]
-    nodes, weights = corners(cells.counts, jnp.stack(jnp.broadcast_arrays(*position), -1))
-    tau = (around(tau, per_volume(jnp.arange(len(tau)), len(centres)), nodes) * weights).sum(-1)
-    return tau * tau * squared_distance(geometry, centres, source)
+def ranks_of(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
+    """The time² at each tile's centre, from tau there."""
+    tau, source = lax.stop_gradient((tau, source))
+    if source is None:
+        return tau
+    return tau * tau * squared_distance(geometry, _centres(tiling, tau.dtype), per_volume(source, len(tiling.shape)))
 
 
-def _coarse_tau(geometry: Geometry, cells: Tiling, slowness: Array, source: Source) -> Array:
-    """All cells are updated at once, as often as it takes to cross the grid. Air counts as the slowest ground."""
-    summed, ground = cells.by_tile(jnp.sum, jnp.concatenate([slowness, slowness > 0]))[:, None]
-    slowness = jnp.where(ground > 0, summed / jnp.maximum(ground, 1), 1)
-    centres = [jnp.asarray(x) for x in _centres(cells, slowness.dtype)]
-    closeness, stretch, _ = Factoring.at(geometry, centres, source, Plain())
-    stretch = [e * side for e, side in zip(stretch, cells.tile)]
-    per_step = [1 / (step * side) for step, side in zip(geometry.steps(centres), cells.tile)]
-    equation = Isotropic(slowness**2 * closeness, stretch, per_step, cap=jnp.full_like(slowness, UNREACHED))
-    near = total(((x - at) / side) ** 2 for x, at, side in zip(centres, source.position, cells.tile)) < 1.5
+def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
+    """From the solution of a similar problem."""
+    lower, upper = _beside_centres(tiling, lax.stop_gradient(tau))
+    centre = jnp.where(jnp.maximum(lower, upper) < REACHED_BELOW, (lower + upper) / 2, jnp.minimum(lower, upper))
+    return ranks_of(geometry, tiling, centre, source)
 
-    def update(_: Array, tau: Array) -> Array:
-        tau = lax.optimization_barrier(tau)  # Or XLA would fuse the unrolled updates, and repeat each many times.
-        below, above = ([shifted(tau, axis, side, UNREACHED) for axis in range(len(centres))] for side in (-1, 1))
-        root = equation.root(tau, below, above, Plain())
-        return jnp.where(~near & (root < tau), root, tau)
 
-    start = jnp.where(near, (slowness + source.slowness) / 2, 1)
-    unroll = 1 if jax.default_backend() == "cpu" else 8  # On a GPU, a turn of a loop costs more than this update.
-    return lax.fori_loop(0, -(-sum(cells.counts) // unroll) * unroll, update, start, unroll=unroll)
+def at_tile_centres(tiling: Tiling, medium: Medium, source: Source) -> tuple[Medium, Source]:
+    """The same problem on a grid with one node for each tile. Air counts as the slowest ground."""
+    medium, source = lax.stop_gradient((medium, source))
+    lower, upper = _beside_centres(tiling, medium.slowness)
+    slowness = jnp.where(jnp.minimum(lower, upper) > 0, (lower + upper) / 2, jnp.maximum(lower, upper))
+    anisotropy = jax.tree.map(lambda part: _beside_centres(tiling, part)[0], medium.anisotropy)
+    places = zip(source.position, tiling.tile, tiling.counts)
+    position = [jnp.clip((at + 0.5) / side - 0.5, 0, count - 1) for at, side, count in places]
+    nearest = nearness([jnp.round(at) for at in position], position)
+    coarse_source = source._replace(position=position, full_nearness=0.95 * nearest)
+    return Medium(jnp.where(slowness > 0, slowness, 1), anisotropy), coarse_source
+
+
+def _beside_centres(tiling: Tiling, volumes: Array) -> list[Array]:
+    """The values at two opposite corners of each tile's central cell."""
+    corners = []
+    for upper in (0, 1):
+        places = zip(np.indices(tiling.counts, np.int32, sparse=True), tiling.tile, tiling.shape)
+        index = [np.minimum(place * side + side // 2 - 1 + upper, n - 1) for place, side, n in places]
+        nodes = sum(jnp.asarray(i * stride) for i, stride in zip(index, strides(tiling.shape)))
+        corners.append(volumes.reshape(len(volumes), -1).at[:, nodes].get(mode="promise_in_bounds"))
+    return corners
 
 
 def _centres(tiling: Tiling, dtype: np.dtype) -> Vector:

@@ -12,6 +12,7 @@ from ._fixed_point import Scheme, fixed_point
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
 from ._nodewise import CENTRE, Around, Stencil, over_nodes
+from ._ranks import solved_ranks
 from ._seeding import freedom_at
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, elliptical_flow, total
@@ -28,7 +29,8 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relax
     def improved(before: Relaxed) -> Relaxed:
         tau = Around(before.values, reach=2, beyond=UNREACHED)
         slowness = over_nodes(_corrected_slowness, scheme.engine.name, scheme.geometry, tau, medium, source, least)
-        after = fixed_point(scheme, medium._replace(slowness=slowness), source, before.order)
+        rank = solved_ranks(scheme.geometry, scheme.engine.tiling, before.values, source) if scheme.ordered else None
+        after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
         return after._replace(converged=before.converged & after.converged)
 
     solved = fixed_point(scheme, medium, source, None)

@@ -181,7 +181,7 @@ def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: 
     source, placed = point_sources(plan.grid, medium, sources)
 
     def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Any, None]:
-        tau, converged, _ = plan.solve(medium, batch, len(numbers))
+        tau, converged = plan.solve(medium, batch, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
@@ -205,7 +205,7 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
     given = jnp.where(known, times - epoch, 0) / unit
 
     def job(medium: Medium, numbers: Array, batch: Array) -> tuple[Any, None]:
-        tau, converged, _ = plan.solve(medium._replace(given=batch), None, len(numbers))
+        tau, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
@@ -227,7 +227,7 @@ def _travel_times(
 
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:
         medium, unit, shot, ends = shared
-        tau, converged, _ = plan.solve(medium, batch, len(numbers))
+        tau, converged = plan.solve(medium, batch, len(numbers))
         factored = Factored(tau, medium, batch, unit)
         if pairs is None:
             return (converged, factored.at(geometry, numbers[:, None] - numbers[0], ends)), None

@@ -44,6 +44,9 @@ class Rule(Protocol):
     def moved(self, old: Array, new: Array, node: Any) -> Array:
         """Whether a change is large enough to pass on."""
 
+    def may_improve(self, below: Vector, above: Vector, node: Any) -> Any:
+        """Whether a node that has just moved could move again, with the same neighbours."""
+
     def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
         """Whether the neighbour `ahead`, or else behind, which holds `beyond`, could depend on this node."""
 
@@ -80,26 +83,16 @@ class Tiling:
     def colours(self) -> Array:
         return sum(jnp.indices(self.counts, jnp.int32, sparse=True), jnp.zeros((), jnp.int32))[None] % 2
 
-    def by_tile(self, reduction: Callable[..., Array], volumes: Array) -> Array:
-        """Reduce each tile of a stack of volumes, which is padded with zeros. A maximum's values are not negative."""
-        padding = [(0, 0)] + [(0, overhang) for overhang in self.overhangs]
-        if reduction is jnp.max and volumes.dtype != bool and jax.default_backend() != "cpu":
-            # XLA would fuse a plain reduction with the other passes over these volumes, and run them five times slower.
-            return lax.reduce_window(volumes, -np.inf, lax.max, (1, *self.tile), (1, *self.tile), padding)
-        split = [size for pair in zip(self.counts, self.tile) for size in pair]
-        return reduction(jnp.pad(volumes, padding).reshape(-1, *split), tuple(range(2, len(split) + 1, 2)))
-
 
 def strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 class Relaxed(NamedTuple):
-    """Per source: the values; whether all came to rest; and each tile's last level, which ranks it for similar solves."""
+    """Per source: the values, and whether all came to rest."""
 
     values: Array
     converged: Array
-    order: Array
 
 
 class Engine(Protocol):
@@ -110,6 +103,12 @@ class Engine(Protocol):
 
     @property
     def tiling(self) -> Tiling: ...
+
+    def for_shape(self, shape: tuple[int, ...]) -> "Engine":
+        """The same engine on another grid."""
+
+    def largest_by_tile(self, volumes: Array) -> Array:
+        """The largest magnitude in each tile of a stack of volumes."""
 
     def run(
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
@@ -143,7 +142,7 @@ def relax(
             stacked = jax.tree.map(
                 lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), [*arguments], batched
             )
-            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True, True)  # type: ignore[arg-type]
+            return lax.map(lambda one: run(*one), stacked), Relaxed(True, True)  # type: ignore[arg-type]
 
         def merge(x: Array, is_batched: bool) -> Array:
             rest = x.shape[1 + is_batched :]
@@ -152,6 +151,6 @@ def relax(
         merged = jax.tree.map(merge, [*arguments], batched)
         merged[1] = jax.tree.map(lambda x, b, m: x if not b and len(x) == 1 else m, arguments[1], batched[1], merged[1])
         result = jax.tree.map(lambda x: x.reshape(size, count, *x.shape[1:]), run(*merged))
-        return result, Relaxed(True, True, True)  # type: ignore[arg-type]
+        return result, Relaxed(True, True)  # type: ignore[arg-type]
 
     return run(start, fields, sources, rank, awake)

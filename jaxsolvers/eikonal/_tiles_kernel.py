@@ -6,6 +6,7 @@ so any number of them may run at once, or join late. The result does not depend 
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine, cpu_cores
-from .._kernels import WARP, Buffer, Lanes, lanes_for, launch, when
+from .._kernels import WARP, Buffer, Lanes, lanes_for, launch, loop, when
 from ._nodewise import as_host_numbers
 from ._tiles import Relaxed, Rule, Tiling, strides
 from ._turns import first_turn, is_queued
@@ -117,6 +118,15 @@ class KernelEngine:
     def name(self) -> Engine:
         return self.visitor.engine
 
+    def for_shape(self, shape: tuple[int, ...]) -> "KernelEngine":
+        return KernelEngine(Tiling.of(shape, self.tiling.tile), self.visitor)
+
+    def largest_by_tile(self, volumes: Array) -> Array:
+        largest = jax.ShapeDtypeStruct((len(volumes), *self.tiling.counts), volumes.dtype)
+        inputs, lanes = (self.tiling, largest.size, volumes), lanes_for(self.name, volumes.dtype)
+        programs = -(-largest.size // lanes)
+        return launch(_largest_by_tile, inputs, largest, programs=programs, name="largest_by_tile", lanes=lanes)
+
     def run(
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
     ) -> Relaxed:
@@ -143,7 +153,7 @@ class KernelEngine:
             lanes=lanes,
             fast_math=True,
         )
-        return Relaxed(values, (schedule.turns.reshape(len(start), -1) == 0).all(1), schedule.visited)
+        return Relaxed(values, (schedule.turns.reshape(len(start), -1) == 0).all(1))
 
     def _teams(self, sources: int, most_levels: int) -> tuple[Teams, int]:
         """The teams, and how many programs they get in all."""
@@ -171,6 +181,25 @@ def faces(tiling: Tiling, tile: Array, place: Sequence[Array]) -> list[tuple[Arr
 def headings(visited: Sequence[Array]) -> list[Array]:
     """Per axis, the way that values probably flow: from the face whose neighbour was `visited` last."""
     return [jnp.where(upper > lower, np.int32(-1), np.int32(1)) for lower, upper in zip(visited[::2], visited[1::2])]
+
+
+def _largest_by_tile(lanes: Lanes, inputs: tuple[Tiling, Array, Buffer], largest: Buffer) -> None:
+    tiling, tiles, volumes = inputs
+    tile = lanes.program * lanes.count + lanes.lane
+    member, place = tiling.locate(jnp.minimum(tile, tiles - 1))
+
+    def over_axis(axis: int, start: Array, so_far: Array) -> Array:
+        """Beyond the grid, the last node is read again."""
+        side, n = tiling.tile[axis], tiling.shape[axis]
+
+        def at(i: Any) -> Array:
+            return start * n + jnp.minimum(place[axis] * side + i, n - 1)
+
+        if axis < len(place) - 1:
+            return loop(side, lambda i, so_far: over_axis(axis + 1, at(i), so_far), so_far)
+        return functools.reduce(jnp.maximum, [jnp.abs(lanes.load(volumes, at(i))) for i in range(side)], so_far)
+
+    lanes.store(largest, tile, over_axis(0, member, jnp.zeros((), volumes.dtype)), tile < tiles)
 
 
 def _first_turns(lanes: Lanes, inputs: Any, schedule: Schedule) -> None:

@@ -21,7 +21,6 @@ class State(NamedTuple):
     queue: Array  # Two lists of tiles, for even and odd levels.
     lengths: Array  # Per level, the length of its list.
     turns: Array  # Per tile; see `_turns`.
-    visited: Array  # Per tile, the level of its last visit.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +35,13 @@ class XlaEngine:
     def margins(self) -> list[tuple[int, int]]:
         # With whole tiles and a halo in memory no gather needs a mask, which would triple its cost on a CPU.
         return [(1, overhang + 1) for overhang in self.tiling.overhangs]
+
+    def for_shape(self, shape: tuple[int, ...]) -> "XlaEngine":
+        return XlaEngine(Tiling.of(shape, self.tiling.tile), self.chunk)
+
+    def largest_by_tile(self, volumes: Array) -> Array:
+        window, padding = (1, *self.tiling.tile), [(0, overhang) for overhang in (0, *self.tiling.overhangs)]
+        return lax.reduce_window(jnp.abs(volumes), -np.inf, lax.max, window, window, padding)
 
     def run(
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
@@ -55,7 +61,6 @@ class XlaEngine:
             queue=jnp.zeros(2 * tiles, jnp.int32).at[slot].set(lax.iota(np.int32, tiles), mode="drop"),
             lengths=jnp.pad(counted[:, -1], (0, most_levels)),
             turns=turns,
-            visited=jnp.full(tiles, -1, jnp.int32),
         )
 
         def busy(carry: tuple[Array, State]) -> Array:
@@ -65,7 +70,7 @@ class XlaEngine:
         _, state = lax.while_loop(busy, lambda now: self._advance(rule, fields, sources, *now), (jnp.int32(0), state))
         converged = (state.turns.reshape(len(start), -1) == 0).all(1)
         inside = [slice(low, low + n) for (low, _), n in zip(self.margins, self.tiling.shape)]
-        return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged, state.visited.reshape(rank.shape))
+        return Relaxed(state.values.reshape(stored.shape)[:, *inside], converged)
 
     def _advance(self, rule: Rule, fields: Any, sources: Any, level: Array, state: State) -> tuple[Array, State]:
         this_list, next_list = (((level + k) & 1) * len(state.turns) for k in (0, 1))
@@ -86,17 +91,16 @@ class XlaEngine:
         *waiting, end = lax.fori_loop(0, _chunks(length, self.chunk), take_turns, (*waiting, this_list))
 
         def work(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            values, visited, turns, queue, next_end = carry
+            values, turns, queue, next_end = carry
             # Spare lanes repeat the last tile, which does no harm.
             tile = _take(queue, jnp.minimum(this_list + i * self.chunk + lanes, end - 1))
             values, fed = self._visit(rule, fields, sources, values, tile)
-            visited = _put(visited, tile, jnp.broadcast_to(level, tile.shape))
-            return values, visited, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
+            return values, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
 
-        carry = state.values, state.visited, *waiting
-        values, visited, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
+        carry = state.values, *waiting
+        values, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
         lengths = state.lengths.at[level + 1].set(next_end - next_list)
-        return level + 1, State(values, queue, lengths, turns, visited)
+        return level + 1, State(values, queue, lengths, turns)
 
     def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
         """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""
