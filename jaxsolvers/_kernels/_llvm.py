@@ -298,7 +298,9 @@ class _Writer(Lowering[Value]):
         count = self.kernel.lanes
 
         def mixed(a: Value, b: Value, pattern: Sequence[int]) -> Value:
-            return self._shuffled(a, b, (first + i % 4 + i // 4 * count for first in range(0, count, 4) for i in pattern))
+            return self._shuffled(
+                a, b, (first + i % 4 + i // 4 * count for first in range(0, count, 4) for i in pattern)
+            )
 
         a, b, c, d = vectors
         pairs = [(mixed(a, b, pattern), mixed(c, d, pattern)) for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
@@ -326,7 +328,10 @@ class _Writer(Lowering[Value]):
         starts = self._lanes_of(self.select(mask, index, self.constant(-1, _INT)))
         for lane, start in enumerate(starts):
             row, first = rows[lane % RUN], lane - lane % RUN
-            run, wanted = self._shuffled(row, row, range(first, first + RUN)), self.compare("ge", start, self.constant(0, _INT))
+            run, wanted = (
+                self._shuffled(row, row, range(first, first + RUN)),
+                self.compare("ge", start, self.constant(0, _INT)),
+            )
             self.lines.append(f"store {run}, {self._addresses(buffer, run, start, wanted)}, align 4")
 
     def atomic(self, index: Value, mask: Value, value: Value, buffer: int, how: str) -> Value:

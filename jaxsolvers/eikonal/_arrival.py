@@ -13,7 +13,7 @@ from ._factoring import Factoring, rescaled
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
 from ._seeding import anchoring
-from ._upwind import REACHED_BELOW, UNREACHED, Plain, Elliptical, Isotropic, total
+from ._upwind import REACHED_BELOW, UNREACHED, Elliptical, Isotropic, Plain, total
 
 _LEAST_STEP = 4  # Units in the last place. Even where rounding swallows a step, a node is later than its neighbour.
 
@@ -69,7 +69,9 @@ class Arrival:
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()
 
-    def prepare(self, index: Vector, medium: Medium, couplings: Sequence[Vector], front: Front, heading: Vector) -> Node:
+    def prepare(
+        self, index: Vector, medium: Medium, couplings: Sequence[Vector], front: Front, heading: Vector
+    ) -> Node:
         return self.node(index, medium, front.source, heading, Plain())
 
     def node(self, index: Vector, medium: Medium, source: Source | None, heading: Vector, maths: Plain) -> Node:

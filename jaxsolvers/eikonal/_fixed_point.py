@@ -44,7 +44,9 @@ def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
     tiling = scheme.engine.tiling
     engine = scheme.engine.for_shape(tiling.counts)
     coarse = Scheme(scheme.geometry.coarsened(tiling.tile), engine, scheme.tolerance, ordered=False)
-    return ranks_of(scheme.geometry, tiling, fixed_point(coarse, *at_tile_centres(tiling, medium, source), None).values, source)
+    return ranks_of(
+        scheme.geometry, tiling, fixed_point(coarse, *at_tile_centres(tiling, medium, source), None).values, source
+    )
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

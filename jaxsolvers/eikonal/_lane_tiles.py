@@ -206,7 +206,9 @@ class _Tiles:
             run = self._mirrored([box.read(self._in_box(local) + k) for k in range(RUN)])
             whole = inside[0] & inside[-1]
             hangs_over = lanes.any(inside[0] != inside[-1])
-            lax.cond(hangs_over, lambda: _one_by_one(local, put), lambda: lanes.store_run(self.values, start, run, whole))
+            lax.cond(
+                hangs_over, lambda: _one_by_one(local, put), lambda: lanes.store_run(self.values, start, run, whole)
+            )
 
         self._for_each([x for x in self._nodes() if x[-1] % RUN == 0], put_run, None)
 
@@ -214,7 +216,9 @@ class _Tiles:
         """The lowest address of a run along the last axis, or -1 if none of it is in the grid; and which nodes are."""
         addresses, inside = zip(*(self._address([*local[:-1], local[-1] + k]) for k in range(RUN)))
         rises = self.heading[-1] > 0
-        return jnp.where(rises, jnp.where(inside[0], addresses[0], -1), jnp.where(inside[-1], addresses[-1], -1)), [*inside]
+        return jnp.where(rises, jnp.where(inside[0], addresses[0], -1), jnp.where(inside[-1], addresses[-1], -1)), [
+            *inside
+        ]
 
     def _mirrored(self, run: Sequence[Array]) -> list[Array]:
         return [jnp.where(self.heading[-1] > 0, *pair) for pair in zip(run, reversed(run))]

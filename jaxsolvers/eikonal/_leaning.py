@@ -105,8 +105,7 @@ def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, 
     factored = jnp.minimum(tau, equation.cap)
     for axis, (e, k) in enumerate(zip(equation.stretch, equation.per_step)):
         low, high = (
-            rescaled(side[axis], shares[axis], equation.cap)
-            for side, shares in zip((below, above), node.spreading)
+            rescaled(side[axis], shares[axis], equation.cap) for side, shares in zip((below, above), node.spreading)
         )
         slopes.append(((tau - low + e * factored) * k, (tau - high - e * factored) * k))
     if isinstance(equation, Elliptical):

@@ -175,7 +175,10 @@ class _Kernel:
                 further = step * lanes.count + lanes.lane
                 node = start + further
                 index, exists = _carried(corner, further, geometry.shape), node < size
-                values = [self._read(lanes, geometry, node, index, *each) for each in zip(own, self.job.reads, self.per_source)]
+                values = [
+                    self._read(lanes, geometry, node, index, *each)
+                    for each in zip(own, self.job.reads, self.per_source)
+                ]
                 results = self.job.apply([*jax.tree.leaves(geometry), *(i.astype(own[0].dtype) for i in index)], values)
                 for kind, output, result in zip(self.job.results, outputs, results):
                     if kind == "each":

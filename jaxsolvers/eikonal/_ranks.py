@@ -12,7 +12,7 @@ from jax import Array, lax
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_distance
 from ._seeding import nearness
-from ._tiles import Tiling, strides, strides
+from ._tiles import Tiling, strides
 from ._upwind import REACHED_BELOW
 from ._volumes import per_volume
 

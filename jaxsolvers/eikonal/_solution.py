@@ -137,7 +137,9 @@ def _read(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _trace(engine: Engine, grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Any) -> tuple[Array, Status]:
+def _trace(
+    engine: Engine, grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Any
+) -> tuple[Array, Status]:
     factored, points = jax.lax.stop_gradient((factored, points))
     times, status, member, start = _read(grid, factored, solved, points, pairs)
     member, start = jnp.broadcast_to(member, times.shape), jnp.broadcast_to(start, (*times.shape, grid.ndim))

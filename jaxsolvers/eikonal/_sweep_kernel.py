@@ -30,7 +30,9 @@ def iterate(planes: Planes, rule: Rule, schedule: Schedule, values: Array, given
         for number in range(launches):
             # As an array, the number leaves all launches the same kernel.
             step = turn.astype(np.int32), np.array([number], np.int32)
-            values = launch(kernel, (step, *inputs), values, programs=programs, name="plane", lanes=lanes, fast_math=True)
+            values = launch(
+                kernel, (step, *inputs), values, programs=programs, name="plane", lanes=lanes, fast_math=True
+            )
         return values
 
     return lax.fori_loop(jnp.int32(0), turns, run_turn, values)

@@ -90,7 +90,9 @@ class Level:
     def tell(self, neighbour: Array, change: Array) -> None:
         """Add to the neighbours' turns. Those that it makes due join the next level."""
         before = self.lanes.atomic("add", self.schedule.turns, neighbour, change, change != 0)
-        self.numbered(self.number + 1).append(neighbour, ~is_queued(before) & is_queued(before + change) & (change != 0))
+        self.numbered(self.number + 1).append(
+            neighbour, ~is_queued(before) & is_queued(before + change) & (change != 0)
+        )
 
 
 def _counters_per_team(most_levels: Any) -> Any:

@@ -118,7 +118,9 @@ class _WarpTile:
             before, _, passes = carry
             now = list(before)
             for r, node in enumerate(self.nodes):
-                below, above = ([self._neighbour(now, halos, r, a, side) for a, halos in enumerate(self.halos)] for side in (-1, 1))
+                below, above = (
+                    [self._neighbour(now, halos, r, a, side) for a, halos in enumerate(self.halos)] for side in (-1, 1)
+                )
                 now[r] = rule.update(now[r], below, above, node)
             moving = functools.reduce(operator.or_, map(rule.moved, before, now, self.nodes))
             return now, warp.any(moving) & (passes < MOST_PASSES), passes + 1
@@ -168,7 +170,9 @@ class _WarpTile:
         on_face = self.lane[axis] == (self.layout.lanes[axis] - 1 if side > 0 else 0)
         return on_face if axis > 0 else on_face & self._ends_run(r, side)
 
-    def _gather(self, buffer: Buffer, other: float, axis: int = 0, hop: Any = 0, wanted: Array | None = None) -> Registers:
+    def _gather(
+        self, buffer: Buffer, other: float, axis: int = 0, hop: Any = 0, wanted: Array | None = None
+    ) -> Registers:
         """For each register, the value `hop` nodes further along an axis."""
         # Read in the order of the run, since neighbouring lanes then share lines of the cache.
         return self._rotated([self._fetch(buffer, self._index(i, axis, hop), other, wanted) for i in self.registers], 1)

@@ -105,9 +105,9 @@ def _scatter_set(target: Array, slots: Array, values: Array, method: _Method) ->
         return target
     rows, slots = values.astype(target.dtype).reshape(slots.size, *target.shape[1:]), slots.ravel()
     # XLA promises no order among repeats, so each entry's last writer is found first.
-    if method in ("pallas", "native"):
-        last = _kernels.last_writers(slots, len(target))
-    elif method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "pallas":
+    if method in ("pallas", "native") or (
+        method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "pallas"
+    ):
         last = _kernels.last_writers(slots, len(target))
     else:
         last = _plain.last_writers(slots, len(target), _replicas(method, slots, target))

@@ -16,8 +16,8 @@ from .._status import enforce, is_traced, nan_if_failed
 from ..grid import Grid
 from ._disc import check_disc, disc_weights, refuse_bad_disc
 from ._inputs import check_grid
-from ._reactions import Pair
 from ._integrals_kernel import integrate
+from ._reactions import Pair
 from ._sheet import Near, Sheet, coordinates, windows
 
 CROSS = [(0, 0), *((step, 0) for step in (-2, -1, 1, 2)), *((0, step) for step in (-2, -1, 1, 2))]

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsolvers import InputError, _backend
+from jaxsolvers import InputError
 from jaxsolvers.indexing import ScatterPlan, _plain, gather, scatter_add, scatter_set
 from tests.indexing.compiled import quick_jit
 

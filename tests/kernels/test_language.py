@@ -81,7 +81,9 @@ def test_loops_and_branches():
             return jnp.where(x == 1, x, jnp.where(x & 1, 3 * x + 1, x >> 1)), steps + (x != 1)
 
         steps = lax.while_loop(lambda carry: lanes.any(carry[0] != 1), step, (x, jnp.int32(0)))[1]
-        return steps, lax.cond(lanes.program == 0, lambda: loop(4, lambda i, sum: sum + i * x, 0 * x), lambda: np.int32(9))
+        return steps, lax.cond(
+            lanes.program == 0, lambda: loop(4, lambda i, sum: sum + i * x, 0 * x), lambda: np.int32(9)
+        )
 
     x = np.arange(1, 65, dtype=np.int32)
     steps, sums = by_lane(collatz, x)
