@@ -16,6 +16,7 @@ _BINARY |= {"shift_left", "shift_right_arithmetic", "shift_right_logical"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _FUNCTIONS = {"abs", "sqrt", "floor", "ceil", "sin", "cos", "exp", "log", "atan2", "population_count"}
 _IDENTITIES = {"stop_gradient", "copy", "broadcast_in_dim", "reshape", "squeeze", "reduce_sum"}  # For scalars.
+_IDENTITIES |= {"reshard", "pvary"}  # Tracing inside `jax.shard_map` adds these.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "checkpoint", "remat2"}
 
 
