@@ -13,6 +13,7 @@ OFFSETS = {
     "Error_Destroy_Args": {"error": 16},
     "ThreadPool_Schedule_Args": {"ctx": 16, "task": 24, "data": 32},
 }
+SIZES = {"Error_Destroy_Args": 24, "ThreadPool_Schedule_Args": 40}
 EXTENSION_TYPE_OFFSET = 8
 METADATA_EXTENSION = 1
 API_VERSION = 0, 3  # That of the oldest JAX that we support.
@@ -100,7 +101,7 @@ define internal void @schedule(ptr %frame, ptr %job) {{
   %api = call ptr @field(ptr %frame, i64 {CallFrame[api]})
   %context = call ptr @field(ptr %frame, i64 {CallFrame[ctx]})
   %request = alloca [5 x i64]
-  store [5 x i64] [i64 40, i64 0, i64 0, i64 0, i64 0], ptr %request
+  store [5 x i64] [i64 {sizes[ThreadPool_Schedule_Args]}, i64 0, i64 0, i64 0, i64 0], ptr %request
   call void @set(ptr %request, i64 {ThreadPool_Schedule_Args[ctx]}, ptr %context)
   call void @set(ptr %request, i64 {ThreadPool_Schedule_Args[task]}, ptr @help)
   call void @set(ptr %request, i64 {ThreadPool_Schedule_Args[data]}, ptr %job)
@@ -109,7 +110,7 @@ define internal void @schedule(ptr %frame, ptr %job) {{
   %scheduled = icmp eq ptr %error, null
   br i1 %scheduled, label %end, label %no_pool
 no_pool:
-  store i64 24, ptr %request
+  store i64 {sizes[Error_Destroy_Args]}, ptr %request
   call void @set(ptr %request, i64 {Error_Destroy_Args[error]}, ptr %error)
   %destroy = call ptr @field(ptr %api, i64 {Api[XLA_FFI_Error_Destroy]})
   call void %destroy(ptr %request)
@@ -191,6 +192,7 @@ def handler(inputs: int, outputs: int) -> str:
     )
     return _RUNTIME.format(
         **OFFSETS,
+        sizes=SIZES,
         extension_type=EXTENSION_TYPE_OFFSET,
         metadata_extension=METADATA_EXTENSION,
         version=API_VERSION,

@@ -112,9 +112,12 @@ def _trace(signature: _Signature) -> Traced:
 
 def _lowered(platform: str, *arrays: Array, signature: _Signature, shapes: Any, **options: Any) -> list[Array]:
     if platform == "cpu":
-        from ._native import call
-    else:
-        from ._mosaic import call
+        from . import _native
+
+        # Flattening an array that is changed in place would make XLA copy it, twice.
+        return list(_native.call(_trace(signature), arrays, shapes, **options))
+    from ._mosaic import call
+
     results = call(_trace(signature), [x.ravel() for x in arrays], [math.prod(shape) for shape in shapes], **options)
     return [x.reshape(shape) for x, shape in zip(results, shapes)]
 

@@ -44,7 +44,7 @@ def call(
     programs: int,
     in_place: Sequence[int],
 ) -> Sequence[Array]:
-    """As `_native.call`."""
+    """As `_native.call`, but on flat arrays."""
     if kernel.lanes != 32:
         raise TypeError(f"Kernel {kernel.name} is laid out for a CPU. On a GPU, pass backend='auto' or 'pallas'.")
     inputs, changed = arrays[: len(kernel.inputs)], list(arrays[len(kernel.inputs) :])

@@ -49,16 +49,16 @@ class Processor(NamedTuple):
 def call(
     kernel: Traced,
     arrays: Sequence[Array],
-    sizes: Sequence[int],
+    shapes: Sequence[tuple[int, ...]],
     *,
     numbers: Sequence[np.generic],
     programs: int,
     in_place: Sequence[int],
 ) -> Sequence[Array]:
-    """`arrays` are the inputs, and then the outputs that are changed `in_place`. `sizes` are those of all outputs."""
+    """`arrays` are the inputs, and then the outputs that are changed `in_place`. `shapes` are those of all outputs."""
     counts = np.array([programs, max(min(programs, cpu_cores()), 1)], np.int32)
     packed = np.frombuffer(counts.tobytes() + b"".join(x.tobytes().ljust(8, b"\0") for x in numbers), np.int32)
-    results = [jax.ShapeDtypeStruct((size,), dtype) for size, dtype in zip(sizes, kernel.outputs)]
+    results = [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, kernel.outputs)]
     aliases = {1 + len(kernel.inputs) + argument: result for argument, result in enumerate(in_place)}
     return jax.ffi.ffi_call(_registered(kernel), results, input_output_aliases=aliases)(packed, *arrays)
 
@@ -69,6 +69,10 @@ def module_text(kernel: Traced, processor: Processor) -> str:
 
 def machine_code(text: str, processor: Processor) -> bytes:
     """An object file."""
+    return processor.machine().emit_object(optimised(text, processor))
+
+
+def optimised(text: str, processor: Processor) -> llvm.ModuleRef:
     machine, module = processor.machine(), llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     module.verify()
@@ -76,7 +80,7 @@ def machine_code(text: str, processor: Processor) -> bytes:
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
-    return machine.emit_object(module)
+    return module
 
 
 def target_name(name: str, text: str, processor: Processor) -> str:
