@@ -9,7 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-ONE_CORE = ["peers --out {out}", "formats", "darcy_speed cubes"]
+ONE_CORE = [
+    "peers --out {out}",
+    "formats",
+    "darcy_speed cubes",
+    "native hydro euler integrals sweep-1 sweep-16 gather add set",
+]
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
 ANYWHERE = ["eikonal accuracy", "hydro_sod", "hydro problem 2"]
 WITH_DATA = [

@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["problem", "gradient"])
     parser.add_argument("numbers", type=int, nargs="*", help="which test problems, from 1 to 5")
-    parser.add_argument("--backend", default="auto", choices=["auto", "xla", "pallas"])
+    parser.add_argument("--backend", default="auto", choices=["auto", "xla", "pallas", "native"])
     parser.add_argument("--default-scheme", action="store_true", help="run a problem by it, and not by CloverLeaf's")
     parser.add_argument("--cells", type=int, default=960, help="along each side, for the gradient")
     parser.add_argument("--steps", type=int, default=1000, help="for the gradient")

@@ -87,7 +87,7 @@ def sweep(
         tolerance: A source is done when an iteration of eight sweeps changes its times by less than this on
             average, in units of time. The default is about a millionth of its mean time.
         max_iterations: A source that needs more is an error.
-        backend: "auto" picks "pallas" on a GPU that can run it, and "xla" elsewhere.
+        backend: "auto" picks "pallas" on a GPU that can run it, "native" on a CPU, and "xla" elsewhere.
         throw: Whether a bad value or no convergence raises. If not, the times are NaN and the solution's `status`
             says why; a derivative that does not converge is NaN too.
     """
@@ -98,7 +98,8 @@ def sweep(
     if tolerance is not None:
         shaped("tolerance", tolerance, ())
     # The first sweep runs towards greater radius, which is against a spherical grid's first axis.
-    planes = Planes(grid.shape, 0b100 if isinstance(grid, SphericalGrid) else 0, choose_engine(backend))
+    mirror = 0b100 if isinstance(grid, SphericalGrid) else 0
+    planes = Planes(grid.shape, mirror, choose_engine(backend, on_cpu="native"))
     scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
     upwind = Plan.of(grid, 1, "xla" if backend == "xla" else "auto", None)
     solution = _sweep(

@@ -22,6 +22,8 @@ from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Window
 # A lane computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
 # memory, so a patch is one column wide, except in a GPU's sweep along y, where there is more to share.
 _PATCHES = {"pallas": ((3, 1), (1, 2)), "native": ((3, 1), (1, 1))}
+_REACH = 4  # No kernel reads further than this from its patch.
+_CELLS_FOR_A_FAST_PATH = 2**16  # With fewer, it would take longer to compile than it saves.
 _CELL_NUMBERS = "cell numbers"
 
 
@@ -68,10 +70,20 @@ class KernelMesh(Mesh):
         tiles = -(-extent[0] // rows) * tiles_across
 
         def kernel(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+            update = functools.partial(update_tile, lanes, inputs, outputs)
+            if self.engine != "native" or self.grid.size < _CELLS_FOR_A_FAST_PATH or lanes_across < lane_count:
+                return update(_Tile)
+            # Looking for walls at every read is most of a CPU's work.
+            (tile_row, tile_column), (nx, ny) = _divmod(lanes.program, tiles_across), self.grid.shape
+            i, j = tile_row * rows, tile_column * columns
+            is_inner = (i > _REACH) & (i < nx - rows - _REACH) & (j > _REACH) & (j < ny - columns - _REACH)
+            lax.cond(is_inner, lambda: update(_InnerTile), lambda: update(_Tile))
+
+        def update_tile(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer], view: "type[_Tile]") -> None:
             tile_row, tile_column = _divmod(lanes.program, tiles_across)
             row, column = (0, lanes.lane) if lanes_across == lane_count else _divmod(lanes.lane, lanes_across)
             i, j = tile_row * rows + row * height, tile_column * columns + (column if width == 1 else column * width)
-            tile = _Tile(self, lanes, {id(x): buffer for x, buffer in zip(sources, inputs)}, i, j)
+            tile = view(self, lanes, {id(x): buffer for x, buffer in zip(sources, inputs)}, i, j)
             # Every load comes before the first store, which the compiler could not move a load across.
             values = [[tile.read(field, di, dj) for di, dj in patch] for field in (*fields, *search)]
             for k, (field, output) in enumerate(zip(fields, outputs)):
@@ -152,6 +164,9 @@ class _Tile:
         if field.values is _CELL_NUMBERS:
             start = 0 if self._mesh.window is None else self.scalar(self._mesh.window.start)
             return (self._points[0] + (start + di)) * self._mesh.grid.shape[1] + self._points[1] + dj
+        return self._load(field, di, dj)
+
+    def _load(self, field: Field, di: int, dj: int) -> Array:
         dtype = field.values.dtype
         (i, x_sign), (j, y_sign) = self._image(field.place, dtype, 0, di), self._image(field.place, dtype, 1, dj)
         value = self._lanes.load_row(self._buffers[id(field.values)], i * field.values.shape[1] + j)
@@ -185,3 +200,15 @@ class _Tile:
         if wall == "mirror" and place in VELOCITY:
             sign = jnp.where((index == 0) | (index == last), dtype.type(0), sign)
         return image, sign
+
+
+class _InnerTile(_Tile):
+    """One that is far from every wall, and whose lanes lie along a row."""
+
+    def inside(self, place: Place, di: int, dj: int) -> Array:
+        return jnp.array(True)
+
+    def _load(self, field: Field, di: int, dj: int) -> Array:
+        assert max(abs(di), abs(dj)) <= _REACH
+        (i, j), columns = self._points, field.values.shape[1]
+        return self._lanes.load(self._buffers[id(field.values)], i * columns + (di * columns + dj) + j)

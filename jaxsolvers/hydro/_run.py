@@ -91,7 +91,8 @@ def run(
             scheme has `stop_early`. Without it, a derivative allows for 10,000.
         end_time: When to stop, on the clock of `state.time`.
         observe: A function of the state, whose values are kept in `history`. It needs `steps`.
-        backend: `"pallas"` or `"xla"`. `"auto"` runs the Pallas kernels for an `IdealGas` on a recent GPU.
+        backend: For an `IdealGas`, `"auto"` runs kernels: `"pallas"` on a recent GPU, and `"native"` on a CPU.
+            Otherwise it runs `"xla"`, which is plain JAX.
         devices: Split the mesh along x between these devices.
         throw: Whether a failure raises. If not, the result is NaN, and its `status` says why.
     """
@@ -104,7 +105,7 @@ def run(
     typed = with_dtype(scheme, dtype)
     if type(typed.eos) is not IdealGas and backend in ("pallas", "native"):
         raise InputError("The kernels are for an IdealGas. With another eos, use backend='xla'.")
-    engine = choose_engine(backend, devices)
+    engine = choose_engine(backend, devices, on_cpu="native")
     if type(typed.eos) is not IdealGas:
         engine = "xla"
         if devices is None:

@@ -29,8 +29,9 @@ def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True, backend
         values: Indexed along its first axis. Further axes are components.
         indices: Of any shape and integer type.
         check: Whether an index outside `0 .. len(values) - 1` is an error. If not, it is padding, and reads zero.
-        backend: `"xla"` is XLA's own operation, and `"pallas"` the kernel, for float32 and float64. `"auto"` is
-            XLA's too, but it adds into several copies of a target that has few entries for its indices.
+        backend: `"xla"` is XLA's own operation. `"pallas"`, or on a CPU `"native"`, is the kernel, for float32 and
+            float64. `"auto"` is XLA's too, but it adds into several copies of a target that has few entries for its
+            indices, and on a recent GPU a large `scatter_set` finds its last writers with the kernel.
     """
     values = _indexable("values", values)
     slots = as_slots(indices, len(values), check)
@@ -47,8 +48,8 @@ def scatter_add(
 ) -> Array:
     """Return `target` with each `values[i]` added at `indices[i]`. Repeated indices all count.
 
-    A GPU adds them in an order that varies, unless `indices` is a `ScatterPlan`. The options are those of `gather`;
-    the values of padding are dropped.
+    A GPU, and the kernel on a CPU, add them in an order that varies, unless `indices` is a `ScatterPlan`.
+    The options are those of `gather`; the values of padding are dropped.
     """
     target = _indexable("target", target)
     if isinstance(indices, ScatterPlan):

@@ -51,18 +51,28 @@ def _launch(
     engine: Engine,
 ) -> Pair:
     nx, ny = u.shape
-    lane_count = lanes_for(engine, u.dtype)
+    lane_count, reach = lanes_for(engine, u.dtype), max(abs(j) for _, j in offsets)
     across, count = -(-ny // lane_count), len(numbers)
 
     def kernel(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         row = lax.div(lanes.program, jnp.int32(across)) * _HEIGHT
-        column = lax.rem(lanes.program, jnp.int32(across)) * lanes.count + lanes.lane
+        first = lax.rem(lanes.program, jnp.int32(across)) * lanes.count
+        step = functools.partial(step_tile, lanes, inputs, outputs, row, first + lanes.lane)
+        if engine != "native":
+            return step(False)
+        # Checking that each read is of a plain row is most of a CPU's work.
+        lax.cond((first >= reach) & (first + lanes.count + reach <= ny), lambda: step(True), lambda: step(False))
+
+    def step_tile(
+        lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer], row: Array, column: Array, is_inner: bool
+    ) -> None:
         values = [lanes.load(inputs[0], k) for k in range(count)]
         row_start = functools.cache(lambda i: mirrored(row + i, nx) * ny)
-        within_row = functools.cache(lambda j: mirrored(column + j, ny))
+        within_row = functools.cache(lambda j: column + j if is_inner else mirrored(column + j, ny))
+        load = lanes.load if is_inner else lanes.load_row
 
         def reader(field: Buffer) -> Callable[[int, int], Array]:
-            return functools.cache(lambda i, j: lanes.load_row(field, row_start(i) + within_row(j)))
+            return functools.cache(lambda i, j: load(field, row_start(i) + within_row(j)))
 
         read_u, read_v = map(reader, inputs[1:])
         # Every load comes before the first store, which the compiler could not move a load across.
@@ -76,7 +86,7 @@ def _launch(
         ]
         for down, pair in enumerate(results):
             for output, value in zip(outputs, pair):
-                lanes.store(output, (row + down) * ny + column, value, (row + down < nx) & (column < ny))
+                lanes.store(output, (row + down) * ny + column, value, (row + down < nx) & (is_inner or column < ny))
 
     outputs, programs = (jax.ShapeDtypeStruct(u.shape, u.dtype),) * 2, across * -(-nx // _HEIGHT)
     return launch(kernel, (numbers, u, v), outputs, programs=programs, name="euler_step", lanes=lane_count)

@@ -47,7 +47,8 @@ def moment_integrals(
         tendency: Their rates of change.
         centre: `(x, y)` of the disc, in the grid's coordinates.
         radius: Of the disc, which must lie within the grid.
-        backend: `"pallas"` or `"xla"`. `"auto"` runs the Pallas kernel on a recent GPU.
+        backend: `"auto"` runs the `"pallas"` kernel on a recent GPU, and `"xla"` elsewhere. On a CPU, the `"native"`
+            kernel is no faster.
         throw: Whether a disc outside the grid raises. If not, `((M, b), status)` is returned.
     """
     check_grid(grid)

@@ -63,8 +63,8 @@ def run(
         electrodes: Points `(count, 2)` at which to read u and v at each output.
         apd_level: Time every node's action potentials, as the spells in which u is above this level.
         observe: A function of the state, whose value at each output is kept in `history`.
-        backend: `"pallas"` or `"xla"`. On a recent GPU, `"auto"` takes the Pallas kernel for Euler steps of one of the
-            package's models in a uniform medium, without stimuli or `devices`.
+        backend: `"auto"` runs a kernel for Euler steps of one of the package's models in a uniform medium, without
+            stimuli or `devices`: `"pallas"` on a recent GPU, and `"native"` on a CPU. Otherwise it runs `"xla"`.
         devices: Split the grid along x over these devices.
         throw: Whether a failure raises. If not, look at the result's `status`.
     """
@@ -117,7 +117,7 @@ def _engine(backend: Backend, medium: Medium, schedule: Schedule, stimuli: Stimu
     obstacle = next((name for name, present in obstacles.items() if present), None) or unevenness(medium)
     if obstacle and backend in ("pallas", "native"):
         raise InputError(f"backend={backend!r} cannot be used with {obstacle}. Use backend='xla'.")
-    engine = choose_engine(backend)
+    engine = choose_engine(backend, on_cpu="native")
     return "xla" if obstacle else engine
 
 

@@ -13,7 +13,6 @@ from jaxsolvers.eikonal._sweep_planes import Limits, Planes
 from jaxsolvers.eikonal._sweep_stencil import CENTRE
 
 ON_GPU = jax.default_backend() == "gpu"
-needs_gpu = pytest.mark.skipif(not ON_GPU, reason="too slow to compile for a CPU")
 
 SHELL = SphericalGrid((8, 9, 10), (0, 40), (50, 50.4), (179.7, -179.7))
 PLANE = Grid((17, 21), (1, 0.8))
@@ -92,7 +91,7 @@ def test_the_error_is_of_second_order_whatever_the_units_and_batches(monkeypatch
     assert (fine < coarse / 3.5).all()
 
 
-@pytest.mark.parametrize(("grid", "stencil"), [(PLANE, "weno3"), pytest.param(SHELL, "first", marks=needs_gpu)])
+@pytest.mark.parametrize(("grid", "stencil"), [(PLANE, "weno3"), (SHELL, "first")])
 def test_derivatives_match_central_differences(grid, stencil):
     inputs = jax.tree.map(jnp.asarray, model(grid))
     rng = np.random.default_rng(1)
@@ -115,7 +114,6 @@ def test_derivatives_match_central_differences(grid, stencil):
     np.testing.assert_allclose(along, np.vdot(weights, tangent), rtol=1e-9)
 
 
-@needs_gpu
 def test_gradients_under_vmap_obey_the_scaling_of_time_with_slowness():
     slowness, _, sources = model(PLANE, np.float32)
     stack = np.stack([slowness, 2 * slowness[::-1]])
@@ -136,25 +134,29 @@ def outputs(grid, dtype, stencil, backend):
     return everything, slowness
 
 
-def test_kernel_equals_plain_jax():
-    kernel, plain = (swept(*model(PLANE), backend=backend, tolerance=1e-4) for backend in ("pallas", "xla"))
+@pytest.mark.parametrize("backend", ["auto", "pallas"])
+def test_kernel_equals_plain_jax(backend):
+    kernel, plain = (swept(*model(PLANE), backend=name, tolerance=1e-4) for name in (backend, "xla"))
     np.testing.assert_allclose(kernel.times, plain.times, rtol=1e-11)
     np.testing.assert_array_equal(kernel.iterations, plain.iterations)
 
 
-@needs_gpu
 @pytest.mark.parametrize(
     ("grid", "dtype", "stencil"),
-    [(SHELL, np.float64, "weno3"), (Grid((37, 53, 19), (1, 0.8, 1.1)), np.float32, "first")],
+    [(SHELL, np.float64, "weno3"), (Grid((37, 53, 19) if ON_GPU else (7, 23, 19), (1, 0.8, 1.1)), np.float32, "first")],
 )
 def test_kernel_derivatives_equal_plain_jax(grid, dtype, stencil):
-    (kernel, slowness), (plain, _) = (outputs(grid, dtype, stencil, backend) for backend in ("pallas", "xla"))
+    (kernel, slowness), (plain, _) = (outputs(grid, dtype, stencil, backend) for backend in ("auto", "xla"))
     for ours, theirs in zip(jax.jit(kernel)(slowness), jax.jit(plain)(slowness)):
         assert np.abs(ours - theirs).mean() < (1e-4 if dtype == np.float32 else 1e-9) * np.abs(theirs).mean()
 
 
-def test_kernels_lower_for_cuda(lower_for_cuda):
-    assert lower_for_cuda(*outputs(SHELL, np.float32, "weno3", "pallas")).count("mosaic_gpu") >= 3
+@pytest.mark.parametrize("count", [1, 11])
+def test_a_source_is_swept_alike_among_any_others(count):
+    slowness, anisotropy, sources = model(PLANE)
+    chosen = np.arange(count) % 3
+    few, many = (swept(slowness, anisotropy, given, tolerance=1e-4) for given in (sources, sources[chosen]))
+    np.testing.assert_allclose(many.times, few.times[chosen], rtol=1e-11)
 
 
 @pytest.mark.parametrize(

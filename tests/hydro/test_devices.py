@@ -56,9 +56,8 @@ def test_a_step_and_its_gradient_are_those_of_one_device(count):
     assert_close(step_and_gradient(count), step_and_gradient(None))
 
 
-@pytest.mark.skipif(not _backend.has_recent_gpu(), reason="too slow in Pallas's interpreter")
 def test_the_kernels_step_a_slab():
-    step = functools.partial(one_step, count=3, engine=_backend.choose_engine("pallas"))
+    step = functools.partial(one_step, count=3, engine=_backend.choose_engine("auto", on_cpu="native"))
     assert_close(quick_jit(step)(START), step_and_gradient(None)[0])
 
 

@@ -112,13 +112,6 @@ def test_kernels_under_vmap(axes):
             np.testing.assert_array_equal(result[member], expected)
 
 
-@pytest.mark.parametrize("shape", [(8,), (8, 3)])
-def test_kernels_lower_for_a_gpu(lower_for_cuda, shape):
-    arguments = np.ones(shape, np.float32), np.zeros(2**17, np.int32), np.ones((2**17, *shape[1:]), np.float32)
-    text = lower_for_cuda(functools.partial(all_three, check=False, backend="pallas"), *arguments)
-    assert text.count("mosaic_gpu") >= 3
-
-
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_a_plan_adds_in_pairs_and_so_gives_the_same_bits_anywhere(count):
     rng = np.random.default_rng(count)

@@ -80,14 +80,14 @@ def test_a_disc_outside_the_grid_can_go_in_a_status():
         status.raise_if_failed()
 
 
-def test_the_kernel_matches_plain_jax_in_float32(quick_jit, request):
+def test_the_kernel_matches_plain_jax_in_float32(quick_jit):
     grid = box(21, 75)
     fields = np.random.default_rng(2).standard_normal((3, 2, *grid.shape)).astype(np.float32)
-    plain, kernel = quick_jit(lambda f: [table(grid, f, [1.7, -0.3, 0.7], way) for way in ("xla", "pallas")])(fields)
-    assert plain.dtype == kernel.dtype == np.float32
-    np.testing.assert_allclose(kernel, plain, atol=1e-5 * np.abs(plain).max())
-    lower_for_cuda = request.getfixturevalue("lower_for_cuda")
-    assert "mosaic_gpu" in lower_for_cuda(lambda f: table(grid, f, [1.7, -0.3, 0.7]), fields)
+    ways = ["xla", "pallas"] + ["native"] * (jax.default_backend() == "cpu")
+    plain, *kernels = quick_jit(lambda f: [table(grid, f, [1.7, -0.3, 0.7], way) for way in ways])(fields)
+    for kernel in kernels:
+        assert plain.dtype == kernel.dtype == np.float32
+        np.testing.assert_allclose(kernel, plain, atol=1e-5 * np.abs(plain).max())
 
 
 @pytest.mark.parametrize(
