@@ -37,6 +37,11 @@ def choose_engine(backend: Backend, devices: Sequence[Any] | None = None, *, on_
     return backend
 
 
+def device_name(devices: Sequence[Any] | None = None) -> str:
+    """Such as "cpu" or "NVIDIA H200"."""
+    return str((devices or jax.devices())[0].device_kind)
+
+
 def has_recent_gpu() -> bool:
     device = jax.devices()[0]
     return "cuda" in str(device).lower() and float(device.compute_capability) >= _AMPERE

@@ -9,6 +9,7 @@ import jax
 from matplotlib import pyplot as plt
 
 from .. import formats, hydro, plot
+from .._backend import device_name
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status
 from ..formats._cloverleaf import KNOWN_KINETIC_ENERGY
@@ -82,6 +83,8 @@ class DeckRun:
         formats.write_checkpoint(self.result.state, folder / CHECKPOINT, notes=notes)
         report = {
             "format_version": 1,
+            "device": device_name(self.options["devices"]),
+            "backend": self.options["backend"],
             "steps": self.step,
             "finished": self.over and not self.failure,
             "failure": self.failure or None,

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -30,20 +30,24 @@ def hydro(
     devices: Annotated[int, typer.Option(min=1, help="Split the mesh between this many of the machine's GPUs.")] = 1,
 ) -> None:
     """Run a CloverLeaf deck: compressible flow in a box."""
-    configure_jax(cores_as_devices=devices > 1)
+    configure_jax(backend, cores_as_devices=devices > 1)
     import jax
     from rich.console import Console
     from rich.progress import Progress
 
+    from .._backend import choose_engine
     from ..formats import read_deck
     from ._deck_run import CHECKPOINT, FIELDS, OUTPUTS, TOLERANCE, DeckRun
+    from ._hardware import announce
 
     jax.config.update("jax_enable_x64", True)
     if resume and overwrite:
         raise InputError("--resume goes on with a run, and --overwrite starts it again. Choose one.")
     if devices > jax.local_device_count():
         raise InputError(f"--devices asks for {devices}, but JAX finds {jax.local_device_count()} on this machine.")
-    options = {"backend": backend, "devices": jax.local_devices()[:devices] if devices > 1 else None}
+    chosen = jax.local_devices()[:devices] if devices > 1 else None
+    engine = choose_engine(cast(Any, backend), chosen, on_cpu="native")
+    options = {"backend": engine, "devices": chosen}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -52,6 +56,7 @@ def hydro(
             for warning in caught:
                 warn(warning.message)
 
+    announce(engine, chosen)
     output, run = Output(out, "hydro", [*OUTPUTS, FIELDS], [deck], overwrite), None
     if resume:
         output.recover()

@@ -12,9 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .. import formats, tomography
+from .._backend import choose_engine
 from ..formats._spreadsheet import write_csv
 from ..tomography._checkpoint import discard, stages_in
 from ..tomography._processes import leads
+from ._hardware import announce
 from ._output import Output
 from ._report import report
 from ._runtime import devices_for_sources
@@ -48,6 +50,7 @@ def run(
     if stages_in(checkpoint):
         console.print(f"Carrying on from {checkpoint}.")
     with output.staged() as folder:
+        announce(choose_engine(options.get("backend", "auto"), devices, on_cpu="native"), devices)
         picks, truth = survey()
         columns = TextColumn("{task.description:20}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console) as bar, warnings.catch_warnings():

@@ -88,7 +88,7 @@ def invert(
     """
     if vertical_spacing is not None and spacing is None:
         raise InputError("--vertical-spacing needs --spacing.")
-    configure_jax()
+    configure_jax(backend)
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
         from ._inversion import output_for, print_problems, run

@@ -12,8 +12,12 @@ _MOST_CPU_DEVICES = 16
 _OBJECTS_PER_COLLECTION = 100_000
 
 
-def configure_jax(*, cores_as_devices: bool = True) -> None:
-    """Use the compilation cache, and make each core a device. Call it before JAX first runs anything."""
+def configure_jax(backend: str = "auto", *, cores_as_devices: bool | None = None) -> None:
+    """Use the compilation cache, and choose the devices. Call it before JAX first runs anything.
+
+    Native kernels share out their work between the cores. Plain JAX uses them well only if each is a device, so by
+    default they are made devices where that is what will run.
+    """
     # Cores wait for each other after their shares of the sources, and XLA would abort a wait of over 40 s.
     patience = "--xla_cpu_collective_call_warn_stuck_timeout_seconds=86400"
     patience += " --xla_cpu_collective_call_terminate_timeout_seconds=86400"
@@ -28,6 +32,10 @@ def configure_jax(*, cores_as_devices: bool = True) -> None:
     # A kernel's tracebacks would be part of its key in the cache, and they depend on which thread traced it first.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     use_cache()
+    if backend == "native":
+        jax.config.update("jax_platforms", "cpu")
+    if cores_as_devices is None:
+        cores_as_devices = backend == "xla" or os.name != "posix"
     count_is_set = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ["XLA_FLAGS"]
     if cores_as_devices and not count_is_set:
         from .._backend import cpu_cores

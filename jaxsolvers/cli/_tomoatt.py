@@ -17,13 +17,17 @@ def tomoatt(
 ) -> None:
     """Run a TomoATT project, in any of its modes 0 to 4, and write TomoATT's output files."""
     configure_jax()
+    from .._backend import choose_engine
     from ..formats._tomoatt_yaml import read_settings
     from ..tomography._tomoatt._results import RESULT_PATTERNS
     from ..tomography._tomoatt._run import run
+    from ._hardware import announce
 
     settings = read_settings(parameters)
     out = out or Path(settings["output_setting.output_dir"])
     unwritten = [pattern for pattern, modes in RESULT_PATTERNS.items() if settings["run_mode"] not in modes]
     with Output(out, "tomoatt", list(RESULT_PATTERNS), settings.input_files(), overwrite, unwritten).staged() as folder:
-        run(settings, folder, warn=warn, report=typer.echo, devices=devices_for_sources())
+        devices = devices_for_sources()
+        announce(choose_engine("auto", devices, on_cpu="native"), devices)
+        run(settings, folder, warn=warn, report=typer.echo, devices=devices)
     typer.echo(f"Wrote {out}")

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from jax import Array
 
+from .._backend import choose_engine, device_name
 from ..formats._usable import count_faults, in_words
 from . import _forward
 from ._coverage import trace_rays
@@ -144,6 +145,8 @@ def _summary(setup: Setup, outcome: Outcome, table: pd.DataFrame, cautions: list
     worst = outliers.loc[outliers["residual"].abs().nlargest(_MOST_OUTLIERS_LISTED).index]
     return {
         "format_version": 1,
+        "device": device_name(setup.options.devices),
+        "backend": choose_engine(setup.options.backend, setup.options.devices, on_cpu="native"),
         "picks_read": len(survey.picks),
         "picks_used": len(survey.first),
         "left_out": count_faults(survey.fault),

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 
+import jax
 import pytest
 from matplotlib.figure import Figure
 
@@ -45,6 +46,8 @@ def test_the_first_test_problem_passes(command, tmp_path):
     assert "Test problem 1 PASSED" in printed
     assert "line 6: ignored the unknown word 'colour'" in printed
     assert summary["steps"] == 75
+    assert summary["backend"] in ("native", "pallas") and f"Backend: {summary['backend']}." in printed
+    assert summary["device"] == jax.devices()[0].device_kind
     assert summary["final"]["kinetic_energy"] == pytest.approx(1.82280367310258, rel=1e-12)
     assert [row["step"] for row in summary["summaries"]] == [*range(0, 80, 10), 75]
     names = [f"clover.00000.00001.{step:05d}.vtk" for step in (0, 50, 75)]

@@ -1,9 +1,11 @@
 """The commands, run as users run them: in a process of their own, in float32."""
 
 import json
+import re
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,10 @@ def test_demo_recovers_its_model_and_is_not_overwritten(tmp_path):
     true, seen = np.log(model["true_velocity"] / model["start_velocity"]), model["coverage"] > 0
     assert xr.corr(true.where(seen), np.log(model["velocity"] / model["start_velocity"])) > 0.9
     assert summary["held_back"]["rms"] < 4.5e-4
+    device = jax.devices()[0]
+    backend = "native" if device.platform == "cpu" else "pallas"
+    assert (summary["device"], summary["backend"]) == (device.device_kind, backend)
+    assert re.search(f"^Device: .*{device.device_kind}.* Backend: {backend}.$", done.stdout, re.MULTILINE)
     residuals = pd.read_csv(out / "residuals.csv")["residual"]
     assert np.sqrt(np.mean(residuals**2)) == pytest.approx(summary["final"]["rms"], rel=1e-6)
 

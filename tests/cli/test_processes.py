@@ -11,10 +11,10 @@ import numpy as np
 import xarray as xr
 
 
-def start(picks, out, *flags, devices=1):
+def start(picks, out, *flags):
     words = ["invert", picks, "--out", out, "--spacing", 2, "--steps", 8, "--smoothing", 1, *flags]
     call = [sys.executable, "-m", "jaxsolvers", *map(str, words)]
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is most of so small a run.
     return subprocess.Popen(call, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
