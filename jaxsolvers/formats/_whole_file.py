@@ -28,22 +28,28 @@ _DRAFTS, _EARLIER, _READY = "result", "earlier", "ready"
 
 @contextlib.contextmanager
 def whole_file(path: FilePath, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a draft to write, which becomes `path` if the block ends without an error."""
-    path = Path(path)
+    """Yield a draft to write, which becomes `path` if the block ends without an error.
+
+    As with `open`, a link is followed, and a file keeps its permissions.
+    """
+    path, target = Path(path), Path(os.path.realpath(path))
 
     def refuse_to_replace() -> None:
         if os.path.lexists(path) and not overwrite:
             raise InputError(f"{path} exists already. Choose another name, or pass --overwrite (overwrite=True).")
+        if os.path.lexists(target) and not os.path.isfile(target):  # A rename would destroy a pipe or a device.
+            raise InputError(f"Cannot write {path}: it is not a plain file.")
 
     refuse_to_replace()
     try:
-        with drafts_in(path.parent) as drafts:
+        with drafts_in(target.parent) as drafts:
             yield drafts / path.name
             _flush(drafts)
             refuse_to_replace()
-            (drafts / path.name).replace(path)
+            _keep_permissions(target, drafts / path.name)
+            (drafts / path.name).replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
 @contextlib.contextmanager
@@ -68,6 +74,8 @@ def publish(drafts: Path, folder: Path, *, arriving: Sequence[str], leaving: Seq
         folder.parent.mkdir(parents=True, exist_ok=True)
         drafts.replace(folder)
         return
+    for name in arriving:
+        _keep_permissions(folder / name, drafts / name)
     with drafts_in(folder) as own_drafts:
         earlier, ready = own_drafts.with_name(_EARLIER), own_drafts.with_name(_READY)
         earlier.mkdir()
@@ -119,6 +127,11 @@ def _flush(drafts: Path) -> None:
     for draft in drafts.iterdir():
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+
+
+def _keep_permissions(earlier: Path, draft: Path) -> None:
+    with contextlib.suppress(OSError):  # There is no earlier file, or its disk has no permissions.
+        shutil.copymode(earlier, draft)
 
 
 def _machine() -> str:
