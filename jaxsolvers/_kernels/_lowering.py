@@ -138,9 +138,9 @@ class Lowering(abc.ABC, Generic[Value]):
     def _converted(self, x: Value, dtype: np.dtype) -> Value:
         if x.dtype == dtype:
             return x
-        if dtype == bool:
+        if dtype.kind == "b":
             return self.compare("ne", x, self.constant(0, x.dtype))
-        if x.dtype == bool:
+        if x.dtype.kind == "b":
             return self.select(x, self.constant(1, dtype), self.constant(0, dtype))
         return self.convert(x, dtype)
 

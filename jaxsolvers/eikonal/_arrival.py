@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._factoring import Factoring, rescaled
+from ._far_field import FarField
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
 from ._seeding import anchoring
-from ._upwind import REACHED_BELOW, UNREACHED, Elliptical, Isotropic, Plain, total
+from ._upwind import REACHED_BELOW, UNREACHED, Elliptical, Isotropic, Plain, has_two_sides, total
 
 _LEAST_STEP = 4  # Units in the last place. Even where rounding swallows a step, a node is later than its neighbour.
 
@@ -64,7 +65,12 @@ class Arrival:
 
     geometry: Geometry
     tolerance: float = dataclasses.field(metadata={"static": True})
+    takes_shortcut: bool = dataclasses.field(default=False, metadata={"static": True})
     outside: ClassVar[float] = UNREACHED
+
+    @property
+    def shortcut(self) -> FarField | None:
+        return FarField(self.geometry, self.tolerance) if self.takes_shortcut else None
 
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()
@@ -76,8 +82,7 @@ class Arrival:
 
     def node(self, index: Vector, medium: Medium, source: Source | None, heading: Vector, maths: Plain) -> Node:
         geometry = self.geometry
-        factoring = Factoring.at(geometry, index, source, maths)
-        factoring = factoring._replace(stretch=[e * sign for e, sign in zip(factoring.stretch, heading)])
+        factoring = Factoring.at(geometry, index, source, maths).mirrored(heading)
         spreading = [[factoring.spreading(axis, side, maths) for axis in range(len(index))] for side in (-1, 1)]
         cap = factoring.cap(medium.slowness, source, maths)
         goal = medium.slowness**2 * factoring.closeness
@@ -125,21 +130,16 @@ class Arrival:
         return old > (1 + self.tolerance) * new
 
     def may_improve(self, below: Vector, above: Vector, node: Node) -> Any:
-        if isinstance(node.equation, Elliptical):
-            return True
-        # The old value only chose between the two sides of each axis.
-        return functools.reduce(jnp.minimum, map(jnp.maximum, below, above)) < REACHED_BELOW
+        return isinstance(node.equation, Elliptical) or has_two_sides(below, above)
 
     def feeds(
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Front, node: Node
     ) -> Array:
-        closeness, stretch, curvature = node.factoring
+        closeness, _, curvature = node.factoring
         if front.counter_slope is not None and axis in (self.geometry.east, self.geometry.north):
             value -= 2 * front.counter_slope * self.geometry.steps(index)[axis] * jnp.sqrt(closeness)
         if front.source is None:
             return value < beyond
-        # The slope at the node beyond is positive only if value < beyond × gain, whatever its cap.
-        gain = 1 + jnp.where(ahead, stretch[axis], -stretch[axis]) + 2 * jnp.abs(curvature[axis])
-        # That bound fails within three steps of the source, and for the corners of its cell.
+        # The test fails within three steps of the source, and for the corners of its cell.
         by_a_corner = total((i - at) ** 2 for i, at in zip(index, front.source.position)) < 6
-        return (value < beyond * gain) | (curvature[axis] > 0.1) | by_a_corner
+        return node.factoring.is_upwind(axis, ahead, value, beyond) | (curvature[axis] > 0.1) | by_a_corner

@@ -59,6 +59,14 @@ class Factoring(NamedTuple):
         """(The longest step / distance)²."""
         return functools.reduce(jnp.maximum, self.curvature)
 
+    def mirrored(self, heading: Vector) -> "Factoring":
+        return self._replace(stretch=[e * sign for e, sign in zip(self.stretch, heading)])
+
+    def is_upwind(self, axis: int, ahead: Any, value: Array, beyond: Array) -> Array:
+        """Whether the slope at the neighbour that holds `beyond` could be positive, whatever its cap."""
+        stretch = jnp.where(ahead, self.stretch[axis], -self.stretch[axis])
+        return value < beyond * (1 + stretch + 2 * jnp.abs(self.curvature[axis]))
+
     def spreading(self, axis: int, hop: Any, maths: Plain) -> Array:
         """The share by which the distance is greater `hop` nodes along an axis."""
         square = 1 + hop * (2 * self.stretch[axis] + hop * self.curvature[axis])

@@ -31,6 +31,7 @@ class Scheme:
     engine: Engine
     tolerance: float
     ordered: bool  # Whether tiles wait for the neighbours that they probably depend on.
+    shortcut: bool = False  # Whether `_far_field` is worth its time to compile.
 
     @property
     def most_levels(self) -> int:
@@ -43,7 +44,7 @@ def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
     """From a solve with one node for each tile."""
     tiling = scheme.engine.tiling
     engine = scheme.engine.for_shape(tiling.counts)
-    coarse = Scheme(scheme.geometry.coarsened(tiling.tile), engine, scheme.tolerance, ordered=False)
+    coarse = dataclasses.replace(scheme, geometry=scheme.geometry.coarsened(tiling.tile), engine=engine, ordered=False)
     return ranks_of(
         scheme.geometry, tiling, fixed_point(coarse, *at_tile_centres(tiling, medium, source), None).values, source
     )
@@ -72,7 +73,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
         awake = functools.reduce(jnp.logical_and, near)
     if rank is None:
         rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
-    rule = Arrival(scheme.geometry, scheme.tolerance)
+    rule = Arrival(scheme.geometry, scheme.tolerance, scheme.shortcut and source is not None and not medium.anisotropy)
     front = Front.of(medium, source, len(start))
     return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
 

@@ -1,7 +1,7 @@
 """Tiles on a CPU: each lane of a vector relaxes a tile of its own, by Gauss-Seidel sweeps.
 
-Each tile is mirrored to face the way that values probably flow, so that one sweep usually settles it. A wrong guess only
-costs sweeps. A lane whose tile has settled keeps its values, so no tile's result depends on the others beside it.
+Each tile is mirrored to face the way that values probably flow, so that one sweep usually settles it. A wrong guess
+only costs sweeps. A lane keeps its values unless they are due, so no tile's result depends on the others beside it.
 """
 
 import dataclasses
@@ -18,8 +18,8 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine
-from .._kernels import RUN, Buffer, Lanes, Scratch, loop
-from ._tiles import MOST_PASSES, strides
+from .._kernels import RUN, Buffer, Lanes, Scratch, loop, when
+from ._tiles import MOST_PASSES, Shortcut, Update, strides
 from ._tiles_kernel import Level, Work, faces, headings
 from ._turns import feed, release, was_fed
 from ._upwind import total
@@ -27,8 +27,8 @@ from ._upwind import total
 Carry = TypeVar("Carry")
 Local = Sequence[Any]  # A node's indices in its mirrored tile. The halo is at -1 and at the tile's side.
 
-# The bits of a node's notice, from its latest turn in a sweep. It moved; it needs another update; and from `_BEHIND` on,
-# so does its neighbour behind it on each axis.
+# The bits of a node's notice, from its latest turn in a sweep. It moved; it needs another update; and from `_BEHIND`
+# on, so does its neighbour behind it on each axis.
 _MOVED, _AGAIN, _BEHIND = np.int32(1), np.int32(2), np.int32(4)
 
 
@@ -88,62 +88,101 @@ class _Tiles:
             loop(side + 2, fill, behind)
 
     def relax(self) -> Array:
-        """Relax and store the tiles. Returns a bit for each face, numbered 2 × axis + upper, that feeds its neighbour."""
+        """Relax and store the tiles. Returns a bit for each face, 2 × axis + upper, that feeds its neighbour."""
+        coupled = {field: [axis] for axis, field in enumerate(self.rule.couplings(self.fields))}
+        fields = jax.tree.map(lambda field: self._gather(field, 0, coupled.get(field, [])), self.fields)
         box = self._gather(self.values, self.rule.outside, self.axes)
-        old, node_at = self._prepare(box)
-        self._settle(box, node_at)
+        old = self.lanes.scratch(box.size, box.dtype)
+        self._for_each(
+            self._nodes(), lambda local, _: old.write(self._in_box(local), box.read(self._in_box(local))), None
+        )
+
+        def by_the_rule(live: Array) -> Array:
+            node_at = self._prepare(self.rule, fields)
+            self._settle(self.rule, box, node_at, live)
+            return jnp.where(live, self._fed_faces(self.rule, box, old, node_at), 0)
+
+        if self.rule.shortcut is None:
+            fed = by_the_rule(self.live)
+        else:
+            fed, left = self._try_shortcut(self.rule.shortcut, fields, box, old)
+            fed |= lax.cond(self.lanes.any(left), lambda: by_the_rule(left), lambda: np.int32(0))
         self._scatter(box)
-        return functools.reduce(operator.or_, [self._fed_faces(axis, box, old, node_at) for axis in self.axes])
+        return fed
 
-    def _prepare(self, box: Scratch) -> tuple[Scratch, Callable[[Local], Any]]:
-        """The values before the visit, and a function that gives a node's constants."""
-        rule, lanes, nodes = self.rule, self.lanes, math.prod(self.sides)
-        coupled = {id(field): axis for axis, field in enumerate(rule.couplings(self.fields))}
-        fields = jax.tree.map(lambda x: self._gather(x, 0, [coupled[id(x)]] if id(x) in coupled else []), self.fields)
-        signs, old = [heading.astype(box.dtype) for heading in self.heading], lanes.scratch(nodes, box.dtype)
-        stored: dict[str, Any] = {}
+    def _try_shortcut(self, shortcut: Shortcut, fields: Any, box: Scratch, old: Scratch) -> tuple[Array, Array]:
+        """Returns the faces that feed, and the lanes for which it did not hold. Those keep their old values."""
+        node_at, nodes = self._prepare(shortcut, fields), self._nodes()
 
-        def prepare(local: Local, _: None) -> None:
+        def lower(local: Local, so_far: Array) -> Array:
+            return jnp.minimum(so_far, shortcut.ceiling(node_at(local)))
+
+        def higher(local: Local, so_far: Array) -> Array:
+            return jnp.maximum(so_far, shortcut.height(box.read(self._in_box(local))))
+
+        ceiling, zero = self._for_each(nodes, lower, jnp.array(np.inf, box.dtype)), jnp.zeros((), box.dtype)
+        with_halo = nodes + [x for axis in self.axes for x in self._halo(axis)]
+        tried = self.live & (self._for_each(with_halo, higher, zero) <= ceiling)
+        self._settle(shortcut, box, node_at, tried)
+        held = tried & (self._for_each(nodes, higher, zero) <= ceiling)
+
+        def restore(local: Local, _: None) -> None:
+            at = self._in_box(local)
+            box.write(at, jnp.where(held, box.read(at), old.read(at)))
+
+        when(self.lanes.any(tried & ~held), lambda: self._for_each(nodes, restore, None))
+        return self._fed_faces(shortcut, box, old, node_at), self.live & ~held
+
+    def _prepare(self, update: Update, fields: Any) -> Callable[[Local], Any]:
+        """Returns a function that gives a node's constants."""
+        dtype, stored = self.values.dtype, []
+        signs = [heading.astype(dtype) for heading in self.heading]
+
+        def prepare(local: Local) -> None:
             at = self._in_box(local)
             own = jax.tree.map(lambda field: field.read(at), fields)
-            couplings = [self._beside(field, at, axis) for axis, field in enumerate(rule.couplings(fields))]
-            node = rule.prepare(self._index(local), own, couplings, self.source, signs)
-            constants, stored["structure"] = jax.tree.flatten(node)
-            stored["scratch"] = scratch = lanes.scratch(nodes * len(constants), box.dtype)
+            couplings = [self._beside(field, at, axis) for axis, field in enumerate(self.rule.couplings(fields))]
+            constants, structure = jax.tree.flatten(
+                update.prepare(self._index(local), own, couplings, self.source, signs)
+            )
+            scratch = self.lanes.scratch(math.prod(self.sides) * len(constants), dtype)
             for number, constant in enumerate(constants):
                 scratch.write(self._in_tile(local) * len(constants) + number, constant)
-            old.write(self._in_tile(local), box.read(at))
+            stored.append((structure, scratch))
+
+        def down_a_column(top: Local, _: None) -> None:
+            """With the first axis innermost, a sphere's sines and cosines are found once for the column."""
+            loop(self.sides[0], lambda i, _: prepare([i, *top[1:]]), None)
 
         def node_at(local: Local) -> Any:
-            count = stored["structure"].num_leaves
-            first = self._in_tile(local) * count
-            return jax.tree.unflatten(stored["structure"], [stored["scratch"].read(first + k) for k in range(count)])
+            structure, scratch = stored[-1]
+            first = self._in_tile(local) * structure.num_leaves
+            return jax.tree.unflatten(structure, [scratch.read(first + k) for k in range(structure.num_leaves)])
 
-        self._for_each(self._nodes(), prepare, None)
-        return old, node_at
+        self._for_each([x for x in self._nodes() if x[0] == 0], down_a_column, None)
+        return node_at
 
-    def _settle(self, box: Scratch, node_at: Callable[[Local], Any]) -> None:
-        rule, lanes = self.rule, self.lanes
-        # On a diagonal no node needs another, so the processor can overlap their updates.
-        diagonals = sorted(self._nodes(), key=sum)
+    def _settle(self, update: Update, box: Scratch, node_at: Callable[[Local], Any], live: Array) -> None:
+        """The first sweep updates every node. The later ones skip those that no notice concerns."""
+        lanes = self.lanes
         notices = lanes.scratch(box.size, np.int32)
         loop(box.size, lambda at, _: notices.write(at, 0), None)
 
-        def update(local: Local, due: Array) -> Array:
+        def update_node(local: Local, due: Array) -> Array:
             """Returns the node's notice."""
             at, node = self._in_box(local), node_at(local)
             below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
             before = box.read(at)
-            after = jnp.where(due, rule.update(before, below, above, node), before)
+            after = jnp.where(due, update.update(before, below, above, node), before)
             box.write(at, after)
-            notice = jnp.where(rule.may_improve(below, above, node), _MOVED | _AGAIN, _MOVED)
+            notice = jnp.where(update.may_improve(below, above, node), _MOVED | _AGAIN, _MOVED)
             for axis in self.axes:
-                feeds = rule.feeds(axis, False, after, below[axis], self._index(local), self.source, node)
+                feeds = update.feeds(axis, False, after, below[axis], self._index(local), self.source, node)
                 notice |= jnp.where(feeds, (local[axis] > 0) * (_BEHIND << axis), 0)
-            return jnp.where(rule.moved(before, after, node), notice, 0)
+            return jnp.where(update.moved(before, after, node), notice, 0)
 
         def sweep(now: tuple[Array, Array]) -> tuple[Array, Array]:
-            first = jnp.where(self.live & (now[1] == 0), _MOVED, 0)
+            first = jnp.where(live & (now[1] == 0), _MOVED, 0)
 
             def at_node(local: Local, all_notices: Array) -> Array:
                 at = self._in_box(local)
@@ -151,25 +190,31 @@ class _Tiles:
                 for axis in self.axes:
                     behind, ahead = self._beside(notices, at, axis)
                     reasons |= behind | ahead & (_BEHIND << axis)
-                notice = lax.cond(lanes.any(reasons != 0), lambda: update(local, reasons != 0), lambda: np.int32(0))
+                notice = lax.cond(
+                    lanes.any(reasons != 0), lambda: update_node(local, reasons != 0), lambda: np.int32(0)
+                )
                 notices.write(at, notice)
                 return all_notices | notice
 
-            return self._for_each(diagonals, at_node, jnp.int32(0)) > _MOVED, now[1] + 1
+            # On a diagonal no node needs another, so the processor can overlap their updates.
+            return self._for_each(sorted(self._nodes(), key=sum), at_node, jnp.int32(0)) > _MOVED, now[1] + 1
 
-        lax.while_loop(lambda now: lanes.any(now[0]) & (now[1] < MOST_PASSES), sweep, (self.live, jnp.int32(0)))
+        lax.while_loop(lambda now: lanes.any(now[0]) & (now[1] < MOST_PASSES), sweep, (live, jnp.int32(0)))
 
-    def _fed_faces(self, axis: int, box: Scratch, old: Scratch, node_at: Callable[[Local], Any]) -> Array:
-        def check(local: Local, bits: Array) -> Array:
+    def _fed_faces(self, update: Update, box: Scratch, old: Scratch, node_at: Callable[[Local], Any]) -> Array:
+        def check(axis: int, local: Local, bits: Array) -> Array:
             at, node, ahead = self._in_box(local), node_at(local), local[axis] > 0
             beyond = box.read(at + jnp.where(ahead, 1, -1) * strides(self._box_sides)[axis])
             new = box.read(at)
-            feeds = self.rule.feeds(axis, ahead, new, beyond, self._index(local), self.source, node)
-            feeds &= self.rule.moved(old.read(self._in_tile(local)), new, node)
+            feeds = update.feeds(axis, ahead, new, beyond, self._index(local), self.source, node)
             face = jnp.where(ahead == (self.heading[axis] > 0), np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
-            return jnp.where(feeds, bits | face, bits)
+            return jnp.where(feeds & update.moved(old.read(at), new, node), bits | face, bits)
 
-        return self._for_each([x for x in self._nodes() if x[axis] in (0, self.sides[axis] - 1)], check, jnp.int32(0))
+        bits = jnp.int32(0)
+        for axis, side in enumerate(self.sides):
+            on_faces = [x for x in self._nodes() if x[axis] in (0, side - 1)]
+            bits = self._for_each(on_faces, functools.partial(check, axis), bits)
+        return bits
 
     def _gather(self, buffer: Buffer, other: float, halo_axes: Sequence[int]) -> Scratch:
         lanes, last = self.lanes, self.axes[-1]

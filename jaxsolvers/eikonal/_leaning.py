@@ -41,7 +41,7 @@ class Leaning(NamedTuple):
 def linearised(
     varies: tuple[bool, ...], geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None
 ) -> tuple[Sequence[Array], list[Array]]:
-    """The derivatives of a node's update: by its upwind neighbours, and by each leaf of (medium, source) that `varies`."""
+    """A node's derivatives by its upwind neighbours, and by each leaf of (medium, source) that `varies`."""
     leaning = leaning_of(geometry, index, around, medium, source)
     leaves, structure = jax.tree.flatten((medium, source))
 

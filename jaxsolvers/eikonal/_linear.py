@@ -37,6 +37,7 @@ class Linear:
     tolerance: float
     outward: bool
     outside: ClassVar[float] = 0.0
+    shortcut: ClassVar[None] = None
 
     def couplings(self, system: System) -> Sequence[Array]:
         return system.weights

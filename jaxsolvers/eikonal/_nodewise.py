@@ -272,7 +272,7 @@ def _tangent_job(job: _Job, varies: tuple[bool, ...]) -> _Job:
 
 @functools.lru_cache(128)
 def _transposed_job(job: _Job, kinds: tuple[Kind | None, ...]) -> _Job:
-    """It reads the arguments that have no kind, and then the cotangents. It gives one result for each hop of the rest."""
+    """It reads the arguments that have no kind, then the cotangents, and has a result for each hop of the rest."""
     linear = [number for number, kind in enumerate(kinds) if kind]
     known = [number for number, kind in enumerate(kinds) if not kind]
 

@@ -58,7 +58,9 @@ class Plan:
         # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
         ordered = width > _WIDTH_FOR_ORDER[self.engine]
-        scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered)
+        scheme = Scheme(
+            geometry_of(self.grid), engine, tolerance, ordered, shortcut=self.grid.ndim == 3 or self.grid.size >= 2**16
+        )
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
         return second_order(scheme, medium, source)

@@ -21,18 +21,8 @@ from ._geometry import Vector
 MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
 
 
-class Rule(Protocol):
-    """A local update, and a pytree of host numbers.
-
-    Engines may mirror a tile: `heading` is then -1 on that axis, and "below" means behind.
-    """
-
-    @property
-    def outside(self) -> float:
-        """The value beyond the grid."""
-
-    def couplings(self, fields: Any) -> Sequence[Any]:
-        """Per axis, a field that a node also reads at its two neighbours along that axis. Or none at all."""
+class Update(Protocol):
+    """A local update. Engines may mirror a tile: `heading` is then -1 on that axis, and "below" means behind."""
 
     def prepare(self, index: Vector, fields: Any, couplings: Sequence[Vector], source: Any, heading: Vector) -> Any:
         """A node's constants, from its fields, and from each coupling behind it and ahead of it."""
@@ -48,6 +38,28 @@ class Rule(Protocol):
 
     def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
         """Whether the neighbour `ahead`, or else behind, which holds `beyond`, could depend on this node."""
+
+
+class Shortcut(Update, Protocol):
+    """A cheaper update. It holds for a tile if no value there or in the halo, old or new, tops any ceiling."""
+
+    def ceiling(self, node: Any) -> Array: ...
+
+    def height(self, value: Array) -> Array: ...
+
+
+class Rule(Update, Protocol):
+    """The update whose fixed point is sought. It is a pytree of host numbers."""
+
+    @property
+    def outside(self) -> float:
+        """The value beyond the grid."""
+
+    @property
+    def shortcut(self) -> Shortcut | None: ...
+
+    def couplings(self, fields: Any) -> Sequence[Any]:
+        """Per axis, a field that a node also reads at its two neighbours along that axis. Or none at all."""
 
 
 @jax.tree_util.register_dataclass

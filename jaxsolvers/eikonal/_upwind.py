@@ -55,6 +55,31 @@ def dot(pairs: Iterable[tuple[Any, Any]], start: Array | None = None) -> Array:
     return total(products if start is None else [start, *products])
 
 
+def quadratic_root(threshold: Vector, weight: Vector, goal: Array, maths: Plain) -> Array:
+    """Where the sum of weight × max(tau - threshold, 0)² is `goal`, with no sort and no branch. NaN in the air."""
+    axes = range(len(threshold))
+    gaps = {(a, b): threshold[a] - threshold[b] for a, b in itertools.combinations(axes, 2)}
+    squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
+
+    def others_at_threshold(a: int) -> Array:
+        excess = {b: jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0) for b in axes if b != a}
+        return dot((weight[b], square) for b, square in excess.items())
+
+    # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
+    weight = [jnp.where(others_at_threshold(a) < goal, weight[a], 0) for a in axes]
+    weights = total(weight)
+    spread = dot((weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items())
+    lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.
+    radical = maths.sqrt(jnp.maximum(weights * goal - spread, 0))
+    rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], radical)
+    return lowest + rise * maths.reciprocal(weights)
+
+
+def has_two_sides(below: Vector, above: Vector) -> Array:
+    """Whether both neighbours on some axis have been reached, so that an update must guess which is upwind."""
+    return functools.reduce(jnp.minimum, map(jnp.maximum, below, above)) < REACHED_BELOW
+
+
 class Isotropic(NamedTuple):
     """The equation: the sum over axes of weight × max(tau - threshold, 0)², on the steeper side, is `goal`."""
 
@@ -64,24 +89,8 @@ class Isotropic(NamedTuple):
     cap: Array
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
-        """Solve for tau, with no sort and no branch. `guess` only chooses the sides. In the air, the root is NaN."""
-        threshold, weight = self._upwind_sides(guess, below, above, maths)
-        axes = range(len(threshold))
-        gaps = {(a, b): threshold[a] - threshold[b] for a, b in itertools.combinations(axes, 2)}
-        squares = {pair: gap * jnp.abs(gap) for pair, gap in gaps.items()}
-
-        def others_at_threshold(a: int) -> Array:
-            excess = {b: jnp.maximum(squares[a, b] if a < b else -squares[b, a], 0) for b in axes if b != a}
-            return dot((weight[b], square) for b, square in excess.items())
-
-        # An axis takes part if the others have not met the goal by the time tau reaches its threshold.
-        weight = [jnp.where(others_at_threshold(a) < self.goal, weight[a], 0) for a in axes]
-        weights = total(weight)
-        spread = dot((weight[a] * weight[b], jnp.abs(square)) for (a, b), square in squares.items())
-        lowest = lax.stop_gradient(functools.reduce(jnp.minimum, threshold))  # Small increments keep float32's digits.
-        radical = maths.sqrt(jnp.maximum(weights * self.goal - spread, 0))
-        rise = dot([(w, t - lowest) for w, t in zip(weight, threshold)], radical)
-        return lowest + rise * maths.reciprocal(weights)
+        """Solve for tau. `guess` only chooses the sides."""
+        return quadratic_root(*self._upwind_sides(guess, below, above, maths), self.goal, maths)
 
     def _upwind_sides(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> tuple[Vector, Vector]:
         """Per axis, the threshold and the weight, as they are on the root's side of the cap."""

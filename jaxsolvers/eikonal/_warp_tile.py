@@ -21,7 +21,7 @@ from jax import Array, lax
 
 from .._backend import Engine
 from .._kernels import Buffer, Lanes
-from ._tiles import MOST_PASSES, strides
+from ._tiles import MOST_PASSES, Update, strides
 from ._tiles_kernel import Level, Work, faces, headings
 from ._turns import feed, release, was_fed
 from ._upwind import total
@@ -96,48 +96,61 @@ class _WarpTile:
         self.halos = [self._halos(self.values, self.rule.outside, axis) for axis in self.axes]
         self.positions = [[i.astype(values.dtype) for i in self._index(offset)] for offset in self.offsets]
         fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
-        self.nodes = self._prepare(fields)
+        self.fields, self.gathered = fields, {field: self._gather(field, 0) for field in jax.tree.leaves(fields)}
 
-    def _prepare(self, fields: Any) -> list[Any]:
-        gathered = {field: self._gather(field, 0) for field in jax.tree.leaves(fields)}
-        coupled = [(gathered[x], self._halos(x, 0, axis)) for axis, x in enumerate(self.rule.couplings(fields))]
+    def relax(self) -> Array:
+        """Relax and store the tile. Returns a bit for each face, 2 × axis + upper, that feeds its neighbour."""
+        shortcut = self.rule.shortcut
+
+        def by_the_rule() -> Array:
+            nodes = self._prepare(self.rule)
+            return self._finish(self.rule, nodes, self._settle(self.rule, nodes, jnp.array(True)))
+
+        if shortcut is None:
+            return by_the_rule()
+        nodes = self._prepare(shortcut)
+        ceiling = self.warp.reduce("min", functools.reduce(jnp.minimum, map(shortcut.ceiling, nodes)))
+
+        def fit(values: Registers) -> Array:
+            return ~self.warp.any(functools.reduce(jnp.maximum, map(shortcut.height, values)) > ceiling)
+
+        tried = fit([*self.old, *jax.tree.leaves(self.halos)])
+        new = self._settle(shortcut, nodes, tried)
+        return lax.cond(tried & fit(new), lambda: self._finish(shortcut, nodes, new), by_the_rule)
+
+    def _prepare(self, update: Update) -> list[Any]:
+        couplings = enumerate(self.rule.couplings(self.fields))
+        coupled = [(self.gathered[field], self._halos(field, 0, axis)) for axis, field in couplings]
         signs = [heading.astype(self.values.dtype) for heading in self.heading]
 
         def node(r: int) -> Any:
-            own = jax.tree.map(lambda field: gathered[field][r], fields)
+            own = jax.tree.map(lambda field: self.gathered[field][r], self.fields)
             couplings = [[self._neighbour(*x, r, axis, side) for side in (-1, 1)] for axis, x in enumerate(coupled)]
-            return self.rule.prepare(self.positions[r], own, couplings, self.source, signs)
+            return update.prepare(self.positions[r], own, couplings, self.source, signs)
 
         return [node(r) for r in self.registers]
 
-    def relax(self) -> Array:
-        """Relax and scatter the tile. Returns a bit for each face, numbered 2 × axis + upper, that feeds its neighbour."""
-        rule, warp = self.rule, self.warp
-
+    def _settle(self, update: Update, nodes: list[Any], wanted: Array) -> Registers:
         def sweep(carry: tuple[Registers, Array, Array]) -> tuple[Registers, Array, Array]:
             before, _, passes = carry
             now = list(before)
-            for r, node in enumerate(self.nodes):
-                below, above = (
-                    [self._neighbour(now, halos, r, a, side) for a, halos in enumerate(self.halos)] for side in (-1, 1)
-                )
-                now[r] = rule.update(now[r], below, above, node)
-            moving = functools.reduce(operator.or_, map(rule.moved, before, now, self.nodes))
-            return now, warp.any(moving) & (passes < MOST_PASSES), passes + 1
+            for r, node in enumerate(nodes):
+                below, above = ([self._neighbour(now, self.halos[a], r, a, k) for a in self.axes] for k in (-1, 1))
+                now[r] = update.update(now[r], below, above, node)
+            moving = functools.reduce(operator.or_, map(update.moved, before, now, nodes))
+            return now, self.warp.any(moving) & (passes < MOST_PASSES), passes + 1
 
-        new, _, _ = lax.while_loop(lambda carry: carry[1], sweep, (self.old, jnp.array(True), jnp.int32(0)))
+        return lax.while_loop(lambda carry: carry[1], sweep, (self.old, wanted, jnp.int32(0)))[0]
+
+    def _finish(self, update: Update, nodes: list[Any], new: Registers) -> Array:
         for offset, value in enumerate(self._rotated(new, -1)):
             index = self._index(offset)
-            warp.store(self.values, self._address(index), value, self._inside(index))
-        return self._fed(new)
-
-    def _fed(self, new: Registers) -> Array:
-        rule = self.rule
-        moved, bits = list(map(rule.moved, self.old, new, self.nodes)), jnp.int32(0)
+            self.warp.store(self.values, self._address(index), value, self._inside(index))
+        moved, bits = list(map(update.moved, self.old, new, nodes)), jnp.int32(0)
         for axis, r in itertools.product(self.axes, self.registers):
             behind, ahead = self._on_face(r, axis, -1), self._on_face(r, axis, 1)
             beyond = jnp.where(ahead, self.halos[axis][1][r], self.halos[axis][0][r])
-            feeds = rule.feeds(axis, ahead, new[r], beyond, self.positions[r], self.source, self.nodes[r])
+            feeds = update.feeds(axis, ahead, new[r], beyond, self.positions[r], self.source, nodes[r])
             face = _choose(ahead == (self.heading[axis] > 0), 2 << 2 * axis, 1 << 2 * axis)
             bits |= jnp.where(moved[r] & feeds & (behind | ahead), face, 0)
         return self.warp.reduce("or", bits)

@@ -1,0 +1,74 @@
+"""A shortcut for the first-arrival rule, with half of its arithmetic.
+
+Away from the source, and wherever tau stays under its cap, nothing is seeded, no neighbour is rescaled and the causal
+bound is never reached. The plain factored equation then has the same solution. That covers most of a 3-D survey.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from ._factoring import Factoring
+from ._geometry import Geometry, Vector
+from ._medium import Medium
+from ._upwind import REACHED_BELOW, UNREACHED, Plain, has_two_sides, quadratic_root
+
+_SHARPEST = 0.04  # (The longest step / distance)². Under the cap, a root is causal up to about 0.07.
+_FARTHEST = 1e5  # Shortest steps. Further out, float32's rounding could swallow one.
+
+
+class Node(NamedTuple):
+    factoring: Factoring
+    goal: Array
+    per_step: Vector
+    per_gains: Vector  # 1 / the product of an axis's two gains, which are 1 ± stretch.
+    ceiling: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class FarField:
+    """See `_tiles.Shortcut`."""
+
+    geometry: Geometry
+    tolerance: float
+
+    def prepare(self, index: Vector, medium: Medium, couplings: Sequence[Vector], front: Any, heading: Vector) -> Node:
+        geometry = self.geometry
+        factoring = Factoring.at(geometry, index, front.source, Plain()).mirrored(heading)
+        is_far = (factoring.sharpest < _SHARPEST) & (factoring.closeness > _FARTHEST**-2)
+        cap = jnp.where(is_far, factoring.cap(medium.slowness, front.source, Plain()), -1)
+        return Node(
+            factoring,
+            goal=medium.slowness**2 * factoring.closeness,
+            per_step=[1 / step for step in geometry.steps(index)],
+            per_gains=[1 / (1 - e * e) for e in factoring.stretch],
+            ceiling=jnp.where(medium.slowness > 0, cap, UNREACHED),
+        )
+
+    def ceiling(self, node: Node) -> Array:
+        return node.ceiling
+
+    def height(self, value: Array) -> Array:
+        return jnp.where(value < REACHED_BELOW, value, 0)
+
+    def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
+        twice_tau, threshold, weight = 2 * jnp.minimum(now, node.ceiling), [], []
+        for low, high, e, k, per_gains in zip(below, above, node.factoring.stretch, node.per_step, node.per_gains):
+            from_below = high + e * twice_tau > low
+            scaled, stretch = jnp.where(from_below, low, high) * per_gains, jnp.where(from_below, e, -e)
+            threshold.append(scaled - scaled * stretch)
+            weight.append((k + k * stretch) ** 2)
+        root = quadratic_root(threshold, weight, node.goal, Plain())
+        return jnp.where(root < jnp.minimum(now, REACHED_BELOW), root, now)
+
+    def moved(self, old: Array, new: Array, node: Any) -> Array:
+        return old > (1 + self.tolerance) * new
+
+    def may_improve(self, below: Vector, above: Vector, node: Node) -> Array:
+        return has_two_sides(below, above)
+
+    def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Any, node: Node) -> Array:
+        return node.factoring.is_upwind(axis, ahead, value, beyond)
