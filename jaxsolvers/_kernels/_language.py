@@ -4,7 +4,8 @@ A launch runs many programs. Each is a group of lanes that move in step: a warp 
 is `jax.numpy` on scalars; memory and the other lanes are reached through `Lanes`. The conditions of `lax.cond` and
 `lax.while_loop` must be uniform, which means equal in all lanes. Whatever differs between lanes is masked instead.
 
-JAX does not know that a store has an effect, so do not put one under `jax.jit` or a derivative.
+JAX does not know that a store has an effect, so do not put one under `jax.jit` or a derivative. Uniform integers must
+not overflow.
 """
 
 import dataclasses

@@ -150,6 +150,8 @@ class _Writer(Lowering[Value]):
                 return self._intrinsic(f"{name}imum", a, a, b)
             return self.select(self.compare("gt" if name == "max" else "lt", a, b), a, b)
         instruction = (_FOR_FLOATS if a.dtype.kind == "f" else _FOR_INTEGERS).get(name, name)
+        if instruction in ("add", "sub", "mul") and not a.lanes:
+            instruction += " nsw"  # Without overflow, constant terms can move into an address.
         return self.emit(f"{instruction} {a}, {b.text}", a)._replace(start=start)
 
     def compare(self, name: str, a: Value, b: Value) -> Value:
@@ -358,7 +360,9 @@ class _Writer(Lowering[Value]):
         return self.emit(f"load {like.type}, ptr {at}", like)
 
     def write_scratch(self, index: Value, value: Value, scratch: Scratch) -> None:
-        self.lines.append(f"store {self._vector(value)}, ptr {self._in_scratch(index, scratch)[0]}")
+        # LLVM would turn a value that may be the old one into a masked store, which some processors do very slowly.
+        volatile = "volatile " if index.text.startswith("%") else ""
+        self.lines.append(f"store {volatile}{self._vector(value)}, ptr {self._in_scratch(index, scratch)[0]}")
 
     def signal(self, index: Value, amount: Value, buffer: int) -> None:
         self.emit(f"atomicrmw add ptr {self._address(buffer, amount, index)}, {amount} release", amount)

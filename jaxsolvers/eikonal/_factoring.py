@@ -65,7 +65,7 @@ class Factoring(NamedTuple):
     def is_upwind(self, axis: int, ahead: Any, value: Array, beyond: Array) -> Array:
         """Whether the slope at the neighbour that holds `beyond` could be positive, whatever its cap."""
         stretch = jnp.where(ahead, self.stretch[axis], -self.stretch[axis])
-        return value < beyond * (1 + stretch + 2 * jnp.abs(self.curvature[axis]))
+        return value < beyond * (1 + 2 * jnp.abs(self.curvature[axis]) + stretch)
 
     def spreading(self, axis: int, hop: Any, maths: Plain) -> Array:
         """The share by which the distance is greater `hop` nodes along an axis."""

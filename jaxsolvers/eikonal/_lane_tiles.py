@@ -27,10 +27,6 @@ from ._upwind import total
 Carry = TypeVar("Carry")
 Local = Sequence[Any]  # A node's indices in its mirrored tile. The halo is at -1 and at the tile's side.
 
-# The bits of a node's notice, from its latest turn in a sweep. It moved; it needs another update; and from `_BEHIND`
-# on, so does its neighbour behind it on each axis.
-_MOVED, _AGAIN, _BEHIND = np.int32(1), np.int32(2), np.int32(4)
-
 
 @dataclasses.dataclass(frozen=True)
 class LaneTiles:
@@ -92,25 +88,19 @@ class _Tiles:
         coupled = {field: [axis] for axis, field in enumerate(self.rule.couplings(self.fields))}
         fields = jax.tree.map(lambda field: self._gather(field, 0, coupled.get(field, [])), self.fields)
         box = self._gather(self.values, self.rule.outside, self.axes)
-        old = self.lanes.scratch(box.size, box.dtype)
-        self._for_each(
-            self._nodes(), lambda local, _: old.write(self._in_box(local), box.read(self._in_box(local))), None
-        )
 
         def by_the_rule(live: Array) -> Array:
-            node_at = self._prepare(self.rule, fields)
-            self._settle(self.rule, box, node_at, live)
-            return jnp.where(live, self._fed_faces(self.rule, box, old, node_at), 0)
+            return self._settle(self.rule, box, self._prepare(self.rule, fields), live)
 
         if self.rule.shortcut is None:
             fed = by_the_rule(self.live)
         else:
-            fed, left = self._try_shortcut(self.rule.shortcut, fields, box, old)
+            fed, left = self._try_shortcut(self.rule.shortcut, fields, box)
             fed |= lax.cond(self.lanes.any(left), lambda: by_the_rule(left), lambda: np.int32(0))
         self._scatter(box)
         return fed
 
-    def _try_shortcut(self, shortcut: Shortcut, fields: Any, box: Scratch, old: Scratch) -> tuple[Array, Array]:
+    def _try_shortcut(self, shortcut: Shortcut, fields: Any, box: Scratch) -> tuple[Array, Array]:
         """Returns the faces that feed, and the lanes for which it did not hold. Those keep their old values."""
         node_at, nodes = self._prepare(shortcut, fields), self._nodes()
 
@@ -123,7 +113,9 @@ class _Tiles:
         ceiling, zero = self._for_each(nodes, lower, jnp.array(np.inf, box.dtype)), jnp.zeros((), box.dtype)
         with_halo = nodes + [x for axis in self.axes for x in self._halo(axis)]
         tried = self.live & (self._for_each(with_halo, higher, zero) <= ceiling)
-        self._settle(shortcut, box, node_at, tried)
+        old = self.lanes.scratch(box.size, box.dtype)
+        self._for_each(nodes, lambda local, _: old.write(self._in_box(local), box.read(self._in_box(local))), None)
+        fed = self._settle(shortcut, box, node_at, tried)
         held = tried & (self._for_each(nodes, higher, zero) <= ceiling)
 
         def restore(local: Local, _: None) -> None:
@@ -131,7 +123,7 @@ class _Tiles:
             box.write(at, jnp.where(held, box.read(at), old.read(at)))
 
         when(self.lanes.any(tried & ~held), lambda: self._for_each(nodes, restore, None))
-        return self._fed_faces(shortcut, box, old, node_at), self.live & ~held
+        return jnp.where(held, fed, 0), self.live & ~held
 
     def _prepare(self, update: Update, fields: Any) -> Callable[[Local], Any]:
         """Returns a function that gives a node's constants."""
@@ -162,59 +154,46 @@ class _Tiles:
         self._for_each([x for x in self._nodes() if x[0] == 0], down_a_column, None)
         return node_at
 
-    def _settle(self, update: Update, box: Scratch, node_at: Callable[[Local], Any], live: Array) -> None:
-        """The first sweep updates every node. The later ones skip those that no notice concerns."""
-        lanes = self.lanes
-        notices = lanes.scratch(box.size, np.int32)
-        loop(box.size, lambda at, _: notices.write(at, 0), None)
+    def _settle(self, update: Update, box: Scratch, node_at: Callable[[Local], Any], live: Array) -> Array:
+        """Sweep until no node is due. A node that moves makes due those that it feeds. Returns the faces that feed."""
+        lanes, nodes, hops = self.lanes, self._nodes(), strides(self._box_sides)
+        due = lanes.scratch(box.size, np.int32)  # -1 is how a processor's comparisons say yes.
+        self._for_each([x for a in self.axes for x in self._halo(a)], lambda x, _: due.write(self._in_box(x), 0), None)
+        self._for_each(nodes, lambda local, _: due.write(self._in_box(local), jnp.where(live, -1, 0)), None)
 
-        def update_node(local: Local, due: Array) -> Array:
-            """Returns the node's notice."""
-            at, node = self._in_box(local), node_at(local)
+        def update_node(local: Local, is_due: Array) -> None:
+            at, node, index = self._in_box(local), node_at(local), self._index(local)
             below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
             before = box.read(at)
-            after = jnp.where(due, update.update(before, below, above, node), before)
+            after = jnp.where(is_due, update.update(before, below, above, node), before)
+            moved = update.moved(before, after, node)
             box.write(at, after)
-            notice = jnp.where(update.may_improve(below, above, node), _MOVED | _AGAIN, _MOVED)
-            for axis in self.axes:
-                feeds = update.feeds(axis, False, after, below[axis], self._index(local), self.source, node)
-                notice |= jnp.where(feeds, (local[axis] > 0) * (_BEHIND << axis), 0)
-            return jnp.where(update.moved(before, after, node), notice, 0)
+            due.write(at, jnp.where(moved & update.may_improve(below, above, node), -1, 0))
+            for axis, ahead in itertools.product(self.axes, (False, True)):
+                beyond, other = (above[axis], at + hops[axis]) if ahead else (below[axis], at - hops[axis])
+                feeds = moved & update.feeds(axis, ahead, after, beyond, index, self.source, node)
+                due.write(other, due.read(other) | jnp.where(feeds, np.int32(-1), np.int32(0)))
 
-        def sweep(now: tuple[Array, Array]) -> tuple[Array, Array]:
-            first = jnp.where(live & (now[1] == 0), _MOVED, 0)
+        def due_among(places: Sequence[Local]) -> Array:
+            return (
+                self._for_each(places, lambda local, so_far: so_far | due.read(self._in_box(local)), jnp.int32(0)) != 0
+            )
 
-            def at_node(local: Local, all_notices: Array) -> Array:
-                at = self._in_box(local)
-                reasons = first | notices.read(at) & _AGAIN
-                for axis in self.axes:
-                    behind, ahead = self._beside(notices, at, axis)
-                    reasons |= behind | ahead & (_BEHIND << axis)
-                notice = lax.cond(
-                    lanes.any(reasons != 0), lambda: update_node(local, reasons != 0), lambda: np.int32(0)
-                )
-                notices.write(at, notice)
-                return all_notices | notice
+        def sweep(count: Array) -> Array:
+            def at_node(local: Local, _: None) -> None:
+                is_due = due.read(self._in_box(local)) < 0
+                when(lanes.any(is_due), lambda: update_node(local, is_due))
 
             # On a diagonal no node needs another, so the processor can overlap their updates.
-            return self._for_each(sorted(self._nodes(), key=sum), at_node, jnp.int32(0)) > _MOVED, now[1] + 1
+            self._for_each(sorted(nodes, key=sum), at_node, None)
+            return count + 1
 
-        lax.while_loop(lambda now: lanes.any(now[0]) & (now[1] < MOST_PASSES), sweep, (live, jnp.int32(0)))
-
-    def _fed_faces(self, update: Update, box: Scratch, old: Scratch, node_at: Callable[[Local], Any]) -> Array:
-        def check(axis: int, local: Local, bits: Array) -> Array:
-            at, node, ahead = self._in_box(local), node_at(local), local[axis] > 0
-            beyond = box.read(at + jnp.where(ahead, 1, -1) * strides(self._box_sides)[axis])
-            new = box.read(at)
-            feeds = update.feeds(axis, ahead, new, beyond, self._index(local), self.source, node)
-            face = jnp.where(ahead == (self.heading[axis] > 0), np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
-            return jnp.where(feeds & update.moved(old.read(at), new, node), bits | face, bits)
-
-        bits = jnp.int32(0)
-        for axis, side in enumerate(self.sides):
-            on_faces = [x for x in self._nodes() if x[axis] in (0, side - 1)]
-            bits = self._for_each(on_faces, functools.partial(check, axis), bits)
-        return bits
+        lax.while_loop(lambda count: lanes.any(due_among(nodes)) & (count < MOST_PASSES), sweep, jnp.int32(0))
+        fed = jnp.int32(0)
+        for axis, ahead in itertools.product(self.axes, (False, True)):
+            face = jnp.where((self.heading[axis] > 0) == ahead, np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
+            fed |= jnp.where(due_among([x for x in self._halo(axis) if (x[axis] > 0) == ahead]), face, 0)
+        return fed
 
     def _gather(self, buffer: Buffer, other: float, halo_axes: Sequence[int]) -> Scratch:
         lanes, last = self.lanes, self.axes[-1]
