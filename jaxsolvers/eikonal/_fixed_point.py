@@ -40,6 +40,10 @@ class Scheme:
         return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
 
 
+def _seed(geometry: Geometry, index: Vector, medium: Medium, source: Source | None) -> Array:
+    return jnp.where(medium.slowness > 0, seed_of(*anchoring(geometry, index, medium, source, Plain())), UNREACHED)
+
+
 def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
     """From a solve with one node for each tile."""
     tiling = scheme.engine.tiling
@@ -59,9 +63,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
-    index = node_indices(tiling.shape, dtype)
-    anchor, freedom = anchoring(scheme.geometry, index, medium, per_volume(source, axes), Plain())
-    start = jnp.where(medium.slowness > 0, seed_of(anchor, freedom), UNREACHED)
+    start = over_nodes(_seed, scheme.engine.name, scheme.geometry, medium, source)
     if source is None:
         seeded = scheme.engine.largest_by_tile((start < REACHED_BELOW).astype(dtype)) > 0
         awake = functools.reduce(
