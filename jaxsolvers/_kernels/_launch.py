@@ -40,6 +40,7 @@ def launch(
     name: str,
     lanes: int = WARP,
     fast_math: bool = False,
+    registers: int | None = None,
 ) -> Any:
     """Run `kernel(lanes, inputs, outputs)` in each of so many programs, and return the outputs.
 
@@ -55,6 +56,7 @@ def launch(
         lanes: `WARP`, which runs anywhere, or on a CPU any smaller power of two.
         fast_math: Lets the `maximum` or `minimum` of NaN and a number be either, and lets a GPU's float32 roots and
             quotients be wrong in the last two bits.
+        registers: The most that a GPU's lane may use. With fewer, more warps run at once, but values may spill.
     """
     given, input_tree = jax.tree.flatten(inputs)
     results, output_tree = jax.tree.flatten(outputs)
@@ -62,7 +64,7 @@ def launch(
     is_number = tuple(isinstance(x, np.generic) for x in given)
     is_filled = [isinstance(x, jax.ShapeDtypeStruct) for x in results]
     dtypes = tuple(tuple(np.dtype(x.dtype) for x in leaves) for leaves in (given, results))
-    signature = _Signature(kernel, name, lanes, fast_math, input_tree, output_tree, is_number, *dtypes)
+    signature = _Signature(kernel, name, lanes, fast_math, registers, input_tree, output_tree, is_number, *dtypes)
     flat = _launch.bind(
         *(x for x, number in zip(given, is_number) if not number),
         *(x for x, filled in zip(results, is_filled) if not filled),
@@ -83,6 +85,7 @@ class _Signature:
     name: str
     lanes: int
     fast_math: bool
+    registers: int | None
     input_tree: Any
     output_tree: Any
     is_number: tuple[bool, ...]
@@ -107,7 +110,9 @@ def _trace(signature: _Signature) -> Traced:
 
     scalars = [np.dtype(np.int32), *(dtype for dtype, is_number in kinds if is_number)]
     jaxpr = jax.make_jaxpr(flat_kernel)(*(jax.ShapeDtypeStruct((), dtype) for dtype in scalars))
-    return Traced(signature.name, jaxpr, signature.lanes, arrays, signature.outputs, signature.fast_math)
+    return Traced(
+        signature.name, jaxpr, signature.lanes, arrays, signature.outputs, signature.fast_math, signature.registers
+    )
 
 
 def _lowered(platform: str, *arrays: Array, signature: _Signature, shapes: Any, **options: Any) -> list[Array]:
@@ -172,6 +177,7 @@ def _batched(arrays: Sequence[Array], axes: Sequence[int | None], **options: Any
         name=signature.name,
         lanes=signature.lanes,
         fast_math=signature.fast_math,
+        registers=signature.registers,
     )
     return jax.tree.leaves(results), [0] * len(shapes)
 

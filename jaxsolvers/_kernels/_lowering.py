@@ -28,7 +28,8 @@ class Traced(NamedTuple):
     lanes: int
     inputs: tuple[np.dtype, ...]  # Of the buffers that it only reads. The outputs are numbered on from them.
     outputs: tuple[np.dtype, ...]
-    fast_math: bool  # See `launch`.
+    fast_math: bool  # See `launch`, for this and the next.
+    registers: int | None
 
 
 class Lowering(abc.ABC, Generic[Value]):

@@ -21,7 +21,8 @@ from jaxlib.mlir.dialects import arith, llvm, math, scf
 
 from ._lowering import Lowering, Traced
 
-_WARPS = 4  # In a block, which is one warpgroup.
+_WARPS_IN_A_GROUP = 4
+_REGISTERS_IN_A_BLOCK = 2**16
 _BOOL, _INT = np.dtype(bool), np.dtype(np.int32)
 _TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "bool": "i1"}
 _REGISTERS = {"f32": "f", "f64": "d", "i32": "r", "i1": "b"}  # Anything else is a pointer.
@@ -63,13 +64,23 @@ def call(
             body(*references[: len(inputs)], *in_order(changed, references[len(inputs) :]))
 
         options = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane, reduction_scratch_bytes=0)
-        mesh = plgpu.Mesh(grid=(pl.cdiv(programs, _WARPS),), grid_names=("block",), kernel_name=kernel.name)
+        blocks, groups = pl.cdiv(programs, _warps_in_a_block(kernel)), _warps_in_a_block(kernel) // _WARPS_IN_A_GROUP
+        mesh = plgpu.Mesh(
+            grid=(blocks,), grid_names=("block",), num_threads=groups, thread_name="group", kernel_name=kernel.name
+        )
         fresh = [jax.ShapeDtypeStruct((sizes[number],), kernel.outputs[number]) for number in filled]
         return pl.kernel(block, fresh, mesh=mesh, compiler_params=options, name=kernel.name)(*inputs)
 
     changed = [jax.new_ref(jnp.asarray(x)) for x in changed]
     fresh = run(changed)
     return in_order([jax.freeze(x) for x in changed], fresh)
+
+
+def _warps_in_a_block(kernel: Traced) -> int:
+    """Mosaic GPU has no setting for registers, but the assembler must make a whole block fit."""
+    if kernel.registers is None:
+        return _WARPS_IN_A_GROUP
+    return _REGISTERS_IN_A_BLOCK // (32 * _WARPS_IN_A_GROUP * kernel.registers) * _WARPS_IN_A_GROUP
 
 
 def _reference(written: bool) -> Any:
@@ -109,7 +120,9 @@ class _Writer(Lowering[Value]):
         block = _ptx("mov.u32 $0, %ctaid.x;", _INT, pure=True)
         # By way of a shuffle, the assembler knows that the whole warp takes the same branches.
         warp = self.first(self.binary("shift_right_logical", self.thread, self.constant(5, _INT)))
-        program = self.binary("add", self.binary("mul", block, self.constant(_WARPS, _INT)), warp)
+        program = self.binary(
+            "add", self.binary("mul", block, self.constant(_warps_in_a_block(self.kernel), _INT)), warp
+        )
         exists = scf.IfOp(self.compare("lt", program, self.constant(programs, _INT)).value)
         with ir.InsertionPoint(exists.then_block):
             self.run(self.kernel.jaxpr, [program, *(self.constant(x, x.dtype) for x in numbers)])

@@ -20,7 +20,7 @@ from jax import Array, lax
 from .._backend import Engine
 from .._kernels import RUN, Buffer, Lanes, Scratch, loop, when
 from ._tiles import MOST_PASSES, Shortcut, Update, strides
-from ._tiles_kernel import Level, Work, faces, headings
+from ._tiles_kernel import Level, Message, Work, faces, headings
 from ._turns import feed, release, was_fed
 from ._upwind import total
 
@@ -34,7 +34,7 @@ class LaneTiles:
 
     engine: ClassVar[Engine] = "native"
 
-    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> None:
+    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> list[Message]:
         lanes, schedule = level.lanes, level.schedule
         member, place = work.tiling.locate(tile)
         beyond, turn = faces(work.tiling, tile, place), lanes.load(schedule.turns, tile, listed)
@@ -45,9 +45,10 @@ class LaneTiles:
             return _Tiles(lanes, work, values, member, place, heading, was_fed(turn)).relax()
 
         fed = lax.cond(lanes.any(was_fed(turn)), visit, lambda: np.int32(0))
-        for face, (neighbour, there) in enumerate(beyond):
-            level.tell(neighbour, jnp.where(there, feed((fed >> face) & 1) + release(turn, face), 0))
-        lanes.store(schedule.turns, tile, 0, listed)
+        return [
+            Message(neighbour, jnp.where(there, feed((fed >> face) & 1) + release(turn, face), 0))
+            for face, (neighbour, there) in enumerate(beyond)
+        ]
 
 
 class _Tiles:

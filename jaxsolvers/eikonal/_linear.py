@@ -25,7 +25,7 @@ class System(NamedTuple):
 class Node(NamedTuple):
     push: Array
     takes: Sequence[Vector]  # Per axis, the weights of the neighbours behind and ahead.
-    gives: Sequence[Vector]  # Their weights of this node.
+    gives: Sequence[Vector]  # Whether they have a weight of this node.
     negligible: Array
 
 
@@ -52,7 +52,7 @@ class Linear:
             leans.append((jnp.maximum(own, 0), jnp.maximum(-own, 0)))
             leaned_on.append((jnp.maximum(-behind, 0), jnp.maximum(ahead, 0)))
         takes, gives = (leans, leaned_on) if self.outward else (leaned_on, leans)
-        return Node(system.push, takes, gives, negligible)
+        return Node(system.push, takes, [[weight > 0 for weight in sides] for sides in gives], negligible)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
         return dot([pair for w, *sides in zip(node.takes, below, above) for pair in zip(w, sides)], node.push)

@@ -25,9 +25,11 @@ from ._turns import first_turn, is_queued
 from ._upwind import total
 
 _TILES_FOR_A_CORE = 2**11  # With fewer, a team's levels would leave lanes empty.
-_TILES_FOR_A_GPU_TEAM = 2**17
-_WARPS_AT_ONCE = 4224  # As many as an H100 can hold.
-_WARPS_IN_A_BLOCK = 4
+_TILES_FOR_A_GPU_TEAM = 2**14
+_REGISTERS_OF_A_GPU = 132 * 2**16  # An H100's. On a smaller card, some programs only start once the work is done.
+_TEAMS_FOR_A_WARP = 4  # When its own has finished, it helps others.
+_WARPS_FOR_A_TILE_ACROSS = 2
+_REGISTERS = {"arrival": 128, "linear": 96}
 
 
 class Work(NamedTuple):
@@ -40,10 +42,18 @@ class Work(NamedTuple):
     sources: Any
 
 
+class Message(NamedTuple):
+    """What each lane adds to the turn of a neighbouring tile."""
+
+    neighbour: Array
+    change: Array
+
+
 class Teams(NamedTuple):
     count: Any
     tiles: Any  # Of each team but the last, which may have fewer.
     most_levels: Any
+    rounds: Any  # How many teams a program works for, one after another.
 
 
 class Schedule(NamedTuple):
@@ -62,24 +72,25 @@ class Level:
 
     lanes: Lanes
     schedule: Schedule  # From the start of the team's queue and counters.
-    team_tiles: Array
+    teams: Teams
     number: Array
 
     @staticmethod
     def first(lanes: Lanes, schedule: Schedule, teams: Teams, team: Array) -> "Level":
         queue = schedule.queue.after(team * 2 * teams.tiles)
         counters = schedule.counters.after(team * _counters_per_team(teams.most_levels))
-        return Level(lanes, schedule._replace(queue=queue, counters=counters), teams.tiles, jnp.int32(0))
+        return Level(lanes, schedule._replace(queue=queue, counters=counters), teams, jnp.int32(0))
 
     def numbered(self, number: Any) -> "Level":
         return dataclasses.replace(self, number=number)
 
     def counter(self, which: int) -> tuple[Buffer, Array]:
-        return self.schedule.counters, 1 + self.number * _COUNTERS + which
+        """Each kind lies apart, so that those who wait on one do not hold up those who add to another."""
+        return self.schedule.counters, 1 + which * (self.teams.most_levels + 2) + self.number
 
     @property
     def tiles(self) -> Buffer:
-        return self.schedule.queue.after((self.number & 1) * self.team_tiles)
+        return self.schedule.queue.after((self.number & 1) * self.teams.tiles)
 
     def append(self, tile: Array, wanted: Array) -> None:
         lanes = self.lanes
@@ -105,7 +116,7 @@ class Visitor(Protocol):
     @property
     def engine(self) -> Engine: ...
 
-    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> None:
+    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> list[Message]:
         """Give the `listed` tiles their turns. There is one for each lane on a CPU, and one for them all on a GPU."""
 
 
@@ -132,7 +143,9 @@ class KernelEngine:
     def run(
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
     ) -> Relaxed:
-        teams, programs = self._teams(len(start), most_levels)
+        name = type(rule).__name__.lower()
+        registers = _REGISTERS[name] if start.dtype == np.float32 else None
+        teams, programs = self._teams(len(start), most_levels, registers or 128)
         lanes = lanes_for(self.name, start.dtype)
         per_tile = jax.ShapeDtypeStruct(rank.shape, np.int32)
         queue = jax.ShapeDtypeStruct((teams.count, 2, teams.tiles), np.int32)
@@ -151,13 +164,14 @@ class KernelEngine:
             (work, teams),
             (start, schedule),
             programs=programs,
-            name=type(rule).__name__.lower(),
+            name=name,
             lanes=lanes,
             fast_math=True,
+            registers=registers if programs * WARP * (registers or 0) > _REGISTERS_OF_A_GPU * 0.9 else None,
         )
         return Relaxed(values, (schedule.turns.reshape(len(start), -1) == 0).all(1))
 
-    def _teams(self, sources: int, most_levels: int) -> tuple[Teams, int]:
+    def _teams(self, sources: int, most_levels: int, registers: int) -> tuple[Teams, int]:
         """The teams, and how many programs they get in all."""
         per_source, on_cpu = self.tiling.per_source, jax.default_backend() == "cpu" or self.name == "native"
         size = -(-(_TILES_FOR_A_CORE if on_cpu else _TILES_FOR_A_GPU_TEAM) // per_source)
@@ -165,11 +179,12 @@ class KernelEngine:
         count = -(-sources // size)
         tiles = -(-sources // count) * per_source
         if on_cpu:  # A core that has run out of teams helps the others, if they have enough to share.
-            each = cpu_cores() if tiles >= _TILES_FOR_A_CORE else 1
-        else:
-            each = min(4 * tiles // max(self.tiling.counts), -(-_WARPS_AT_ONCE // count))
-        together = 1 if self.name == "native" else _WARPS_IN_A_BLOCK
-        return Teams(count, tiles, most_levels), count * -(-each // together) * together
+            return Teams(count, tiles, most_levels, rounds=1), count * (
+                cpu_cores() if tiles >= _TILES_FOR_A_CORE else 1
+            )
+        useful = count * -(-_WARPS_FOR_A_TILE_ACROSS * tiles // max(self.tiling.counts))
+        warps = max(min(useful, _REGISTERS_OF_A_GPU // (WARP * registers)), count)
+        return Teams(count, tiles, most_levels, min(count, _TEAMS_FOR_A_WARP)), warps
 
 
 def faces(tiling: Tiling, tile: Array, place: Sequence[Array]) -> list[tuple[Array, Array]]:
@@ -225,9 +240,16 @@ class _AllLevels:
 
     def __call__(self, lanes: Lanes, inputs: tuple[Work, Teams], outputs: tuple[Buffer, Schedule]) -> None:
         (work, teams), (values, schedule) = inputs, outputs
-        # The warps of a block share a team, so that they leave the GPU together.
-        block = lanes.program if self.visitor.engine == "native" else lanes.program >> 2
-        first = Level.first(lanes, schedule, teams, lax.rem(block, teams.count))
+        own, hop = lax.rem(lanes.program, teams.count), lax.div(lanes.program, teams.count) + 1
+
+        def work_for_a_team(round: Array, _: None) -> None:
+            team = lax.rem(own + round * hop, teams.count)
+            self._run_levels(Level.first(lanes, schedule, teams, team), work, values)
+
+        loop(teams.rounds, work_for_a_team, None)
+
+    def _run_levels(self, first: Level, work: Work, values: Buffer) -> None:
+        lanes, teams = first.lanes, first.teams
         finished = first.schedule.counters, 0
 
         def with_length(number: Array) -> tuple[Array, Array]:
@@ -254,16 +276,20 @@ class _AllLevels:
         at_once = lanes.count if one_each else 1
 
         def claim() -> Array:
-            return lanes.first(lanes.atomic("add", *level.counter(_CLAIMED), at_once, lanes.lane == 0))
+            return lanes.atomic("add", *level.counter(_CLAIMED), at_once, lanes.lane == 0)
 
         def take_turns(now: tuple[Array, Array]) -> tuple[Array, Array]:
             first, done = now
             slot = first + lanes.lane if one_each else first
             tile = lanes.load(level.tiles, slot, slot < length)
-            self.visitor.take_turns(level, work, values, tile, slot < length)
-            return claim(), done + jnp.minimum(length - first, at_once)
+            messages = self.visitor.take_turns(level, work, values, tile, slot < length)
+            following = claim()  # Now, so that its answer and the neighbours' are awaited together.
+            for message in messages:
+                level.tell(*message)
+            lanes.store(level.schedule.turns, tile, 0, slot < length)
+            return lanes.first(following), done + jnp.minimum(length - first, at_once)
 
-        first = claim()
+        first = lanes.first(claim())
         _, done = lax.while_loop(lambda now: now[0] < length, take_turns, (first, jnp.int32(0)))
         when(done > 0, lambda: lanes.signal(*level.counter(_DONE), done))
         return first == 0

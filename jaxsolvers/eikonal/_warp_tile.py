@@ -22,7 +22,7 @@ from jax import Array, lax
 from .._backend import Engine
 from .._kernels import Buffer, Lanes
 from ._tiles import MOST_PASSES, Update, strides
-from ._tiles_kernel import Level, Work, faces, headings
+from ._tiles_kernel import Level, Message, Work, faces, headings
 from ._turns import feed, release, was_fed
 from ._upwind import total
 
@@ -36,7 +36,10 @@ def _choose(condition: Array, if_true: int, if_false: int) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class WarpTiles:
-    """See `_tiles_kernel.Visitor`. It holds the lattice of the lanes, and the length of their runs, a power of two."""
+    """See `_tiles_kernel.Visitor`. It holds the lattice of the lanes, and the length of their runs.
+
+    All are powers of two, and only the first axis may have a single lane.
+    """
 
     lanes: tuple[int, ...]
     run: int
@@ -46,7 +49,7 @@ class WarpTiles:
     def tile(self) -> tuple[int, ...]:
         return self.lanes[0] * self.run, *self.lanes[1:]
 
-    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> None:
+    def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> list[Message]:
         """Lanes 2a and 2a + 1 look after the lower and the upper neighbour along axis a."""
         warp, schedule = level.lanes, level.schedule
         member, place = work.tiling.locate(tile)
@@ -62,8 +65,7 @@ class WarpTiles:
         neighbour, exists = tile, jnp.array(False)
         for face, (other, there) in enumerate(beyond):
             neighbour, exists = jnp.where(warp.lane == face, other, neighbour), exists | (warp.lane == face) & there
-        level.tell(neighbour, jnp.where(exists, feed((fed >> warp.lane) & 1) + release(turn, warp.lane), 0))
-        warp.store(schedule.turns, tile, 0)
+        return [Message(neighbour, jnp.where(exists, feed((fed >> warp.lane) & 1) + release(turn, warp.lane), 0))]
 
 
 class _WarpTile:
@@ -92,11 +94,19 @@ class _WarpTile:
         for axis, side in enumerate(layout.tile):
             start = place[axis] * side + _choose(heading[axis] > 0, 0, side - 1)
             self.first.append(start + heading[axis] * (side // layout.lanes[axis]) * self.lane[axis])
-        self.old = self._gather(self.values, self.rule.outside)
-        self.halos = [self._halos(self.values, self.rule.outside, axis) for axis in self.axes]
         self.positions = [[i.astype(values.dtype) for i in self._index(offset)] for offset in self.offsets]
-        fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
-        self.fields, self.gathered = fields, {field: self._gather(field, 0) for field in jax.tree.leaves(fields)}
+        self.fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
+
+        # All loads are under way before the first is used.
+        own = {field: self._gather(field, 0) for field in jax.tree.leaves(self.fields)}
+        old = self._gather(self.values, self.rule.outside)
+        halos = [self._halos(self.values, self.rule.outside, axis) for axis in self.axes]
+        coupled = [self._halos(field, 0, axis) for axis, field in enumerate(self.rule.couplings(self.fields))]
+        self.old, self.gathered = self._rotated(old, 1), {field: self._rotated(run, 1) for field, run in own.items()}
+        self.halos, self.coupled_halos = (
+            [[self._rotated(run, 1) if axis else run for run in sides] for axis, sides in enumerate(by_axis)]
+            for by_axis in (halos, coupled)
+        )
 
     def relax(self) -> Array:
         """Relax and store the tile. Returns a bit for each face, 2 × axis + upper, that feeds its neighbour."""
@@ -119,8 +129,7 @@ class _WarpTile:
         return lax.cond(tried & fit(new), lambda: self._finish(shortcut, nodes, new), by_the_rule)
 
     def _prepare(self, update: Update) -> list[Any]:
-        couplings = enumerate(self.rule.couplings(self.fields))
-        coupled = [(self.gathered[field], self._halos(field, 0, axis)) for axis, field in couplings]
+        coupled = [(self.gathered[x], halos) for x, halos in zip(self.rule.couplings(self.fields), self.coupled_halos)]
         signs = [heading.astype(self.values.dtype) for heading in self.heading]
 
         def node(r: int) -> Any:
@@ -186,9 +195,8 @@ class _WarpTile:
     def _gather(
         self, buffer: Buffer, other: float, axis: int = 0, hop: Any = 0, wanted: Array | None = None
     ) -> Registers:
-        """For each register, the value `hop` nodes further along an axis."""
-        # Read in the order of the run, since neighbouring lanes then share lines of the cache.
-        return self._rotated([self._fetch(buffer, self._index(i, axis, hop), other, wanted) for i in self.registers], 1)
+        """The values `hop` nodes further along an axis, in the run's order, in which lanes share lines of the cache."""
+        return [self._fetch(buffer, self._index(i, axis, hop), other, wanted) for i in self.registers]
 
     def _rotated(self, values: Registers, way: int) -> Registers:
         """From the order of the run to that of the registers, or back if `way` is -1."""
