@@ -169,5 +169,10 @@ def loop(count: ArrayLike, body: Callable[[Array, Carry], Carry], carry: Carry) 
     return lax.while_loop(lambda now: now[0] < count, lambda now: (now[0] + 1, body(*now)), start)[1]
 
 
+def in_every_lane(flag: Array) -> Array:
+    """For functions of scalars, which have no `Lanes`."""
+    return _operation("ballot", np.int32, ~flag) == 0
+
+
 def when(condition: Array, body: Callable[[], None]) -> None:
     lax.cond(condition, body, lambda: None)

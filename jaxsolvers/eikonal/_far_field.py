@@ -5,7 +5,7 @@ bound is never reached. The plain factored equation then has the same solution. 
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,8 +13,8 @@ from jax import Array
 
 from ._factoring import Factoring
 from ._geometry import Geometry, Vector
-from ._medium import Medium
-from ._upwind import REACHED_BELOW, UNREACHED, Plain, has_two_sides, quadratic_root
+from ._medium import Medium, Source
+from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, dot, has_two_sides, quadratic_root, total
 
 _SHARPEST = 0.04  # (The longest step / distance)². Under the cap, a root is causal up to about 0.07.
 _FARTHEST = 1e5  # Shortest steps. Further out, float32's rounding could swallow one.
@@ -36,15 +36,18 @@ class FarField:
     tolerance: float
 
     def prepare(self, index: Vector, medium: Medium, couplings: Sequence[Vector], front: Any, heading: Vector) -> Node:
+        return self.node(index, medium, front.source, heading)
+
+    def node(self, index: Vector, medium: Medium, source: Source | None, heading: Vector) -> Node:
         geometry = self.geometry
-        factoring = Factoring.at(geometry, index, front.source, Plain()).mirrored(heading)
+        factoring = Factoring.at(geometry, index, source, Plain()).mirrored(heading)
         is_far = (factoring.sharpest < _SHARPEST) & (factoring.closeness > _FARTHEST**-2)
-        cap = jnp.where(is_far, factoring.cap(medium.slowness, front.source, Plain()), -1)
+        cap = jnp.where(is_far, factoring.cap(medium.slowness, source, Plain()), -1)
         return Node(
             factoring,
             goal=medium.slowness**2 * factoring.closeness,
             per_step=[1 / step for step in geometry.steps(index)],
-            per_gains=[1 / (1 - e * e) for e in factoring.stretch],
+            per_gains=[1 / jnp.maximum(1 - e * e, 0.5) for e in factoring.stretch],
             ceiling=jnp.where(medium.slowness > 0, cap, UNREACHED),
         )
 
@@ -55,14 +58,40 @@ class FarField:
         return jnp.where(value < REACHED_BELOW, value, 0)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
+        root = self._root(now, below, above, node, Plain())
+        return jnp.where(root < jnp.minimum(now, REACHED_BELOW), root, now)
+
+    def _root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Plain) -> Array:
         twice_tau, threshold, weight = 2 * jnp.minimum(now, node.ceiling), [], []
         for low, high, e, k, per_gains in zip(below, above, node.factoring.stretch, node.per_step, node.per_gains):
             from_below = high + e * twice_tau > low
             scaled, stretch = jnp.where(from_below, low, high) * per_gains, jnp.where(from_below, e, -e)
             threshold.append(scaled - scaled * stretch)
             weight.append((k + k * stretch) ** 2)
-        root = quadratic_root(threshold, weight, node.goal, Plain())
-        return jnp.where(root < jnp.minimum(now, REACHED_BELOW), root, now)
+        return quadratic_root(threshold, weight, node.goal, maths)
+
+    def linearised(
+        self, index: Vector, tau: Array, below: Vector, above: Vector, node: Node
+    ) -> tuple[list[Array], Callable[[Medium, Source], Array]]:
+        """As in `_leaning`: the upwind neighbours' weights, and a function with the update's other derivatives."""
+        reached, stretch = tau < REACHED_BELOW, node.factoring.stretch
+        below, above = ([jnp.where(reached, value, 1) for value in side] for side in (below, above))
+        root = jnp.where(reached, self._root(tau, below, above, node, Guarded()), 0)
+        pulls, slopes = [], []
+        for low, high, e, k in zip(below, above, stretch, node.per_step):
+            from_low, from_high = (root - low + e * root) * k, (root - high - e * root) * k
+            slopes.append(jnp.maximum(jnp.maximum(from_low, from_high), 0))
+            pulls.append(jnp.where(from_low > from_high, k, -k) * slopes[-1])
+        gain = total(jnp.abs(pull) + pull * e for pull, e in zip(pulls, stretch))
+        share = jnp.where(gain > 0, Guarded().reciprocal(gain), 0)
+        weights = [share * pull for pull in pulls]
+        by_goal = share / 2 * Guarded().sqrt(dot(zip(slopes, slopes)) * Guarded().reciprocal(node.goal))
+
+        def local_update(medium: Medium, source: Source) -> Array:
+            closeness, stretch, _ = Factoring.at(self.geometry, index, source, Guarded())
+            return by_goal * (medium.slowness**2 * closeness) - root * dot(zip(weights, stretch))
+
+        return weights, local_update
 
     def moved(self, old: Array, new: Array, node: Any) -> Array:
         return old > (1 + self.tolerance) * new

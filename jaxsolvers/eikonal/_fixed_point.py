@@ -33,6 +33,9 @@ class Scheme:
     ordered: bool  # Whether tiles wait for the neighbours that they probably depend on.
     shortcut: bool = False  # Whether `_far_field` is worth its time to compile.
 
+    def takes_shortcut(self, medium: Medium, source: Source | None) -> bool:
+        return self.shortcut and source is not None and medium.anisotropy is None
+
     @property
     def most_levels(self) -> int:
         """Enough for a ray that winds through every tile several times."""
@@ -75,7 +78,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
         awake = functools.reduce(jnp.logical_and, near)
     if rank is None:
         rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
-    rule = Arrival(scheme.geometry, scheme.tolerance, scheme.shortcut and source is not None and not medium.anisotropy)
+    rule = Arrival(scheme.geometry, scheme.tolerance, scheme.takes_shortcut(medium, source))
     front = Front.of(medium, source, len(start))
     return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
 
@@ -87,7 +90,9 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
     varies = tuple(not isinstance(change, SymbolicZero) for change in changes)
     on_nodes = scheme.engine.name, scheme.geometry
     tau = Around(solved.values, reach=1, beyond=UNREACHED)
-    weights, partials = over_nodes(linearised, *on_nodes, tau, *primals[:2], static=(varies,))
+    weights, partials = over_nodes(
+        linearised, *on_nodes, tau, *primals[:2], static=(varies, scheme.takes_shortcut(*primals[:2]))
+    )
     push = over_nodes(_inner_product, *on_nodes, partials, list(itertools.compress(changes, varies)))
     rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from .._earth import EARTH_RADIUS
@@ -140,6 +141,11 @@ def geometry_of(grid: Grid | SphericalGrid) -> Geometry:
     widest = 2.0 ** max(math.ceil(math.log2(widest)), -3)  # So that similar regions share their kernels.
     spacing = down / unit, north, east
     return Round(grid.shape, unit, radius / unit, (math.sin(middle), math.cos(middle)), spacing, widest)
+
+
+def as_host_numbers(tree: Any, dtype: Any) -> Any:
+    """Python's numbers, in the types that a kernel should have them in."""
+    return jax.tree.map(lambda x: np.int32(x) if isinstance(x, int) else np.dtype(dtype).type(x), tree)
 
 
 def node_indices(shape: Sequence[int], dtype: Any) -> Vector:

@@ -13,7 +13,7 @@ from .._arguments import as_array
 from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
-from ..indexing._interpolation import around, average, corners
+from ..indexing._interpolation import around, average, corner_indices, corners
 from ._medium import Medium, Source
 from ._seeding import full_nearness, nearness
 from ._upwind import Anisotropy
@@ -93,19 +93,28 @@ class Points:
 
     def locate(self, grid: AnyGrid, dtype: Any) -> tuple[Array, Status]:
         """The points in fractional node indices. One that is outside by more than rounding is a fault."""
-        values = jnp.asarray(self.values, jnp.result_type(self.values, dtype))
-        origin, spacing, last = (np.array(x, values.dtype) for x in (grid.origin, grid.spacing, grid.shape))
-        last -= 1
-        offset = values if self.from_origin else _from_origin(grid, values)
-        position = offset / spacing
-        slack = 4 * (self.rounding * (np.abs(origin) / spacing + last) + np.finfo(values.dtype).eps * last)
-        outside = ~((position >= -slack) & (position <= last + slack)).all(1)
+        offset, position, outside = self._placed(grid, jnp.asarray(self.values, jnp.result_type(self.values, dtype)))
+        origin, last = np.array(grid.origin, offset.dtype), np.array(grid.shape, offset.dtype) - 1
         bounds = ", ".join(f"{x[0]:.7g} to {x[-1]:.7g}" for x in grid.axes)
         message = f"{self.name}[{{index}}] at {{value}} lies outside the grid, which spans {bounds}."
         status = check_each(outside, offset + origin, message)
         # A point on a face keeps its derivative, which clipping would halve.
         position = jnp.where(outside[:, None], 0, position)
         return (position + lax.stop_gradient(jnp.clip(position, 0, last) - position)).astype(dtype), status
+
+    def locate_on_host(self, grid: AnyGrid, dtype: Any) -> np.ndarray | None:
+        """As `locate`, or None if there is a fault."""
+        _, position, outside = self._placed(grid, np.asarray(self.values, jnp.result_type(self.values, dtype)))
+        return None if outside.any() else np.clip(position, 0, np.array(grid.shape) - 1).astype(dtype)
+
+    def _placed(self, grid: AnyGrid, values: Any) -> tuple[Any, Any, Any]:
+        """The offsets from the origin, the same in nodes, and which points are outside."""
+        origin, spacing, last = (np.array(x, values.dtype) for x in (grid.origin, grid.spacing, grid.shape))
+        last -= 1
+        offset = values if self.from_origin else _from_origin(grid, values)
+        position = offset / spacing
+        slack = 4 * (self.rounding * (np.abs(origin) / spacing + last) + np.finfo(values.dtype).eps * last)
+        return offset, position, ~((position >= -slack) & (position <= last + slack)).all(1)
 
 
 def _from_origin(grid: AnyGrid, points: Any) -> Any:
@@ -118,15 +127,21 @@ def _from_origin(grid: AnyGrid, points: Any) -> Any:
 
 def point_sources(grid: AnyGrid, medium: Medium, points: Points) -> tuple[Source, Status]:
     position, status = points.locate(grid, medium.slowness.dtype)
-    nodes, weights = corners(grid.shape, position)
+    source, grounded = sources_at(medium, position)
+    message = f"{points.name}[{{index}}] at {{value}} lies in the air: no node next to it has a finite slowness."
+    return source, status & check_each(~grounded, coordinates(grid, position), message)
+
+
+def sources_at(medium: Medium, position: Array) -> tuple[Source, Array]:
+    """The sources at these fractional node indices, and whether each touches the ground."""
+    shape = medium.slowness.shape[1:]
+    nodes, weights = corners(shape, position)
     ground = around(medium.slowness, 0, nodes) > 0
     slowness, grounded = average(around(medium.slowness, 0, nodes), weights, ground)
     anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, ground)[0], medium.anisotropy)
-    message = f"{points.name}[{{index}}] at {{value}} lies in the air: no node next to it has a finite slowness."
-    status &= check_each(~grounded, coordinates(grid, position), message)
-    index = [i.astype(position.dtype) for i in jnp.unravel_index(nodes, grid.shape)]
+    index = [i.astype(position.dtype) for i in corner_indices(shape, position)]
     near = jnp.where(ground, nearness(index, list(position.T[..., None])), 0)
-    return Source(list(position.T), slowness, anisotropy, full_nearness(near)), status
+    return Source(list(position.T), slowness, anisotropy, full_nearness(near)), grounded
 
 
 def coordinates(grid: AnyGrid, position: Array) -> Array:

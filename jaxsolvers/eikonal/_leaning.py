@@ -7,15 +7,17 @@ fixed, gives the derivatives of every medium's update, for a fraction of the wor
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .._kernels import in_every_lane
 from ._arrival import Arrival, Node, neighbour_times
 from ._factoring import Factoring, rescaled
+from ._far_field import FarField
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source, squared_time
 from ._nodewise import CENTRE, Stencil
@@ -39,20 +41,42 @@ class Leaning(NamedTuple):
 
 
 def linearised(
-    varies: tuple[bool, ...], geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None
+    varies: tuple[bool, ...],
+    takes_shortcut: bool,
+    geometry: Geometry,
+    index: Vector,
+    around: Stencil,
+    medium: Medium,
+    source: Source | None,
 ) -> tuple[Sequence[Array], list[Array]]:
     """A node's derivatives by its upwind neighbours, and by each leaf of (medium, source) that `varies`."""
-    leaning = leaning_of(geometry, index, around, medium, source)
     leaves, structure = jax.tree.flatten((medium, source))
 
-    def update(varying: list[Array]) -> Array:
-        remaining = iter(varying)
-        merged = [next(remaining) if is_varying else leaf for leaf, is_varying in zip(leaves, varies)]
-        return _local_update(geometry, index, leaning, *jax.tree.unflatten(structure, merged))
+    def partials(local_update: Callable[..., Array]) -> list[Array]:
+        def update(varying: list[Array]) -> Array:
+            remaining = iter(varying)
+            merged = [next(remaining) if is_varying else leaf for leaf, is_varying in zip(leaves, varies)]
+            return local_update(*jax.tree.unflatten(structure, merged))
 
-    varying = [jnp.broadcast_to(leaf, leaning.root.shape) for leaf in itertools.compress(leaves, varies)]
-    value, pull_back = jax.vjp(update, varying)
-    return leaning.weights, pull_back(jnp.ones_like(value))[0]
+        varying = [jnp.broadcast_to(leaf, around[CENTRE].shape) for leaf in itertools.compress(leaves, varies)]
+        value, pull_back = jax.vjp(update, varying)
+        return pull_back(jnp.ones_like(value))[0]
+
+    def by_the_rule() -> tuple[Sequence[Array], list[Array]]:
+        leaning = leaning_of(geometry, index, around, medium, source)
+        return leaning.weights, partials(functools.partial(_local_update, geometry, index, leaning))
+
+    def in_the_far_field() -> tuple[Sequence[Array], list[Array]]:
+        below, above = ([around[axis, side] for axis in range(len(index))] for side in (-1, 1))
+        weights, local_update = far_field.linearised(index, around[CENTRE], below, above, node)
+        return weights, partials(local_update)
+
+    if not takes_shortcut:
+        return by_the_rule()
+    far_field = FarField(geometry, 0.0)
+    node = far_field.node(index, medium, source, [1] * len(index))
+    highest = functools.reduce(jnp.maximum, map(far_field.height, around.values()))
+    return lax.cond(in_every_lane(highest <= node.ceiling), in_the_far_field, by_the_rule)
 
 
 def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None) -> Leaning:

@@ -20,7 +20,7 @@ from jax.interpreters import ad, batching, mlir
 from .._backend import Engine
 from .._kernels import Buffer, Lanes, lanes_for, launch, loop
 from .._loops import forgetful
-from ._geometry import Geometry, node_indices
+from ._geometry import Geometry, as_host_numbers, node_indices
 from ._tiles import strides
 from ._upwind import total
 from ._volumes import for_each_source, neighbours_of, per_volume
@@ -68,11 +68,6 @@ def over_nodes(
     jaxpr, results = _traced(function, static, structure, reads, layout, _dtypes(numbers), arrays[0].dtype)
     job = _Job(jaxpr, reads, ("each",) * results.num_leaves, function.__name__.strip("_"))
     return jax.tree.unflatten(results, _nodewise.bind(*arrays, job=job, engine=engine, geometry=geometry))
-
-
-def as_host_numbers(tree: Any, dtype: Any) -> Any:
-    """Python's numbers, in the types that a kernel should have them in."""
-    return jax.tree.map(lambda x: np.int32(x) if isinstance(x, int) else np.dtype(dtype).type(x), tree)
 
 
 class _Read(NamedTuple):

@@ -27,6 +27,10 @@ from ._warp_tile import WarpTiles
 # By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
 _WARP_LAYOUTS = {2: WarpTiles((2, 16), 4), 3: WarpTiles((1, 4, 8), 4)}
 _QUICK_TO_COMPILE = WarpTiles((4, 8), 2)  # A small section takes longer to compile than to solve.
+# Nodes, summed over sources, that one device works on at a time. A gradient holds about 10 numbers for each,
+# and three times as many at second order.
+NODES_FOR_VOLUMES = 2**27
+_NODES_FOR_PICKS = {"cpu": 2**24, "other": 2**26}
 _WIDTH_FOR_ORDER = {"native": 8, "pallas": 1000, "xla": 1000}
 _CPU_TILES = {2: (8, 8), 3: (4, 4, 4)}
 
@@ -51,6 +55,20 @@ class Plan:
         """Only plain JAX can be given volumes that are spread over devices."""
         return self.engine if self.devices is None else "xla"
 
+    @property
+    def nodes_for_picks(self) -> int:
+        return _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"]) // self.order
+
+    def solve_all(self, medium: Medium, source: Source) -> Relaxed:
+        """Solve for any number of sources."""
+
+        def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Relaxed, None]:
+            return self.solve(medium, batch, len(numbers)), None
+
+        if self.devices is None and len(source.slowness) * self.grid.size <= NODES_FOR_VOLUMES:
+            return self.solve(medium, source, len(source.slowness))
+        return self.over_sources(job, medium, source, NODES_FOR_VOLUMES)[0]
+
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""
         tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
@@ -58,9 +76,8 @@ class Plan:
         # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
         ordered = width > _WIDTH_FOR_ORDER[self.engine]
-        scheme = Scheme(
-            geometry_of(self.grid), engine, tolerance, ordered, shortcut=self.grid.ndim == 3 or self.grid.size >= 2**16
-        )
+        shortcut = self.engine != "xla" and (self.grid.ndim == 3 or self.grid.size >= 2**16)
+        scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered, shortcut=shortcut)
         if self.order == 1:
             return fixed_point(scheme, medium, source, None)
         return second_order(scheme, medium, source)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,64 +12,13 @@ from jax.typing import ArrayLike
 
 from .._arguments import refuse_batch
 from .._backend import Engine
-from .._status import Status, enforce, nan_if_failed
+from .._status import Status, enforce, is_traced, nan_if_failed
 from ..grid import _axis_names
-from ..indexing._interpolation import around, average, corners
-from ._factoring import CAP
-from ._geometry import Geometry, Vector, geometry_of, node_indices
+from . import _staged
+from ._factored import Factored
+from ._geometry import geometry_of
 from ._inputs import AnyGrid, Points, as_pairs, check_reached, coordinates, paired
-from ._medium import Medium, Source, squared_distance
 from ._rays import trace
-from ._seeding import freedom_at
-from ._upwind import REACHED_BELOW, Guarded
-from ._volumes import per_volume
-
-
-class Factored(NamedTuple):
-    """Times in the solver's form: `epoch` + `unit` × tau × distance from the source, if that is a point."""
-
-    tau: Array
-    medium: Medium
-    source: Source | None
-    unit: Array  # NaN if the solve failed.
-    epoch: Array | float = 0.0
-
-    def everywhere(self, geometry: Geometry) -> Array:
-        source = per_volume(self.source, len(geometry.shape))
-        index = node_indices(geometry.shape, self.tau.dtype)
-        epoch = jnp.reshape(self.epoch, (-1, *[1] * len(index)))
-        reached = self.tau < REACHED_BELOW
-        time = jnp.where(reached, self.tau, 0) * _distance(geometry, index, source)
-        return self._in_users_units(epoch, time, reached)
-
-    def at(self, geometry: Geometry, member: Array, position: Array) -> Array:
-        """The times of sources `member` at positions of shape `(..., axes)`: inf where no wave arrives."""
-        nodes, weights = corners(geometry.shape, position)
-        tau = around(self.tau, member, nodes)
-        present = tau < REACHED_BELOW
-        tau = jnp.where(present, tau, 0)
-        source = jax.tree.map(lambda x: x[member][..., None], self.source)
-        distance = _distance(geometry, list(jnp.moveaxis(position, -1, 0)[..., None]), source)
-        # Unlike the time, tau is smooth at the source. But as in the solve, its excess over the cap counts as a time.
-        times = tau * distance
-        if source is not None:
-            index = [i.astype(tau.dtype) for i in jnp.unravel_index(nodes, geometry.shape)]
-            slowness, _ = average(around(self.medium.slowness, 0, nodes), weights, present)
-            cap = CAP * jnp.minimum(slowness[..., None], source.slowness)
-            # That would leave the source itself with a time, so it fades out towards the seeded corners.
-            seeded, _ = average(1 - freedom_at(index, self.medium, source), weights, present)
-            excess = jnp.maximum(tau - cap, 0) * jnp.maximum(1 - 2 * seeded, 0)[..., None]
-            times += excess * (_distance(geometry, index, source) - distance)
-        time, reached = average(times, weights, present)
-        epoch = jnp.broadcast_to(self.epoch, len(self.tau))[member]
-        return self._in_users_units(epoch, time, reached)
-
-    def _in_users_units(self, epoch: Array, time: Array, reached: Array) -> Array:
-        return jnp.where(reached | jnp.isnan(self.unit), epoch + self.unit * time, jnp.inf)
-
-
-def _distance(geometry: Geometry, index: Vector, source: Source | None) -> Any:
-    return 1 if source is None else Guarded().sqrt(squared_distance(geometry, index, source))
 
 
 @jax.tree_util.register_dataclass
@@ -96,6 +45,10 @@ class Solution:
         reaches, is an error. With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
         """
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
+        if throw and self._engine == "native" and self._factored.source is not None and not is_traced((self, ends)):
+            times = _staged.times_at(self.grid, self._factored, *ends)
+            if times is not None:
+                return times
         times, status, _, _ = _read(self.grid, self._factored, self.status, *ends)
         return enforce(status, times) if throw else (times, status)
 

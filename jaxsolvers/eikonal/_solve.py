@@ -15,6 +15,8 @@ from .._arguments import as_array
 from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check_each, enforce, is_traced, nan_if_failed
+from . import _staged
+from ._factored import Factored
 from ._geometry import geometry_of
 from ._inputs import (
     AnyGrid,
@@ -28,14 +30,9 @@ from ._inputs import (
     scaled_medium,
 )
 from ._medium import Medium, Source
-from ._plan import Plan
-from ._solution import Factored, Solution
+from ._plan import NODES_FOR_VOLUMES, Plan
+from ._solution import Solution
 from ._upwind import Anisotropy
-
-# Nodes, summed over sources, that one device works on at a time. A gradient holds about 30 numbers for each,
-# and twice as many at second order.
-_NODES_FOR_VOLUMES = 2**27
-_NODES_FOR_PICKS = {"cpu": 2**24, "other": 2**26}
 
 
 def solve(
@@ -69,6 +66,8 @@ def solve(
     each = -(-len(points.values) // len(plan.devices or [None]))
     advice = "Solve for fewer sources at a time, or call travel_times, which keeps no volumes."
     check_memory(2 * each * grid.size * model[0].dtype.itemsize, f"The times of {each:,} sources", advice)
+    if _is_direct_on_cpu(plan, model, points) and (solved := _staged.solve(plan, *model, points)):
+        return Solution(grid, solved[0], Status(), solved[1], plan.engine)
     return _run(_solve, plan, *model, points, throw=throw)
 
 
@@ -116,7 +115,10 @@ def travel_times(
     """
     model = as_model(grid, slowness, anisotropy)
     ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
-    found = _run(_travel_times, Plan.of(grid, order, backend, devices), *model, *ends, as_pairs(pairs), throw=throw)
+    plan, arguments = Plan.of(grid, order, backend, devices), (*model, *ends, as_pairs(pairs))
+    if _is_direct_on_cpu(plan, arguments) and (times := _staged.travel_times(plan, *arguments)) is not None:
+        return times if throw else (times, Status())
+    found = _run(_travel_times, plan, *arguments, throw=throw)
     return found[0] if throw else found
 
 
@@ -139,11 +141,16 @@ def sensitivity(
     return jax.grad(lambda s: travel_times(grid, s, *ends, **options)[0, 0])(jnp.asarray(slowness) * 1.0)
 
 
+def _is_direct_on_cpu(plan: Plan, *arguments: Any) -> bool:
+    """Under `jit` even concrete arguments give traced results, which the probe finds out."""
+    return plan.engine == "native" and plan.devices is None and not is_traced((arguments, jax.device_put(0)))
+
+
 def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
     """Run a program that returns a `Solution`, or times and a status."""
     if not throw:
         return program(plan, *arguments)
-    if not is_traced(arguments) and plan.engine != "xla" and plan.devices is None:
+    if not is_traced(arguments) and plan.engine == "pallas" and plan.devices is None:
         result, passed = _with_verdict(program, plan, *arguments)
         if not is_traced(passed) and np.asarray(passed):
             return result
@@ -179,12 +186,7 @@ def _check_converged(converged: Array) -> Status:
 def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points) -> Solution:
     medium, scale, status = scaled_medium(slowness, anisotropy)
     source, placed = point_sources(plan.grid, medium, sources)
-
-    def job(medium: Medium, numbers: Array, batch: Source) -> tuple[Any, None]:
-        tau, converged = plan.solve(medium, batch, len(numbers))
-        return (tau, converged), None
-
-    (tau, converged), _ = plan.over_sources(job, medium, source, _NODES_FOR_VOLUMES)
+    tau, converged = plan.solve_all(medium, source)
     geometry = geometry_of(plan.grid)
     status &= placed & _check_converged(converged)
     factored = Factored(tau, medium, source, nan_if_failed(status, scale * geometry.unit))
@@ -208,7 +210,7 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
         tau, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
         return (tau, converged), None
 
-    (tau, converged), _ = plan.over_sources(job, medium, given, _NODES_FOR_VOLUMES)
+    (tau, converged), _ = plan.over_sources(job, medium, given, NODES_FOR_VOLUMES)
     status &= _check_converged(converged)
     factored = Factored(tau, medium._replace(given=given), None, nan_if_failed(status, unit), epoch.ravel())
     return Solution(plan.grid, factored.everywhere(geometry), status, factored, plan.engine_for_results)
@@ -234,9 +236,8 @@ def _travel_times(
         mine = (shot >= numbers[0]) & (shot <= numbers[-1])
         return (converged, None), jnp.where(mine, factored.at(geometry, shot - numbers[0], ends), 0)
 
-    most_nodes = _NODES_FOR_PICKS.get(jax.default_backend(), _NODES_FOR_PICKS["other"]) // plan.order
     shared = medium, scale * geometry.unit, shot, position[receiver]
-    (converged, table), column = plan.over_sources(job, shared, source, most_nodes, small=True)
+    (converged, table), column = plan.over_sources(job, shared, source, plan.nodes_for_picks, small=True)
     times = table if pairs is None else column
     reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
     status &= _check_converged(converged) & reached

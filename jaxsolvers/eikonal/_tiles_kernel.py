@@ -19,7 +19,7 @@ from jax import Array, lax
 
 from .._backend import Engine, cpu_cores
 from .._kernels import WARP, Buffer, Lanes, lanes_for, launch, loop, when
-from ._nodewise import as_host_numbers
+from ._geometry import as_host_numbers
 from ._tiles import Relaxed, Rule, Tiling, strides
 from ._turns import first_turn, is_queued
 from ._upwind import total
@@ -27,9 +27,9 @@ from ._upwind import total
 _TILES_FOR_A_CORE = 2**11  # With fewer, a team's levels would leave lanes empty.
 _TILES_FOR_A_GPU_TEAM = 2**14
 _REGISTERS_OF_A_GPU = 132 * 2**16  # An H100's. On a smaller card, some programs only start once the work is done.
-_TEAMS_FOR_A_WARP = 4  # When its own has finished, it helps others.
+_TEAMS_FOR_A_WARP = 2  # When its own has finished, it helps others.
 _WARPS_FOR_A_TILE_ACROSS = 2
-_REGISTERS = {"arrival": 128, "linear": 96}
+_REGISTERS = {"arrival": 80, "linear": 80}
 
 
 class Work(NamedTuple):
@@ -61,6 +61,7 @@ class Schedule(NamedTuple):
     visited: Any  # Per tile, the level of its last visit.
     queue: Any  # Per team, two lists of tiles, for even and odd levels.
     counters: Any  # Per team, how many levels it has finished; and then each level's `_COUNTERS`.
+    settled: Any  # Per source, 0 if the levels ran out.
 
 
 _LENGTH, _CLAIMED, _DONE, _COUNTERS = range(4)
@@ -153,7 +154,7 @@ class KernelEngine:
         schedule = launch(
             _first_turns,
             (self.tiling, teams, rank.size, rank.astype(np.float32), awake.astype(np.int32)),
-            Schedule(per_tile, per_tile, queue, counters),
+            Schedule(per_tile, per_tile, queue, counters, jax.ShapeDtypeStruct((len(start),), np.int32)),
             programs=teams.count * -(-teams.tiles // WARP),
             name="first_turns",
         )
@@ -169,7 +170,7 @@ class KernelEngine:
             fast_math=True,
             registers=registers if programs * WARP * (registers or 0) > _REGISTERS_OF_A_GPU * 0.9 else None,
         )
-        return Relaxed(values, (schedule.turns.reshape(len(start), -1) == 0).all(1))
+        return Relaxed(values, schedule.settled != 0)
 
     def _teams(self, sources: int, most_levels: int, registers: int) -> tuple[Teams, int]:
         """The teams, and how many programs they get in all."""
@@ -224,11 +225,12 @@ def _first_turns(lanes: Lanes, inputs: Any, schedule: Schedule) -> None:
     team, within = lax.rem(lanes.program, teams.count), lax.div(lanes.program, teams.count) * lanes.count + lanes.lane
     tile = team * teams.tiles + within
     exists = (within < teams.tiles) & (tile < tiles)
-    _, place = tiling.locate(tile)
+    member, place = tiling.locate(tile)
     beside = [lanes.load(ranks, other, exists & there, np.nan) for other, there in faces(tiling, tile, place)]
     turn = first_turn(lanes.load(ranks, tile, exists), beside, lanes.load(awake, tile, exists) != 0)
     lanes.store(schedule.turns, tile, turn, exists)
     lanes.store(schedule.visited, tile, -1, exists)
+    lanes.store(schedule.settled, member, 1, exists)
     for colour in (0, 1):
         level = Level.first(lanes, schedule, teams, team).numbered(colour)
         level.append(tile, exists & is_queued(turn) & (total(place) & 1 == colour))
@@ -268,7 +270,13 @@ class _AllLevels:
 
         start = lanes.first(lanes.load(*finished))
         lanes.wait(*finished, start)  # It is there already, but what led up to it must be seen too.
-        lax.while_loop(is_busy, run_level, with_length(start))
+        last, left = lax.while_loop(is_busy, run_level, with_length(start))
+
+        def give_up(slot: Array, _: None) -> None:
+            member, _ = work.tiling.locate(lanes.load(first.numbered(last).tiles, slot))
+            lanes.store(first.schedule.settled, member, 0)
+
+        loop(left, give_up, None)
 
     def _share_level(self, level: Level, length: Array, work: Work, values: Buffer) -> Array:
         """Take turns until none is left to claim. Returns whether this program made the level's first claim."""

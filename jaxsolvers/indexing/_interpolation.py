@@ -16,14 +16,24 @@ def corners(shape: Sequence[int], position: Array) -> tuple[Array, Array]:
 
     A position of shape `(..., axes)` gives two arrays of shape `(..., 2**axes)`.
     """
-    last = np.array(shape, np.int32) - 1
-    upper = np.array(list(itertools.product((0, 1), repeat=len(shape))), np.int32)
-    strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int32)
-    base = jnp.clip(jnp.floor(position).astype(jnp.int32), 0, np.maximum(last - 1, 0))[..., None, :]
+    base, upper = _cell(shape, position)
     fraction = position[..., None, :] - base.astype(position.dtype)
     shares = jnp.where(upper == 1, fraction, 1 - fraction)
-    nodes = (jnp.minimum(base + upper, last) * strides).sum(-1, dtype=jnp.int32)
+    nodes = sum(i * math.prod(shape[axis + 1 :]) for axis, i in enumerate(corner_indices(shape, position)))
     return nodes, math.prod(shares[..., axis] for axis in range(len(shape)))  # type: ignore[return-value]
+
+
+def corner_indices(shape: Sequence[int], position: Array) -> list[Array]:
+    """Those nodes' indices along each axis."""
+    base, upper = _cell(shape, position)
+    return [jnp.minimum(base[..., axis] + upper[:, axis], n - 1) for axis, n in enumerate(shape)]
+
+
+def _cell(shape: Sequence[int], position: Array) -> tuple[Array, np.ndarray]:
+    """The lowest corner, and each corner's steps from it."""
+    highest = np.maximum(np.array(shape, np.int32) - 2, 0)
+    upper = np.array(list(itertools.product((0, 1), repeat=len(shape))), np.int32)
+    return jnp.clip(jnp.floor(position).astype(jnp.int32), 0, highest)[..., None, :], upper
 
 
 def around(volumes: Array, member: Array | int, nodes: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import Grid, SphericalGrid, eikonal
-from jaxsolvers.eikonal import _solve
+from jaxsolvers.eikonal import _plan
 
 pytestmark = pytest.mark.brief
 
@@ -74,7 +74,7 @@ def test_batches_pairs_and_vmap_change_nothing(monkeypatch):
     table = jax.jit(
         jax.value_and_grad(lambda s: eikonal.solve(HILLS, s, SOURCES, order=1).at(RECEIVERS)[*pairs.T].sum())
     )
-    monkeypatch.setattr(_solve, "_NODES_FOR_PICKS", {"other": 2 * HILLS.size})
+    monkeypatch.setattr(_plan, "_NODES_FOR_PICKS", {"other": 2 * HILLS.size})
     listed = jax.value_and_grad(
         lambda s: eikonal.travel_times(HILLS, s, SOURCES, RECEIVERS, pairs=pairs, order=1).sum()
     )

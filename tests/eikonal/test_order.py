@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import Grid
-from jaxsolvers.eikonal import _fixed_point, _inputs, _ranks
+from jaxsolvers.eikonal import _fixed_point, _inputs
 from jaxsolvers.eikonal._geometry import geometry_of
 from jaxsolvers.eikonal._plan import Plan
 
@@ -20,7 +20,7 @@ def problem(grid, slowness, sources, backend="xla"):
     return _fixed_point.Scheme(geometry_of(grid), engine, 1e-13, True), medium, source
 
 
-@pytest.mark.parametrize("backend", ["xla", "pallas"])
+@pytest.mark.parametrize("backend", ["xla", "pallas", "auto"])
 def test_any_ranks_give_the_same_times(backend):
     rng, grid = np.random.default_rng(0), Grid((35, 27))
     slowness = rng.uniform(0.3, 1, grid.shape)
@@ -39,10 +39,12 @@ def test_any_ranks_give_the_same_times(backend):
 def test_guessed_ranks_follow_turning_rays():
     """With v = 1 + z / 20, far tiles at the surface are reached from below, which no straight ray would tell."""
     grid = Grid((400, 120))
-    scheme, medium, source = problem(grid, np.broadcast_to(1 / (1 + grid.axes[1] / 20), grid.shape), [(0.0, 0.0)])
+    scheme, medium, source = problem(
+        grid, np.broadcast_to(1 / (1 + grid.axes[1] / 20), grid.shape), [(0.0, 0.0)], "auto"
+    )
     tiling = scheme.engine.tiling
-    rank = jax.jit(lambda: _ranks.guessed_ranks(scheme.geometry, tiling, medium, source))()[0]
-    x, z = (4 * place + 1.5 for place in np.indices(tiling.counts))
+    rank = jax.jit(lambda: _fixed_point._guessed_ranks(scheme, medium, source))()[0]
+    x, z = ((place + 0.5) * side - 0.5 for place, side in zip(np.indices(tiling.counts), tiling.tile))
     exact = np.arccosh(1 + (x**2 + z**2) / (2 * 20 * (20 + z)))
     for axis in (0, 1):
         assert np.mean(np.sign(np.diff(rank, axis=axis)) == np.sign(np.diff(exact, axis=axis))) > 0.95
