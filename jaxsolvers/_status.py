@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from ._exceptions import ConvergenceError, InputError
+from ._interrupt import awaited
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ class Status:
 
     def raise_if_failed(self) -> None:
         """Raise the first failure. Call this outside `jit`."""
-        if self._failed is None or not np.asarray(self._failed).any():
+        if self._failed is None or not np.asarray(awaited(self._failed)).any():
             return
         for check, failed in zip(self._checks, jax.device_get([check.failed for check in self._checks])):
             if np.any(failed):

@@ -9,19 +9,23 @@ OFFSETS = {
     "Metadata_Extension": {"metadata": 24},
     "Metadata": {"api_version": 8},
     "Api_Version": {"major_version": 16, "minor_version": 20},
-    "Api": {"XLA_FFI_Error_Destroy": 64, "XLA_FFI_ThreadPool_Schedule": 136},
+    "Api": {"XLA_FFI_Error_Create": 48, "XLA_FFI_Error_Destroy": 64, "XLA_FFI_ThreadPool_Schedule": 136},
+    "Error_Create_Args": {"message": 16, "errc": 24},
     "Error_Destroy_Args": {"error": 16},
     "ThreadPool_Schedule_Args": {"ctx": 16, "task": 24, "data": 32},
 }
-SIZES = {"Error_Destroy_Args": 24, "ThreadPool_Schedule_Args": 40}
+SIZES = {"Error_Create_Args": 32, "Error_Destroy_Args": 24, "ThreadPool_Schedule_Args": 40}
 EXTENSION_TYPE_OFFSET = 8
 METADATA_EXTENSION = 1
+CANCELLED = 1
 API_VERSION = 0, 3  # That of the oldest JAX that we support.
 
 # A job is on the heap, since a thread of the pool may get to it after the call has returned. Its last owner frees it.
 # The caller takes programs too, and waits only for those that others have begun, so a busy pool cannot block it.
 _RUNTIME = """
 %Job = type {{i32, i32, i32, i32, [{buffers} x ptr]}}  ; programs, taken, finished, owners, buffers
+@stop = global i32 0  ; See `_interrupt`.
+@stopped = private constant [18 x i8] c"Stopped by Ctrl-C\\00"
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
@@ -120,6 +124,18 @@ end:
   ret void
 }}
 
+define internal ptr @cancelled(ptr %frame) {{
+  %api = call ptr @field(ptr %frame, i64 {CallFrame[api]})
+  %request = alloca [4 x i64]
+  store [4 x i64] [i64 {sizes[Error_Create_Args]}, i64 0, i64 0, i64 0], ptr %request
+  call void @set(ptr %request, i64 {Error_Create_Args[message]}, ptr @stopped)
+  %code = getelementptr i8, ptr %request, i64 {Error_Create_Args[errc]}
+  store i32 {cancelled}, ptr %code
+  %create = call ptr @field(ptr %api, i64 {Api[XLA_FFI_Error_Create]})
+  %error = call ptr %create(ptr %request)
+  ret ptr %error
+}}
+
 define internal ptr @data(ptr %frame, i64 %list, i64 %number) alwaysinline {{
   %items = call ptr @field(ptr %frame, i64 %list)
   %offset = mul i64 %number, 8
@@ -131,12 +147,12 @@ define internal ptr @data(ptr %frame, i64 %list, i64 %number) alwaysinline {{
 define ptr @handler(ptr %frame) {{
   %extension = call ptr @field(ptr %frame, i64 {CallFrame[extension_start]})
   %plain = icmp eq ptr %extension, null
-  br i1 %plain, label %execute, label %extended
+  br i1 %plain, label %begin, label %extended
 extended:
   %type.at = getelementptr i8, ptr %extension, i64 {extension_type}
   %type = load i32, ptr %type.at
   %asks_version = icmp eq i32 %type, {metadata_extension}
-  br i1 %asks_version, label %describe, label %execute
+  br i1 %asks_version, label %describe, label %begin
 describe:
   %metadata = call ptr @field(ptr %extension, i64 {Metadata_Extension[metadata]})
   %version = getelementptr i8, ptr %metadata, i64 {Metadata[api_version]}
@@ -145,6 +161,13 @@ describe:
   store i32 {version[0]}, ptr %major
   store i32 {version[1]}, ptr %minor
   ret ptr null
+begin:
+  %stop = load atomic i32, ptr @stop monotonic, align 4
+  %wanted = icmp eq i32 %stop, 0
+  br i1 %wanted, label %execute, label %cancel
+cancel:
+  %error = call ptr @cancelled(ptr %frame)
+  ret ptr %error
 execute:
   %job = call ptr @calloc(i64 {job_words}, i64 8)
   %buffers = getelementptr %Job, ptr %job, i32 0, i32 4
@@ -193,6 +216,7 @@ def handler(inputs: int, outputs: int) -> str:
     return _RUNTIME.format(
         **OFFSETS,
         sizes=SIZES,
+        cancelled=CANCELLED,
         extension_type=EXTENSION_TYPE_OFFSET,
         metadata_extension=METADATA_EXTENSION,
         version=API_VERSION,

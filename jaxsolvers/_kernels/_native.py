@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from .._backend import cpu_cores
+from .._interrupt import stop_flags
 from ._ffi import handler
 from ._llvm import translate
 from ._lowering import Traced
@@ -101,6 +102,7 @@ def _registered(kernel: Traced) -> str:
             engine.finalize_object()
             function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address("handler"))
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
+            stop_flags.append(ctypes.c_int32.from_address(engine.get_global_value_address("stop")))
             _loaded[name] = engine
     return name
 

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from .._arguments import as_array
 from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
+from .._interrupt import awaited
 from .._status import Status, check_each, enforce, is_traced, nan_if_failed
 from . import _staged
 from ._factored import Factored
@@ -152,7 +153,7 @@ def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
         return program(plan, *arguments)
     if not is_traced(arguments) and plan.engine == "pallas" and plan.devices is None:
         result, passed = _with_verdict(program, plan, *arguments)
-        if not is_traced(passed) and np.asarray(passed):
+        if not is_traced(passed) and np.asarray(awaited(passed)):
             return result
     result = program(plan, *arguments)
     return enforce(_status_of(result), result)

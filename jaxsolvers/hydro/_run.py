@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from .._arguments import refuse_batch, scalar, whole
 from .._backend import Backend, choose_engine
 from .._exceptions import InputError
+from .._interrupt import awaited
 from .._status import Status, enforce, is_traced
 from ..grid import Grid
 from . import _split
@@ -123,7 +124,7 @@ def run(
     )
     state, history, status, ok = march(problem, bound=bound, timed=end_time is not None, engine=engine)
     # Reading one flag from the device is much quicker than reading the whole status.
-    if throw and (is_traced(ok) or not ok):
+    if throw and (is_traced(ok) or not awaited(ok)):
         state, history = enforce(status, (state, history))
     return Result(state, history, scheme, status)
 

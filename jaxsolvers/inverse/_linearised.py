@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 
 from .._arguments import whole
 from .._exceptions import InputError
+from .._interrupt import awaited
 from .._status import failures_noted
 from ._minimize import Fit, as_parameters, moved
 
@@ -41,7 +42,7 @@ def gauss_newton(
         raise InputError("The residuals must be finite at the start.")
     while not (callback is not None and callback(fit)) and not fit.converged and len(fit.losses) <= steps:
         direction, promise = _newton_direction(residuals, fit.parameters, args, inner_steps)
-        converged = bool(promise <= rtol)
+        converged = bool(awaited(promise) <= rtol)
         for halving in range(_HALVINGS):
             trial = moved(fit.parameters, direction, 0.5**halving)
             with failures_noted() as failures:

@@ -16,6 +16,7 @@ from jax.flatten_util import ravel_pytree
 
 from .._arguments import whole
 from .._exceptions import InputError
+from .._interrupt import awaited
 from .._status import failures_noted
 
 _DIRECTIONS = optax.scale_by_lbfgs(memory_size=20)
@@ -70,7 +71,7 @@ def minimize(
     def evaluate(parameters: Any) -> _Point:
         value, gradient = _value_and_gradient(loss, has_aux, parameters, args)
         value, aux = value if has_aux else (value, None)
-        return _Point(parameters, float(value), gradient, aux)
+        return _Point(parameters, float(awaited(value)), gradient, aux)
 
     def try_out(parameters: Any) -> _Point:
         with failures_noted() as failures:

@@ -39,6 +39,7 @@ def test_constants_are_the_headers():
     base = dict(c_type("XLA_FFI_Metadata_Extension")._fields_)["extension_base"]
     assert (base.type.offset, base.type.size) == (_ffi.EXTENSION_TYPE_OFFSET, 4)
     assert int(re.search(r"XLA_FFI_Extension_Metadata = (\d+)", HEADER)[1]) == _ffi.METADATA_EXTENSION
+    assert int(re.search(r"XLA_FFI_Error_Code_CANCELLED = (\d+)", HEADER)[1]) == _ffi.CANCELLED
     major, minor = (int(re.search(rf"#define XLA_FFI_API_{part} (\d+)", HEADER)[1]) for part in ("MAJOR", "MINOR"))
     assert _ffi.API_VERSION[0] == major and _ffi.API_VERSION[1] <= minor
     assert {name: ctypes.sizeof(c_type(f"XLA_FFI_{name}")) for name in _ffi.SIZES} == _ffi.SIZES

@@ -80,3 +80,37 @@ def test_the_digits_do_not_depend_on_the_cores(tmp_path):
     one, two = (np.load(tmp_path / f"{cores}.npy") for cores in "12")
     assert np.isfinite(one).all() and np.count_nonzero(one) > 1000
     np.testing.assert_array_equal(one, two)
+
+
+# Each of the two long solves would take hours.
+INTERRUPTED = """
+import signal, sys, threading, time
+import jax, numpy as np
+from jaxsolvers import Grid, eikonal
+
+def times(slowness, sources):
+    return eikonal.travel_times(Grid(slowness.shape), slowness, sources, [(4, 5)], order=1)
+
+def interrupt_the_wait():
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "awaited":
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+
+slowness, sources = np.ones((1001, 1001), "float32"), np.ones((10**6, 2))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt_the_wait).start()
+try:
+    times(slowness, sources)
+except KeyboardInterrupt:
+    print(round(float(times(slowness, sources[:1])[0, 0]), 3))
+running = jax.jit(times)(slowness, sources)
+signal.raise_signal(signal.SIGINT)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs native kernels")
+def test_ctrl_c_stops_a_solve_and_the_next_one_works():
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], env=environment, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout) == (-signal.SIGINT, "5.0\n"), done.stderr
+    assert done.stderr.endswith("KeyboardInterrupt\n")
