@@ -11,12 +11,13 @@ from pathlib import Path
 
 ONE_CORE = [
     "peers --out {out}",
+    *(f"eikonal {case}" for case in ("marching", "sphere", "further")),
     "formats",
     "darcy_speed cubes",
     "native hydro euler integrals sweep-1 sweep-16 gather add set",
 ]
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
-ANYWHERE = ["eikonal accuracy", "hydro_sod", "hydro problem 2"]
+ANYWHERE = ["eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
 WITH_DATA = [
     "eikonal marmousi {data}/field/marmousi/marmousi.npy",
     "tomoatt {data}/tomoatt",

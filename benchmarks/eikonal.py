@@ -1,8 +1,8 @@
 """Speed, accuracy and memory of travel times, through the public functions.
 
-    python benchmarks/eikonal.py gpu | memory | cores | accuracy | marmousi FILE
+    python benchmarks/eikonal.py gpu | memory | marching | cores | sphere | small | further | accuracy | marmousi FILE
 
-`accuracy` needs eikonalfm. Limit the cores with `taskset`.
+`marching` and `accuracy` need eikonalfm. Limit the cores with `taskset`.
 """
 
 import statistics
@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsolvers import Grid, eikonal
+from jaxsolvers import Grid, SphericalGrid, eikonal
 
 
 def speed(n: int, axes: int, rough: bool) -> np.ndarray:
@@ -102,11 +102,54 @@ def fast_marching(velocity: np.ndarray, source: np.ndarray, order: int) -> np.nd
     return eikonalfm.factored_fast_marching(velocity, node, steps, order) * distance
 
 
+def marching() -> None:
+    """One source, beside eikonalfm's bare call. At a power of two eikonalfm is slower, so these sizes are none."""
+    import eikonalfm
+
+    for n, order in ((125, 1), (125, 2), (65, 2), (33, 2)):
+        ours = seconds((first_order, second_order)[order - 1], *case(n, 3, 1, False))
+        arguments = speed(n, 3, False), tuple(source_nodes(n, 3, 1)[0]), (1 / (n - 1),) * 3, order
+        theirs = seconds(eikonalfm.factored_fast_marching, *arguments, repeats=3 if n > 100 else 25)
+        print(f"{n}^3, order {order}: {1e3 * ours:.1f} ms, eikonalfm {1e3 * theirs:.1f} ms, {theirs / ours:.1f} times")
+
+
 def cores() -> None:
-    """A batch on the cores that `taskset` allows: by default, and with JAX_NUM_CPU_DEVICES set, on those devices."""
-    devices = jax.devices() if jax.device_count() > 1 else None
-    span = seconds(lambda *a: eikonal.solve(*a, order=1, devices=devices).times, *case(128, 3, 8, False), repeats=3)
-    print(f"128^3 x 8, first order, {jax.device_count()} devices: {span / 8:.2f} s per source")
+    """A plain call, on the cores that `taskset` allows."""
+    for count in (1, 8):
+        span = seconds(first_order, *case(125, 3, count, False), repeats=5)
+        print(f"125^3 x {count}, first order: {1e3 * span / count:.1f} ms per source")
+
+
+def sphere(stations: int = 16) -> None:
+    """The gradient of a local network's times, as a step of an inversion takes it."""
+    grid = SphericalGrid(depth=(-2, 34), latitude=(42, 43), longitude=(12.5, 13.5), shape=(37, 47, 34))
+    rng = np.random.default_rng(0)
+    slowness = np.broadcast_to(1 / (5 + 0.06 * grid.axes[0][:, None, None]), grid.shape).astype(np.float32)
+    sources = rng.uniform((-1, 42.1, 12.6), (0, 42.9, 13.4), (stations, 3))
+    events = rng.uniform((2, 42.2, 12.7), (20, 42.8, 13.3), (500, 3))
+    gradient = jax.jit(jax.grad(lambda s: eikonal.travel_times(grid, s, sources, events, order=1).sum()))
+    print(f"{1e9 * seconds(gradient, slowness, repeats=7) / stations / slowness.size:.0f} ns per node and source")
+
+
+def small() -> None:
+    """Many solves on a small map, as surface waves need."""
+    grid, slowness, sources = case(64, 2, 4096, True)
+    times = jax.jit(lambda s: eikonal.travel_times(grid, s, sources, sources[:64], order=1).sum())
+    spans = [1e3 * seconds(f, slowness, repeats=5) for f in (times, jax.jit(jax.grad(times)))]
+    print("64^2 x 4096: {:.1f} ms, with the gradient {:.1f} ms".format(*spans))
+
+
+def further() -> None:
+    """What one pays in a notebook for changing something."""
+    slowness, rng = 1 / speed(41, 3, True), np.random.default_rng(0)
+    choices: dict[str, Any] = {"origin": 0, "spacing": 1, "sources": 4, "receivers": 10}
+    for change in ({}, {"origin": -3}, {"spacing": 2}, {"spacing": (2, 3, 1)}, {"receivers": 17}, {"sources": 7}):
+        choices |= change
+        grid = Grid(slowness.shape, choices["spacing"], choices["origin"])
+        points = (rng.uniform(0, 30, (choices[name], 3)) for name in ("sources", "receivers"))
+        begin = time.perf_counter()
+        eikonal.travel_times(grid, slowness, *points).block_until_ready()
+        print(f"{change or 'first call'}: {time.perf_counter() - begin:.2f} s")
 
 
 def accuracy() -> None:
@@ -135,4 +178,5 @@ def marmousi(file: str) -> None:
 
 if __name__ == "__main__":
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    {f.__name__: f for f in (gpu, memory, cores, accuracy, marmousi)}[sys.argv[1]](*sys.argv[2:])
+    cases = gpu, memory, marching, cores, sphere, small, further, accuracy, marmousi
+    {f.__name__: f for f in cases}[sys.argv[1]](*sys.argv[2:])

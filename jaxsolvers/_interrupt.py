@@ -30,7 +30,7 @@ def _stop_computing(array: Array) -> None:
     deadline = time.monotonic() + _SECONDS_TO_STOP
     try:
         _set_flags(1)
-        while not array.is_ready() and time.monotonic() < deadline:
+        while not array.is_ready() and time.monotonic() < deadline:  # type: ignore[attr-defined]
             time.sleep(0.01)
     finally:
         _set_flags(0)

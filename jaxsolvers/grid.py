@@ -16,6 +16,8 @@ from ._exceptions import InputError
 
 __all__ = ["Grid", "SphericalGrid"]
 
+_UNEVEN = "This needs an evenly spaced grid, but the grid is uneven."
+
 
 class _Lattice:
     """What both kinds of grid offer."""
@@ -39,27 +41,39 @@ class Grid(_Lattice):
     """A Cartesian grid of 1 to 3 axes. Point `i` lies at `origin + i * spacing`.
 
     `spacing` and `origin` are each a number or one per axis. For travel times the points are nodes;
-    for flow they are the centres of cells.
+    for flow they are the centres of cells. `from_axes` makes uneven nodes, and `from_edges` uneven cells.
     """
 
     shape: tuple[int, ...]
     origin: tuple[float, ...]
     _steps: tuple[float | tuple[float, ...], ...]  # Per axis: the spacing, or every cell's width.
+    _nodes: tuple[tuple[float, ...], ...] | None  # If they are graded, and so not the centres of their cells.
 
     def __init__(self, shape: int | Sequence[int], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0) -> None:
         counts = _counts(shape, least=1)
         steps = _numbers("spacing", spacing, len(counts))
         if min(steps) <= 0:
             raise InputError(f"spacing must be positive, not {spacing}.")
-        vars(self).update(shape=counts, origin=_numbers("origin", origin, len(counts)), _steps=steps)
+        vars(self).update(shape=counts, origin=_numbers("origin", origin, len(counts)), _steps=steps, _nodes=None)
+
+    @classmethod
+    def from_axes(cls, *axes: ArrayLike) -> "Grid":
+        """The grid with nodes at these coordinates, one rising array per axis. Their spacing may vary.
+
+        Travel times, priors and tomography take such a grid. For flow, whose points are cells' centres, see
+        `from_edges`.
+        """
+        nodes = [_rising(f"axis {axis}", x) for axis, x in enumerate(axes)]
+        grid = cls([x.size for x in nodes], [np.ptp(x) / (x.size - 1) for x in nodes], [x[0] for x in nodes])
+        if not all(map(_is_even, axes)):
+            widths = tuple(tuple(np.gradient(x).tolist()) for x in nodes)
+            vars(grid).update(_steps=widths, _nodes=tuple(tuple(x.tolist()) for x in nodes))
+        return grid
 
     @classmethod
     def from_edges(cls, *edges: ArrayLike) -> "Grid":
         """The grid of the centres of the cells between these edges, one rising array per axis."""
-        faces = [np.asarray(axis_edges, float) for axis_edges in edges]
-        for axis, x in enumerate(faces):
-            if x.ndim != 1 or x.size < 2 or not (np.isfinite(x).all() and (np.diff(x) > 0).all()):
-                raise InputError(f"The edges of axis {axis} must be two or more finite numbers in rising order.")
+        faces = [_rising(f"The edges of axis {axis}", x) for axis, x in enumerate(edges)]
         widths = [np.diff(x) for x in faces]
         grid = cls([w.size for w in widths], origin=[(x[0] + x[1]) / 2 for x in faces])
         steps = (float(w.mean()) if np.ptp(w) <= 1e-10 * w.mean() else tuple(w.tolist()) for w in widths)
@@ -72,10 +86,15 @@ class Grid(_Lattice):
         return all(isinstance(step, float) for step in self._steps)
 
     @property
+    def is_cell_centred(self) -> bool:
+        """Whether each point lies midway between its cell's edges, as flow needs. Graded nodes do not."""
+        return self._nodes is None
+
+    @property
     def spacing(self) -> tuple[float, ...]:
         """The distance between points along each axis. An uneven grid has none, and raises."""
         if not self.is_uniform:
-            raise InputError("This needs an evenly spaced grid, but the grid's edges are uneven.")
+            raise InputError(_UNEVEN)
         return self._steps  # type: ignore[return-value]
 
     @property
@@ -86,11 +105,15 @@ class Grid(_Lattice):
     @property
     def edges(self) -> tuple[np.ndarray, ...]:
         """Per axis, the edges of the cells round the points."""
+        if self._nodes:
+            return tuple(x[0] - w[0] / 2 + np.append(0, np.cumsum(w)) for x, w in zip(self.axes, self.widths))
         return tuple(np.append(x - w / 2, x[-1] + w[-1] / 2) for x, w in zip(self.axes, self.widths))
 
     @property
     def axes(self) -> tuple[np.ndarray, ...]:
         """Per axis, the coordinates of the points."""
+        if self._nodes:
+            return tuple(map(np.array, self._nodes))
         return tuple(
             start + (np.arange(w.size) * step if isinstance(step, float) else np.cumsum(w) - (w + w[0]) / 2)
             for start, step, w in zip(self.origin, self._steps, self.widths)
@@ -103,18 +126,20 @@ class Grid(_Lattice):
 
 
 @jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True, init=False)
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
 class SphericalGrid(_Lattice):
     """Nodes evenly spaced in depth (km, positive down), latitude and longitude (degrees), in that axis order.
 
     Each range includes its ends. The Earth is a sphere of radius 6371 km. Longitudes may follow either
-    convention, and the box may cross 180°: `longitude=(179, -179)` is two degrees wide.
+    convention, and the box may cross 180°: `longitude=(179, -179)` is two degrees wide. `from_axes` makes
+    uneven nodes.
     """
 
     shape: tuple[int, ...]
     depth: tuple[float, ...]
     latitude: tuple[float, ...]
     longitude: tuple[float, ...]
+    _nodes: tuple[tuple[float, ...], ...] | None  # If they are graded.
 
     def __init__(self, shape: Sequence[int], depth: ArrayLike, latitude: ArrayLike, longitude: ArrayLike) -> None:
         counts = _counts(shape, least=2)
@@ -130,7 +155,27 @@ class SphericalGrid(_Lattice):
         east += 360 * (east < west)
         if not 0 < east - west < 360:
             raise InputError(f"longitude must be (west, east), between 0 and 360 degrees apart, not {longitude}.")
-        vars(self).update(shape=counts, depth=(top, bottom), latitude=(south, north), longitude=(west, east))
+        vars(self).update(
+            shape=counts, depth=(top, bottom), latitude=(south, north), longitude=(west, east), _nodes=None
+        )
+
+    @classmethod
+    def from_axes(cls, depth: ArrayLike, latitude: ArrayLike, longitude: ArrayLike) -> "SphericalGrid":
+        """The grid with nodes at these rising coordinates. Their spacing may vary, and longitudes may cross 180°."""
+        longitude = shaped("longitude", longitude)
+        if longitude.ndim == 1:
+            longitude = longitude + np.append(0, 360 * np.cumsum(np.diff(longitude) < -180)).astype(longitude.dtype)
+        given = {"depth": depth, "latitude": latitude, "longitude": longitude}
+        nodes = [_rising(name, x) for name, x in given.items()]
+        grid = cls([x.size for x in nodes], *(x[[0, -1]] for x in nodes))
+        if not all(map(_is_even, given.values())):
+            vars(grid).update(_nodes=tuple(tuple(x.tolist()) for x in nodes))
+        return grid
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the nodes are evenly spaced along every axis."""
+        return self._nodes is None
 
     @property
     def origin(self) -> tuple[float, ...]:
@@ -139,19 +184,41 @@ class SphericalGrid(_Lattice):
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        """The steps in depth (km), latitude and longitude (degrees)."""
+        """The steps in depth (km), latitude and longitude (degrees). An uneven grid has none, and raises."""
+        if not self.is_uniform:
+            raise InputError(_UNEVEN)
         ranges = self.depth, self.latitude, self.longitude
         return tuple((high - low) / (n - 1) for (low, high), n in zip(ranges, self.shape))
 
     @property
     def axes(self) -> tuple[np.ndarray, ...]:
         """The depths, latitudes and longitudes of the nodes."""
+        if self._nodes:
+            return tuple(map(np.array, self._nodes))
         ranges = self.depth, self.latitude, self.longitude
         return tuple(np.linspace(low, high, n) for (low, high), n in zip(ranges, self.shape))
+
+    def __repr__(self) -> str:
+        described = f"shape={self.shape}, depth={self.depth}, latitude={self.latitude}, longitude={self.longitude}"
+        return f"SphericalGrid({described})" if self.is_uniform else f"<uneven SphericalGrid of {described}>"
 
 
 def _axis_names(grid: Grid | SphericalGrid) -> tuple[str, ...]:
     return ("depth", "latitude", "longitude") if isinstance(grid, SphericalGrid) else ("x", "y", "z")[: grid.ndim]
+
+
+def _rising(name: str, values: ArrayLike) -> np.ndarray:
+    x = np.asarray(shaped(name, values), float)
+    if x.ndim != 1 or x.size < 2 or not (np.isfinite(x).all() and (np.diff(x) > 0).all()):
+        raise InputError(f"{name} must be two or more finite numbers in rising order.")
+    return x
+
+
+def _is_even(nodes: ArrayLike) -> bool:
+    """But for the rounding of their own type."""
+    rounding, x = np.finfo(np.result_type(np.asarray(nodes), np.float32)).eps, np.asarray(nodes, float)
+    even, step = np.linspace(x[0], x[-1], x.size, retstep=True)
+    return bool(np.abs(x - even).max() <= min(8 * rounding * np.abs(x).max(), 1e-3 * step))
 
 
 def _counts(shape: Any, least: int) -> tuple[int, ...]:

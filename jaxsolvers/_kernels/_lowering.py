@@ -72,7 +72,8 @@ class Lowering(abc.ABC, Generic[Value]):
         known.update(zip(jaxpr.invars, arguments))
 
         def read(atom: Any) -> Value:
-            return self.constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+            dtype = atom.aval.dtype
+            return self.constant(atom.val, dtype) if isinstance(atom, Literal) else known[atom]
 
         for equation in jaxpr.eqns:
             results = self._equation(equation, [read(atom) for atom in equation.invars])

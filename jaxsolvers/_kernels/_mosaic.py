@@ -71,9 +71,9 @@ def call(
         fresh = [jax.ShapeDtypeStruct((sizes[number],), kernel.outputs[number]) for number in filled]
         return pl.kernel(block, fresh, mesh=mesh, compiler_params=options, name=kernel.name)(*inputs)
 
-    changed = [jax.new_ref(jnp.asarray(x)) for x in changed]
-    fresh = run(changed)
-    return in_order([jax.freeze(x) for x in changed], fresh)
+    references = [jax.new_ref(jnp.asarray(x)) for x in changed]
+    fresh = run(references)
+    return in_order([jax.freeze(x) for x in references], fresh)
 
 
 def _warps_in_a_block(kernel: Traced) -> int:
@@ -86,7 +86,7 @@ def _warps_in_a_block(kernel: Traced) -> int:
 def _reference(written: bool) -> Any:
     """Newer versions of JAX must be told what is only read, or they would copy it."""
     knows_access = "write" in {field.name for field in dataclasses.fields(plgpu.RefType)}
-    return plgpu.RefType(**({"write": written} if knows_access else {}))  # type: ignore[arg-type]
+    return plgpu.RefType(**({"write": written} if knows_access else {}))
 
 
 class Value(NamedTuple):

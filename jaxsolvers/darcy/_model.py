@@ -89,6 +89,8 @@ def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
     """The conditions on every face of the grid at `time`, or unevaluated if that is None."""
     if not isinstance(grid, Grid):
         raise InputError(f"grid must be a jaxsolvers.Grid, not a {type(grid).__name__}.")
+    if not grid.is_cell_centred:
+        raise InputError("Flow needs points at the centres of cells. Make an uneven grid with Grid.from_edges.")
     pairs = face_pairs(faces, time)
     if len(pairs) != grid.ndim or any(face is None for pair in pairs for face in pair):
         raise InputError(f"faces needs a condition on both faces of each of the grid's {grid.ndim} axes.")

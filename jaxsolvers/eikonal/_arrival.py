@@ -12,9 +12,10 @@ from jax import Array
 from ._factoring import Factoring, rescaled
 from ._far_field import FarField
 from ._geometry import Geometry, Vector
+from ._grading import Grading, numbers_of
 from ._medium import Medium, Source
 from ._seeding import anchoring
-from ._upwind import REACHED_BELOW, UNREACHED, Elliptical, Isotropic, Plain, has_two_sides, total
+from ._upwind import REACHED_BELOW, UNREACHED, Differences, Elliptical, Isotropic, Plain, has_two_sides, total
 
 _LEAST_STEP = 4  # Units in the last place. Even where rounding swallows a step, a node is later than its neighbour.
 
@@ -72,6 +73,10 @@ class Arrival:
     def shortcut(self) -> FarField | None:
         return FarField(self.geometry, self.tolerance) if self.takes_shortcut else None
 
+    @property
+    def grading(self) -> Grading | None:
+        return self.geometry.grading
+
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()
 
@@ -83,14 +88,14 @@ class Arrival:
     def node(self, index: Vector, medium: Medium, source: Source | None, heading: Vector, maths: Plain) -> Node:
         geometry = self.geometry
         factoring = Factoring.at(geometry, index, source, maths).mirrored(heading)
-        spreading = [[factoring.spreading(axis, side, maths) for axis in range(len(index))] for side in (-1, 1)]
+        spreading = [[factoring.spreading_to(a, behind, maths) for a in range(len(index))] for behind in (True, False)]
         cap = factoring.cap(medium.slowness, source, maths)
         goal = medium.slowness**2 * factoring.closeness
-        per_step = [1 / step for step in geometry.steps(index)]
-        equation: Any = Isotropic(goal, factoring.stretch, per_step, cap)
+        differences = Differences(factoring.stretch, [1 / step for step in geometry.steps(index)], factoring.arms)
+        equation: Any = Isotropic(goal, differences, cap)
         if medium.anisotropy is not None:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
-            equation = Elliptical(goal, factoring.stretch, per_step, cap, medium.anisotropy._replace(eta=eta))
+            equation = Elliptical(goal, differences, cap, medium.anisotropy._replace(eta=eta))
         anchor, freedom = anchoring(geometry, index, medium, source, maths)
         per_freedom = maths.reciprocal(jnp.maximum(freedom, 1e-20))
         # The spreading loses digits as the curvature grows.
@@ -135,11 +140,12 @@ class Arrival:
     def feeds(
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Front, node: Node
     ) -> Array:
-        closeness, _, curvature = node.factoring
+        factoring = node.factoring
         if front.counter_slope is not None and axis in (self.geometry.east, self.geometry.north):
-            value -= 2 * front.counter_slope * self.geometry.steps(index)[axis] * jnp.sqrt(closeness)
+            step = self.geometry.steps(index)[axis] * factoring.arms.longer(axis)
+            value -= 2 * front.counter_slope * step * jnp.sqrt(factoring.closeness)
         if front.source is None:
             return value < beyond
         # The test fails within three steps of the source, and for the corners of its cell.
-        by_a_corner = total((i - at) ** 2 for i, at in zip(index, front.source.position)) < 6
-        return node.factoring.is_upwind(axis, ahead, value, beyond) | (curvature[axis] > 0.1) | by_a_corner
+        by_a_corner = total((i - at) ** 2 for i, at in zip(numbers_of(index), front.source.position)) < 6
+        return factoring.is_upwind(axis, ahead, value, beyond) | (factoring.sharpness(axis) > 0.1) | by_a_corner

@@ -8,7 +8,7 @@ from jax import Array
 
 from ..indexing._interpolation import around, average, corner_indices, corners
 from ._factoring import CAP
-from ._geometry import Geometry, Vector, node_indices
+from ._geometry import Geometry, Vector, coordinates_at, indices_of, node_indices
 from ._medium import Medium, Source, squared_distance
 from ._seeding import freedom_at
 from ._upwind import REACHED_BELOW, Guarded
@@ -26,7 +26,7 @@ class Factored(NamedTuple):
 
     def everywhere(self, geometry: Geometry) -> Array:
         source = per_volume(self.source, len(geometry.shape))
-        index = node_indices(geometry.shape, self.tau.dtype)
+        index = node_indices(geometry, self.tau.dtype)
         epoch = jnp.reshape(self.epoch, (-1, *[1] * len(index)))
         reached = self.tau < REACHED_BELOW
         time = jnp.where(reached, self.tau, 0) * _distance(geometry, index, source)
@@ -50,11 +50,11 @@ def interpolate(geometry: Geometry, medium: Medium, source: Source | None, tau: 
     present = tau < REACHED_BELOW
     tau = jnp.where(present, tau, 0)
     source = jax.tree.map(lambda x: x[..., None], source)
-    distance = _distance(geometry, list(jnp.moveaxis(position, -1, 0)[..., None]), source)
+    distance = _distance(geometry, coordinates_at(geometry, list(jnp.moveaxis(position, -1, 0)[..., None])), source)
     # Unlike the time, tau is smooth at the source. But as in the solve, its excess over the cap counts as a time.
     times = tau * distance
     if source is not None:
-        index = [i.astype(tau.dtype) for i in corner_indices(shape, position)]
+        index = indices_of(geometry, shape, corner_indices(shape, position), tau.dtype)
         slowness, _ = average(around(medium.slowness, 0, nodes), weights, present)
         cap = CAP * jnp.minimum(slowness[..., None], source.slowness)
         # That would leave the source itself with a time, so it fades out towards the seeded corners.

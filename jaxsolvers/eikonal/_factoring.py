@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ._geometry import Geometry, Vector
+from ._grading import Arms, coordinates_of
 from ._medium import Source, squared_distance, squared_time
 from ._upwind import Plain
 
@@ -27,18 +28,20 @@ _LEAST_RATIO = 0.02  # Of distances. Beside the source, an unreached neighbour m
 
 
 class Factoring(NamedTuple):
-    """How the distance varies round a node. `hop` nodes on, its square is larger by 2 hop stretch + hop² curvature."""
+    """How the distance varies round a node. A `hop` away, its square is larger by 2 hop stretch + hop² curvature."""
 
     closeness: Any  # 1 / distance².
     stretch: Vector
     curvature: Vector
+    arms: Arms
 
     @staticmethod
     def at(geometry: Geometry, index: Vector, source: Source | None, maths: Plain) -> "Factoring":
         """Given times are not factored."""
+        arms, index = Arms.at(index), coordinates_of(index)
         if source is None:
             zeros = [jnp.zeros_like(i) for i in index]
-            return Factoring(1.0, zeros, zeros)
+            return Factoring(1.0, zeros, zeros, arms)
         # Nodes nearer than this keep the straight ray's time, so the floor only keeps their arithmetic finite.
         closeness = maths.reciprocal(jnp.maximum(squared_distance(geometry, index, source), 1e-4))
 
@@ -51,33 +54,52 @@ class Factoring(NamedTuple):
         axes = range(len(index))
         # This leaves out how the anisotropy's axes turn between two points of a sphere.
         per_length = [squared_time(geometry, [float(a == axis) for a in axes], source.anisotropy) for axis in axes]
-        bends = [bend * factor for bend, factor in zip(geometry.bends(index, source.position), per_length)]
-        return Factoring(closeness, [half_slope(axis) * closeness for axis in axes], [x * closeness for x in bends])
+        bends = [bend * factor for bend, factor in zip(geometry.bends(index, source.coordinates), per_length)]
+        stretch = [half_slope(axis) * closeness for axis in axes]
+        return Factoring(closeness, stretch, [x * closeness for x in bends], arms)
 
     @property
     def sharpest(self) -> Array:
         """(The longest step / distance)²."""
-        return functools.reduce(jnp.maximum, self.curvature)
+        return functools.reduce(jnp.maximum, map(self.sharpness, range(len(self.curvature))))
+
+    def sharpness(self, axis: int) -> Array:
+        """(The longer step along an axis / distance)²."""
+        return self.curvature[axis] * self.arms.longer(axis) ** 2
 
     def mirrored(self, heading: Vector) -> "Factoring":
-        return self._replace(stretch=[e * sign for e, sign in zip(self.stretch, heading)])
+        stretch = [e * sign for e, sign in zip(self.stretch, heading)]
+        return self._replace(stretch=stretch, arms=self.arms.mirrored(heading))
 
     def is_upwind(self, axis: int, ahead: Any, value: Array, beyond: Array) -> Array:
         """Whether the slope at the neighbour that holds `beyond` could be positive, whatever its cap."""
         stretch = jnp.where(ahead, self.stretch[axis], -self.stretch[axis])
-        return value < beyond * (1 + 2 * jnp.abs(self.curvature[axis]) + stretch)
+        arm = self.arms.length(axis, not ahead if isinstance(ahead, bool) else ~ahead)
+        return value < beyond * (1 + 2 * jnp.abs(self.curvature[axis]) * arm**2 + stretch * arm)
 
     def spreading(self, axis: int, hop: Any, maths: Plain) -> Array:
-        """The share by which the distance is greater `hop` nodes along an axis."""
+        """The share by which the distance is greater a `hop` along an axis."""
         square = 1 + hop * (2 * self.stretch[axis] + hop * self.curvature[axis])
         return maths.sqrt(jnp.maximum(square, _LEAST_RATIO**2)) - 1
+
+    def spreading_to(self, axis: int, behind: Any, maths: Plain) -> Array:
+        """At a neighbour."""
+        way = (-1 if behind else 1) if isinstance(behind, bool) else jnp.where(behind, -1, 1)
+        return self.spreading(axis, way * self.arms.length(axis, behind), maths)
 
     def cap(self, slowness: Array, source: Source | None, maths: Plain) -> Array:
         """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
         if source is None:
             return jnp.zeros_like(slowness)
-        cells = maths.sqrt(self.closeness) * maths.reciprocal(self.sharpest)  # The shortest step is 1.
+        shortest_over_distance = maths.sqrt(self.closeness if self.arms.are_even else self._bluntest)
+        cells = shortest_over_distance * maths.reciprocal(self.sharpest)
         return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * jnp.minimum(slowness, source.slowness)
+
+    @property
+    def _bluntest(self) -> Array:
+        """(The shortest step / distance)². On an even grid that step is about 1."""
+        arms = [jnp.minimum(self.arms.length(a, True), self.arms.length(a, False)) for a in range(len(self.curvature))]
+        return functools.reduce(jnp.minimum, [bend * arm**2 for bend, arm in zip(self.curvature, arms)])
 
 
 def rescaled(tau: Array, spreading: Array, cap: Array) -> Array:

@@ -14,7 +14,7 @@ from jax import Array
 from ._factoring import Factoring
 from ._geometry import Geometry, Vector
 from ._medium import Medium, Source
-from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, dot, has_two_sides, quadratic_root, total
+from ._upwind import REACHED_BELOW, UNREACHED, Differences, Guarded, Plain, dot, has_two_sides, quadratic_root, total
 
 _SHARPEST = 0.04  # (The longest step / distance)². Under the cap, a root is causal up to about 0.07.
 _FARTHEST = 1e5  # Shortest steps. Further out, float32's rounding could swallow one.
@@ -24,8 +24,12 @@ class Node(NamedTuple):
     factoring: Factoring
     goal: Array
     per_step: Vector
-    per_gains: Vector  # 1 / the product of an axis's two gains, which are 1 ± stretch.
+    per_gains: Vector  # 1 / the product of an axis's two gains, which are 1 ± each side's stretch.
     ceiling: Array
+
+    @property
+    def differences(self) -> Differences:
+        return Differences(self.factoring.stretch, self.per_step, self.factoring.arms)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +47,13 @@ class FarField:
         factoring = Factoring.at(geometry, index, source, Plain()).mirrored(heading)
         is_far = (factoring.sharpest < _SHARPEST) & (factoring.closeness > _FARTHEST**-2)
         cap = jnp.where(is_far, factoring.cap(medium.slowness, source, Plain()), -1)
+        arm = factoring.arms.length
+        gains = [(1 + e * arm(a, True)) * (1 - e * arm(a, False)) for a, e in enumerate(factoring.stretch)]
         return Node(
             factoring,
             goal=medium.slowness**2 * factoring.closeness,
             per_step=[1 / step for step in geometry.steps(index)],
-            per_gains=[1 / jnp.maximum(1 - e * e, 0.5) for e in factoring.stretch],
+            per_gains=[1 / jnp.maximum(product, 0.5) for product in gains],
             ceiling=jnp.where(medium.slowness > 0, cap, UNREACHED),
         )
 
@@ -62,11 +68,13 @@ class FarField:
         return jnp.where(root < jnp.minimum(now, REACHED_BELOW), root, now)
 
     def _root(self, now: Array, below: Vector, above: Vector, node: Node, maths: Plain) -> Array:
-        twice_tau, threshold, weight = 2 * jnp.minimum(now, node.ceiling), [], []
-        for low, high, e, k, per_gains in zip(below, above, node.factoring.stretch, node.per_step, node.per_gains):
-            from_below = high + e * twice_tau > low
-            scaled, stretch = jnp.where(from_below, low, high) * per_gains, jnp.where(from_below, e, -e)
-            threshold.append(scaled - scaled * stretch)
+        differences, threshold, weight = node.differences, [], []
+        guess = jnp.minimum(now, node.ceiling)
+        from_below = differences.steeper_from_below(guess, guess, below, above)
+        for axis, (side, stretch, k) in enumerate(zip(from_below, *differences.of_sides(from_below))):
+            scaled = jnp.where(side, below[axis], above[axis]) * node.per_gains[axis]
+            opposite = stretch * differences.arms.inverse(axis, side) * differences.arms.length(axis, ~side)
+            threshold.append(scaled - scaled * opposite)
             weight.append((k + k * stretch) ** 2)
         return quadratic_root(threshold, weight, node.goal, maths)
 
@@ -74,22 +82,23 @@ class FarField:
         self, index: Vector, tau: Array, below: Vector, above: Vector, node: Node
     ) -> tuple[list[Array], Callable[[Medium, Source], Array]]:
         """As in `_leaning`: the upwind neighbours' weights, and a function with the update's other derivatives."""
-        reached, stretch = tau < REACHED_BELOW, node.factoring.stretch
+        reached, differences = tau < REACHED_BELOW, node.differences
         below, above = ([jnp.where(reached, value, 1) for value in side] for side in (below, above))
         root = jnp.where(reached, self._root(tau, below, above, node, Guarded()), 0)
         pulls, slopes = [], []
-        for low, high, e, k in zip(below, above, stretch, node.per_step):
-            from_low, from_high = (root - low + e * root) * k, (root - high - e * root) * k
+        for axis, (from_low, from_high) in enumerate(differences.slopes(root, root, below, above)):
+            k, side = node.per_step[axis], from_low > from_high
             slopes.append(jnp.maximum(jnp.maximum(from_low, from_high), 0))
-            pulls.append(jnp.where(from_low > from_high, k, -k) * slopes[-1])
-        gain = total(jnp.abs(pull) + pull * e for pull, e in zip(pulls, stretch))
+            pulls.append(jnp.where(side, k, -k) * differences.arms.inverse(axis, side) * slopes[-1])
+        gain = total(map(jnp.abs, pulls)) + differences.turning(pulls)
         share = jnp.where(gain > 0, Guarded().reciprocal(gain), 0)
         weights = [share * pull for pull in pulls]
         by_goal = share / 2 * Guarded().sqrt(dot(zip(slopes, slopes)) * Guarded().reciprocal(node.goal))
 
         def local_update(medium: Medium, source: Source) -> Array:
-            closeness, stretch, _ = Factoring.at(self.geometry, index, source, Guarded())
-            return by_goal * (medium.slowness**2 * closeness) - root * dot(zip(weights, stretch))
+            factoring = Factoring.at(self.geometry, index, source, Guarded())
+            turning = differences._replace(stretch=factoring.stretch).turning(weights)
+            return by_goal * (medium.slowness**2 * factoring.closeness) - root * turning
 
         return weights, local_update
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from ._arrival import Arrival, Front
-from ._geometry import Geometry, Vector, node_indices
+from ._geometry import Geometry, Vector, node_numbers
 from ._leaning import linearised
 from ._linear import Linear, System
 from ._medium import Medium, Source
@@ -52,9 +52,8 @@ def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
     tiling = scheme.engine.tiling
     engine = scheme.engine.for_shape(tiling.counts)
     coarse = dataclasses.replace(scheme, geometry=scheme.geometry.coarsened(tiling.tile), engine=engine, ordered=False)
-    return ranks_of(
-        scheme.geometry, tiling, fixed_point(coarse, *at_tile_centres(tiling, medium, source), None).values, source
-    )
+    solved = fixed_point(coarse, *at_tile_centres(coarse.geometry, tiling, medium, source), None)
+    return ranks_of(scheme.geometry, tiling, solved.values, source)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -73,7 +72,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
             jnp.logical_or, [shifted(seeded, a, k, False) for a in range(axes) for k in (-1, 0, 1)]
         )
     else:
-        places = zip(node_indices(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
+        places = zip(node_numbers(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
     if rank is None:

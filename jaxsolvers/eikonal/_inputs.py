@@ -14,6 +14,8 @@ from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
 from ..indexing._interpolation import around, average, corner_indices, corners
+from ._geometry import geometry_of
+from ._grading import Grading
 from ._medium import Medium, Source
 from ._seeding import full_nearness, nearness
 from ._upwind import Anisotropy
@@ -109,12 +111,25 @@ class Points:
 
     def _placed(self, grid: AnyGrid, values: Any) -> tuple[Any, Any, Any]:
         """The offsets from the origin, the same in nodes, and which points are outside."""
-        origin, spacing, last = (np.array(x, values.dtype) for x in (grid.origin, grid.spacing, grid.shape))
-        last -= 1
         offset = values if self.from_origin else _from_origin(grid, values)
-        position = offset / spacing
-        slack = 4 * (self.rounding * (np.abs(origin) / spacing + last) + np.finfo(values.dtype).eps * last)
-        return offset, position, ~((position >= -slack) & (position <= last + slack)).all(1)
+        lengths = np.array([x[-1] - x[0] for x in grid.axes], values.dtype)
+        sizes = np.abs(np.array(grid.origin, values.dtype)) + lengths
+        slack = 4 * (self.rounding * sizes + np.finfo(values.dtype).eps * lengths)
+        return offset, _in_nodes(grid, offset), ~((offset >= -slack) & (offset <= lengths + slack)).all(1)
+
+
+def _in_nodes(grid: AnyGrid, offset: Any) -> Any:
+    """Offsets from the origin as fractional node indices, in NumPy or in JAX as they came."""
+    if grid.is_uniform:
+        return offset / np.array(grid.spacing, offset.dtype)
+    axes = [x - x[0] for x in grid.axes]
+    if isinstance(offset, np.ndarray):
+        return np.column_stack([np.interp(at, x, np.arange(len(x))) for at, x in zip(offset.T, axes)])
+    grading, fixed = Grading.of(axes), lax.stop_gradient(offset)
+    position = grading.positions(list(fixed.T))
+    # A point on a node takes its slope from the cell that the solver will put it in, whichever way it was rounded.
+    _, widths = grading.cells(position)
+    return jnp.column_stack(position) + (offset - fixed) / jnp.column_stack(widths)
 
 
 def _from_origin(grid: AnyGrid, points: Any) -> Any:
@@ -127,12 +142,12 @@ def _from_origin(grid: AnyGrid, points: Any) -> Any:
 
 def point_sources(grid: AnyGrid, medium: Medium, points: Points) -> tuple[Source, Status]:
     position, status = points.locate(grid, medium.slowness.dtype)
-    source, grounded = sources_at(medium, position)
+    source, grounded = sources_at(geometry_of(grid).grading, medium, position)
     message = f"{points.name}[{{index}}] at {{value}} lies in the air: no node next to it has a finite slowness."
     return source, status & check_each(~grounded, coordinates(grid, position), message)
 
 
-def sources_at(medium: Medium, position: Array) -> tuple[Source, Array]:
+def sources_at(grading: Grading | None, medium: Medium, position: Array) -> tuple[Source, Array]:
     """The sources at these fractional node indices, and whether each touches the ground."""
     shape = medium.slowness.shape[1:]
     nodes, weights = corners(shape, position)
@@ -141,10 +156,13 @@ def sources_at(medium: Medium, position: Array) -> tuple[Source, Array]:
     anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, ground)[0], medium.anisotropy)
     index = [i.astype(position.dtype) for i in corner_indices(shape, position)]
     near = jnp.where(ground, nearness(index, list(position.T[..., None])), 0)
-    return Source(list(position.T), slowness, anisotropy, full_nearness(near)), grounded
+    graded = grading.cells(list(position.T))[0] if grading else None
+    return Source(list(position.T), slowness, anisotropy, full_nearness(near), graded), grounded
 
 
 def coordinates(grid: AnyGrid, position: Array) -> Array:
+    if not grid.is_uniform:
+        return jnp.stack(list(Grading.of(grid.axes).cells(list(jnp.moveaxis(position, -1, 0)))[0]), -1)
     return position * np.array(grid.spacing, position.dtype) + np.array(grid.origin, position.dtype)
 
 

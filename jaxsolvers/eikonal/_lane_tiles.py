@@ -19,6 +19,7 @@ from jax import Array, lax
 
 from .._backend import Engine
 from .._kernels import RUN, Buffer, Lanes, Scratch, loop, when
+from ._grading import index_like, node_index
 from ._tiles import MOST_PASSES, Shortcut, Update, strides
 from ._tiles_kernel import Level, Message, Work, faces, headings
 from ._turns import feed, release, was_fed
@@ -72,13 +73,15 @@ class _Tiles:
         self.source = jax.tree.map(lambda numbers: lanes.load(numbers, member), work.sources)
 
         # Along each axis: the nodes' indices in the grid, and their parts of an address, or -1 beyond the grid.
-        self.indices = [lanes.scratch(side + 2, values.dtype) for side in self.sides]
+        one_index = index_like(work.rule.grading, 0)
+        self.indices = [jax.tree.map(lambda _, n=n: lanes.scratch(n + 2, values.dtype), one_index) for n in self.sides]
         self.offsets = [lanes.scratch(side + 2, np.int32) for side in self.sides]
         for axis, (side, n, stride) in enumerate(zip(self.sides, work.tiling.shape, strides(work.tiling.shape))):
             behind = place[axis] * side + jnp.where(heading[axis] > 0, -1, side).astype(np.int32)
 
             def fill(i: Array, index: Array, axis: int = axis, n: Any = n, stride: Any = stride) -> Array:
-                self.indices[axis].write(i, index)
+                parts = node_index(work.rule.grading, axis, index, n, values.dtype, lanes.load)
+                jax.tree.map(lambda scratch, part: scratch.write(i, part), self.indices[axis], parts)
                 self.offsets[axis].write(i, jnp.where(live & (index >= 0) & (index < n), index * stride, -1))
                 return index + heading[axis]
 
@@ -128,7 +131,8 @@ class _Tiles:
 
     def _prepare(self, update: Update, fields: Any) -> Callable[[Local], Any]:
         """Returns a function that gives a node's constants."""
-        dtype, stored = self.values.dtype, []
+        dtype = self.values.dtype
+        stored: list[tuple[Any, Scratch]] = []
         signs = [heading.astype(dtype) for heading in self.heading]
 
         def prepare(local: Local) -> None:
@@ -271,8 +275,8 @@ class _Tiles:
     def _beside(self, box: Scratch, at: Array, axis: int) -> list[Array]:
         return [box.read(at + side * strides(self._box_sides)[axis]) for side in (-1, 1)]
 
-    def _index(self, local: Local) -> list[Array]:
-        return [indices.read(i + 1) for indices, i in zip(self.indices, local)]
+    def _index(self, local: Local) -> list[Any]:
+        return [jax.tree.map(lambda part, i=i: part.read(i + 1), index) for index, i in zip(self.indices, local)]
 
     def _address(self, local: Local) -> tuple[Array, Array]:
         """In a volume, and whether the node is in the grid."""

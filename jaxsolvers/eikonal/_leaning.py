@@ -19,6 +19,7 @@ from ._arrival import Arrival, Node, neighbour_times
 from ._factoring import Factoring, rescaled
 from ._far_field import FarField
 from ._geometry import Geometry, Vector
+from ._grading import in_coordinates
 from ._medium import Medium, Source, squared_time
 from ._nodewise import CENTRE, Stencil
 from ._seeding import anchoring, seed_of
@@ -101,7 +102,7 @@ def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Mediu
     pulls = [jnp.where(held, *pair) for pair in zip(_towards_earliest(below, above, node), pulls)]
     root = jnp.where(held, 0, root)
 
-    turning = total(pull * e for pull, e in zip(pulls, node.equation.stretch))
+    turning = node.equation.differences.turning(pulls)
     gain = total(jnp.abs(pull) for pull in pulls) + jnp.where(root > cap, 0, turning)
     share = jnp.where(solved & (gain > 0), node.freedom * Guarded().reciprocal(gain), 0)
     share = jnp.where(held, 1, share)
@@ -125,19 +126,19 @@ def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Mediu
 
 def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, node: Node) -> tuple[Vector, Array]:
     """The ray's direction in node indices, and the left side of the equation, by which that is scaled."""
-    equation, slopes = node.equation, []
-    factored = jnp.minimum(tau, equation.cap)
-    for axis, (e, k) in enumerate(zip(equation.stretch, equation.per_step)):
-        low, high = (
-            rescaled(side[axis], shares[axis], equation.cap) for side, shares in zip((below, above), node.spreading)
-        )
-        slopes.append(((tau - low + e * factored) * k, (tau - high - e * factored) * k))
+    equation = node.equation
+    below, above = (
+        [rescaled(value, share, equation.cap) for value, share in zip(side, shares)]
+        for side, shares in zip((below, above), node.spreading)
+    )
+    slopes = equation.differences.slopes(tau, jnp.minimum(tau, equation.cap), below, above)
     if isinstance(equation, Elliptical):
         flow, from_below, size = elliptical_flow(geometry, equation.anisotropy, slopes, jnp.reciprocal)
     else:
         flow, from_below = [jnp.maximum(jnp.maximum(*pair), 0) for pair in slopes], [low > high for low, high in slopes]
         size = total(f * f for f in flow)
-    return [jnp.where(side, f, -f) * k for f, side, k in zip(flow, from_below, equation.per_step)], size
+    _, per_step = equation.differences.of_sides(from_below)
+    return [jnp.where(side, f, -f) * k for f, side, k in zip(flow, from_below, per_step)], size
 
 
 def _is_stranded(root: Array, pulls: Vector, below: Vector, above: Vector, node: Node) -> Array:
@@ -167,9 +168,10 @@ def _local_update(geometry: Geometry, index: Vector, leaning: Leaning, medium: M
     factoring = Factoring.at(geometry, index, source, Guarded())
     anchor, freedom = anchoring(geometry, index, medium, source, Plain())
     goal = medium.slowness**2 * factoring.closeness
+    travel = in_coordinates(leaning.flow, factoring.arms)
     if medium.anisotropy is not None:
         per_share = Guarded().reciprocal(2 * leaning.by_goal)
-        flow = [part * per_share * step for part, step in zip(leaning.flow, geometry.steps(index))]
+        flow = [part * per_share * step for part, step in zip(travel, geometry.steps(index))]
         goal += squared_time(geometry, flow, medium.anisotropy)
     update = jnp.where(leaning.root > 0, anchor, 0) + leaning.root * freedom + leaning.by_goal * goal
     update += jnp.where(leaning.seeded, seed_of(anchor, freedom), 0)
@@ -178,7 +180,7 @@ def _local_update(geometry: Geometry, index: Vector, leaning: Leaning, medium: M
 
     cap = factoring.cap(medium.slowness, source, Guarded())
     factored = jnp.minimum(leaning.root, lax.stop_gradient(cap))
-    update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(leaning.flow, factoring.stretch))
+    update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(travel, factoring.stretch))
     for axis, by_spreading in enumerate(leaning.by_spreading):
-        update += jnp.abs(by_spreading) * factoring.spreading(axis, -jnp.sign(by_spreading), Plain())
+        update += jnp.abs(by_spreading) * factoring.spreading_to(axis, by_spreading > 0, Plain())
     return update

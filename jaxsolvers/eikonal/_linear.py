@@ -38,6 +38,7 @@ class Linear:
     outward: bool
     outside: ClassVar[float] = 0.0
     shortcut: ClassVar[None] = None
+    grading: ClassVar[None] = None
 
     def couplings(self, system: System) -> Sequence[Array]:
         return system.weights

@@ -23,11 +23,16 @@ class Source(NamedTuple):
     slowness: Array
     anisotropy: Anisotropy | None
     full_nearness: Array  # See `_seeding`.
+    graded: Vector | None = None  # The position as coordinates, where those are not node indices.
+
+    @property
+    def coordinates(self) -> Vector:
+        return self.graded or self.position
 
 
 def squared_distance(geometry: Geometry, index: Vector, source: Source) -> Array:
     """The time from the source, squared, in a uniform medium of unit slowness and the source's anisotropy."""
-    return squared_time(geometry, geometry.offset(index, source.position), source.anisotropy)
+    return squared_time(geometry, geometry.offset(index, source.coordinates), source.anisotropy)
 
 
 def squared_time(geometry: Geometry, offset: Vector, anisotropy: Anisotropy | None) -> Array:

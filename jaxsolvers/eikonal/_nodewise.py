@@ -21,6 +21,7 @@ from .._backend import Engine
 from .._kernels import Buffer, Lanes, lanes_for, launch, loop
 from .._loops import forgetful
 from ._geometry import Geometry, as_host_numbers, node_indices
+from ._grading import index_like, node_index
 from ._tiles import strides
 from ._upwind import total
 from ._volumes import for_each_source, neighbours_of, per_volume
@@ -64,7 +65,8 @@ def over_nodes(
     reads = tuple(_Read(x.hops, x.beyond) if isinstance(x, Around) else _Read() for x in leaves)
     if engine == "xla":
         return _in_plain_jax(function, static, structure, reads, geometry, arrays)
-    numbers, layout = jax.tree.flatten(as_host_numbers(geometry, arrays[0].dtype))
+    index = [index_like(geometry.grading, 0.0)] * len(geometry.shape)
+    numbers, layout = jax.tree.flatten(as_host_numbers((_ungraded(geometry), index), arrays[0].dtype))
     jaxpr, results = _traced(function, static, structure, reads, layout, _dtypes(numbers), arrays[0].dtype)
     job = _Job(jaxpr, reads, ("each",) * results.num_leaves, function.__name__.strip("_"))
     return jax.tree.unflatten(results, _nodewise.bind(*arrays, job=job, engine=engine, geometry=geometry))
@@ -92,6 +94,11 @@ class _Job(NamedTuple):
         return self.jaxpr.in_avals[:count], [[self.jaxpr.in_avals[-1]] * len(read.hops) for read in self.reads]
 
 
+def _ungraded(geometry: Geometry) -> Geometry:
+    """Its numbers alone. A function of scalars learns of the grading through its index."""
+    return dataclasses.replace(geometry, grading=None)
+
+
 def _dtypes(numbers: Sequence[Any]) -> tuple[np.dtype, ...]:
     return tuple(x.dtype for x in numbers)
 
@@ -114,7 +121,7 @@ def _in_plain_jax(
         return [array, *(_cut_derivative(neighbour(*hop)) for hop in read.hops[1:])]
 
     arguments = _as_arguments(structure, reads, list(map(values, arrays, reads)))
-    results = function(*static, geometry, node_indices(geometry.shape, arrays[0].dtype), *arguments)
+    results = function(*static, geometry, node_indices(geometry, arrays[0].dtype), *arguments)
     return jax.tree.map(lambda x: jnp.broadcast_to(x, shape), results)
 
 
@@ -138,9 +145,9 @@ def _traced(
         return function(*static, geometry, index, *_as_arguments(structure, reads, values))
 
     scalar = jax.ShapeDtypeStruct((), dtype)
-    geometry = jax.tree.unflatten(layout, [jax.ShapeDtypeStruct((), number) for number in numbers])
+    geometry, index = jax.tree.unflatten(layout, [jax.ShapeDtypeStruct((), number) for number in numbers])
     values = [[scalar] * len(read.hops) for read in reads]
-    jaxpr, results = jax.make_jaxpr(at_a_node, return_shape=True)(geometry, [scalar] * len(geometry.shape), values)
+    jaxpr, results = jax.make_jaxpr(at_a_node, return_shape=True)(geometry, index, values)
     return jaxpr, jax.tree.structure(results)
 
 
@@ -174,7 +181,11 @@ class _Kernel:
                     self._read(lanes, geometry, node, index, *each)
                     for each in zip(own, self.job.reads, self.per_source)
                 ]
-                results = self.job.apply([*jax.tree.leaves(geometry), *(i.astype(own[0].dtype) for i in index)], values)
+                places = [
+                    node_index(geometry.grading, axis, i, geometry.shape[axis], own[0].dtype, lanes.load)
+                    for axis, i in enumerate(index)
+                ]
+                results = self.job.apply(jax.tree.leaves((_ungraded(geometry), places)), values)
                 for kind, output, result in zip(self.job.results, outputs, results):
                     if kind == "each":
                         lanes.store(output, source * size + node, result, exists)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ._geometry import Geometry, Vector
+from ._geometry import Geometry, Vector, coordinates_at
 from ._medium import Medium, Source, squared_distance
 from ._seeding import nearness
 from ._tiles import Tiling, strides
@@ -22,7 +22,8 @@ def ranks_of(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | No
     tau, source = lax.stop_gradient((tau, source))
     if source is None:
         return tau
-    return tau * tau * squared_distance(geometry, _centres(tiling, tau.dtype), per_volume(source, len(tiling.shape)))
+    centres = coordinates_at(geometry, _centres(tiling, tau.dtype))
+    return tau * tau * squared_distance(geometry, centres, per_volume(source, len(tiling.shape)))
 
 
 def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
@@ -32,7 +33,7 @@ def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source 
     return ranks_of(geometry, tiling, centre, source)
 
 
-def at_tile_centres(tiling: Tiling, medium: Medium, source: Source) -> tuple[Medium, Source]:
+def at_tile_centres(coarse: Geometry, tiling: Tiling, medium: Medium, source: Source) -> tuple[Medium, Source]:
     """The same problem on a grid with one node for each tile. Air counts as the slowest ground."""
     medium, source = lax.stop_gradient((medium, source))
     lower, upper = _beside_centres(tiling, medium.slowness)
@@ -41,7 +42,8 @@ def at_tile_centres(tiling: Tiling, medium: Medium, source: Source) -> tuple[Med
     places = zip(source.position, tiling.tile, tiling.counts)
     position = [jnp.clip((at + 0.5) / side - 0.5, 0, count - 1) for at, side, count in places]
     nearest = nearness([jnp.round(at) for at in position], position)
-    coarse_source = source._replace(position=position, full_nearness=0.95 * nearest)
+    graded = coordinates_at(coarse, position) if coarse.grading else None
+    coarse_source = source._replace(position=position, full_nearness=0.95 * nearest, graded=graded)
     return Medium(jnp.where(slowness > 0, slowness, 1), anisotropy), coarse_source
 
 
@@ -58,4 +60,4 @@ def _beside_centres(tiling: Tiling, volumes: Array) -> list[Array]:
 
 def _centres(tiling: Tiling, dtype: np.dtype) -> Vector:
     places = np.indices(tiling.counts, dtype, sparse=True)
-    return [((place + 0.5) * side - 0.5)[None] for place, side in zip(places, tiling.tile)]
+    return [jnp.asarray((place + 0.5) * side - 0.5)[None] for place, side in zip(places, tiling.tile)]

@@ -12,6 +12,7 @@ from .._exceptions import ConvergenceError
 from .._status import Status, check_each
 from ..indexing._interpolation import around, corners
 from ._geometry import Geometry, Vector
+from ._grading import Arms, Grading, coordinates_of, in_coordinates
 from ._leaning import leaning_of
 from ._medium import Medium, Source, squared_distance
 from ._nodewise import CENTRE, Around, Stencil, over_nodes
@@ -45,21 +46,24 @@ def trace(
         nodes, shares = corners(geometry.shape, position)
         return (around(volumes, member, nodes) * shares).sum(-1, keepdims=True)
 
-    def backwards(position: Array) -> Array:
-        direction = jnp.concatenate([interpolated(part, position) for part in field], -1)
-        return -direction / jnp.maximum(_length(direction), 1e-20)
+    def backwards(start: Array, cells: float, guide: Array) -> Array:
+        """So many cells from `start`, against the direction at `guide`."""
+        direction = -jnp.concatenate([interpolated(part, guide) for part in field], -1)
+        if geometry.grading:
+            return _graded_step(geometry.grading, start, direction, cells)
+        return jnp.clip(start + cells * direction / jnp.maximum(_length(direction), 1e-20), 0, last)
 
     def has_arrived(position: Array) -> Array:
         return interpolated(seeds, position) > 0.5 if home is None else _length(position - home) <= _STEP
 
     def moved_on(tips: _Tips) -> _Tips:
         position = tips.position
-        middle = jnp.clip(position + _STEP / 2 * backwards(position), 0, last)
+        middle = backwards(position, _STEP / 2, position)
         # Where the directions in a cell oppose each other, a ray would circle. It then heads for its earliest node,
         # and leaves that in the node's own direction, which leads to an earlier one.
         node = jnp.stack(jnp.unravel_index(tips.node[..., 0], geometry.shape), -1).astype(tau.dtype)
         stalled, on_node = tips.idle >= _PATIENCE, _length(position - node) == 0
-        moved = jnp.clip(position + _STEP * backwards(jnp.where(stalled, position, middle)), 0, last)
+        moved = backwards(position, _STEP, jnp.where(stalled, position, middle))
         moved = jnp.where(stalled & ~on_node, _step_towards(position, node), moved)
         if home is None:
             moved = jnp.where(has_arrived(position), position, moved)
@@ -99,17 +103,29 @@ def _guides(
 ) -> tuple[list[Array], Array, Array]:
     """A node's ray direction, whether it is seeded, and its time. No ray points out of the air, so none enters it."""
     leaning, here = leaning_of(geometry, index, tau, medium, source), tau[CENTRE]
-    size = jnp.sqrt(jnp.maximum(total(part * part for part in leaning.flow), 1e-30))
+    flow = in_coordinates(leaning.flow, Arms.at(index))
+    size = jnp.sqrt(jnp.maximum(total(part * part for part in flow), 1e-30))
     seeded = leaning.seeded.astype(here.dtype)
     if source is None:
-        return [part / size for part in leaning.flow], seeded, here
+        return [part / size for part in flow], seeded, here
     # Scaled by the distance, the field is linear in a uniform medium, and interpolation keeps rays straight.
-    offset = [i - at for i, at in zip(index, source.position)]
+    offset = [i - at for i, at in zip(coordinates_of(index), source.coordinates)]
     distance = jnp.sqrt(total(x * x for x in offset))
     freedom = jnp.where(leaning.seeded, 0, freedom_at(index, medium, source))
-    blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(leaning.flow, offset)]
+    blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(flow, offset)]
     time = here * jnp.sqrt(squared_distance(geometry, index, source))
     return [jnp.where(here < REACHED_BELOW, blend, 0) for blend in blends], seeded, time
+
+
+def _graded_step(grading: Grading, position: Array, direction: Array, cells: float) -> Array:
+    """A straight step, which in node indices bends at each face. It is cut short where it runs into finer cells."""
+    here, widths = (jnp.stack(list(x), -1) for x in grading.cells(list(jnp.moveaxis(position, -1, 0))))
+    step = cells * direction / jnp.maximum(_length(direction / widths), 1e-20)
+
+    def moved(step: Array) -> Array:
+        return jnp.stack(list(grading.positions(list(jnp.moveaxis(here + step, -1, 0)))), -1)
+
+    return moved(step * (cells / jnp.maximum(_length(moved(step) - position), cells)))
 
 
 def _step_towards(position: Array, goal: Array) -> Array:

@@ -10,6 +10,7 @@ from jax import Array, lax
 from ._factoring import Factoring, rescaled
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import Geometry, Vector
+from ._grading import span
 from ._medium import Medium, Source
 from ._nodewise import CENTRE, Around, Stencil, over_nodes
 from ._ranks import solved_ranks
@@ -56,19 +57,24 @@ def _corrected_slowness(
 
     first, second = [], []
     for axis, (e, step) in enumerate(zip(factoring.stretch, geometry.steps(index))):
-        has, fall = {}, {}
-        for hop in (-2, -1, 1, 2):
+        has, fall, away = {}, {}, {hop: span(index, axis, hop) for hop in (-2, -1, 1, 2)}
+        for hop in away:
             near = around[axis, hop]
             has[hop] = near < REACHED_BELOW
-            near = rescaled(jnp.where(has[hop], near, 0), factoring.spreading(axis, hop, Plain()), cap)
+            spreading = factoring.spreading(axis, away[hop] if hop > 0 else -away[hop], Plain())
+            near = rescaled(jnp.where(has[hop], near, 0), spreading, cap)
             fall[hop] = jnp.where(has[hop], near - here, 0) * per_unit
-        # The fall of a ray that runs along this axis, squared.
-        full_fall = (step * slowness * per_unit) ** 2 * factoring.closeness
-        # Without softening, the limiter has no derivative at zero curvature. This keeps time proportional to slowness.
-        softness = ((0.03 * step * slowness if source is None else 1e-3 * factored) * per_unit) ** 2
         slopes, curved = [], []
         for hop in (-1, 1):
-            centred, upwind = fall[-1] + fall[1], fall[2 * hop] - 2 * fall[hop]
+            arm, back, further = away[hop], away[-hop], away[2 * hop]
+            # The fall of a ray that runs along this axis, squared.
+            full_fall = (arm * step * slowness * per_unit) ** 2 * factoring.closeness
+            # Unsoftened, the limiter has no derivative at zero curvature. This keeps time proportional to slowness.
+            softness = ((0.03 * arm * step * slowness if source is None else 1e-3 * factored) * per_unit) ** 2
+            # Two estimates of the second derivative, times arm².
+            centred = (fall[hop] + fall[-hop] * (arm / back)) * (2 * arm / (arm + back))
+            per_gap = 2 * arm / (further - arm)
+            upwind = fall[2 * hop] * (per_gap * arm / further) - fall[hop] * per_gap
             centred, upwind = (
                 jnp.where(has[-hop], centred, jnp.where(has[2 * hop], upwind, 0)),
                 jnp.where(has[2 * hop], upwind, jnp.where(has[-hop], centred, 0)),
@@ -78,9 +84,9 @@ def _corrected_slowness(
             # So is a tenth of that, if no node further upwind bears it out.
             kink = jnp.where(has[2 * hop], full_fall, full_fall / 100)
             curvature = van_albada / (1 + jnp.minimum(van_albada**2 / kink, 1e9) ** 2)
-            slope = -hop * e * factored * per_unit - fall[hop]
-            slopes.append(jnp.where(has[hop], slope * (1 / step), -REACHED_BELOW))
-            curved.append(jnp.where(has[hop], (slope + curvature / 2) * (1 / step), -REACHED_BELOW))
+            slope = -hop * arm * e * factored * per_unit - fall[hop]
+            slopes.append(jnp.where(has[hop], slope * (1 / (arm * step)), -REACHED_BELOW))
+            curved.append(jnp.where(has[hop], (slope + curvature / 2) * (1 / (arm * step)), -REACHED_BELOW))
         first.append(slopes)
         second.append(curved)
 

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._geometry import Geometry, Vector
+from ._grading import numbers_of
 from ._medium import Medium, Source, squared_time
 from ._upwind import UNREACHED, Plain
 
 
 def nearness(index: Vector, position: Vector) -> Array:
     """1 for a node at the source, falling smoothly to 0 for one that is a cell away along any axis."""
-    hats = [jnp.maximum(1 - jnp.abs(i - at), 0) for i, at in zip(index, position)]
+    hats = [jnp.maximum(1 - jnp.abs(i - at), 0) for i, at in zip(numbers_of(index), position)]
     return math.prod(hat * hat * (3 - 2 * hat) for hat in hats)  # type: ignore[return-value]
 
 
@@ -48,7 +49,7 @@ def anchoring(
         assert medium.given is not None
         return medium.given, freedom
     if medium.anisotropy is not None:
-        offset = geometry.offset(index, source.position)
+        offset = geometry.offset(index, source.coordinates)
         ours, theirs = (squared_time(geometry, offset, end.anisotropy) + 1e-8 for end in (medium, source))
         here *= maths.sqrt(ours * maths.reciprocal(theirs))
     return (1 - freedom) * (here + source.slowness) * 0.5, freedom

@@ -81,8 +81,10 @@ def _posed(
     position = sources.locate_on_host(grid, scale.dtype)
     if position is None or not is_sound:
         return None
-    source, grounded = _in_chunks(functools.partial(_sources_at, medium), _SOURCES_AT_ONCE, position)
-    return (medium, source, np.asarray(scale) * scale.dtype.type(geometry_of(grid).unit)) if grounded.all() else None
+    geometry = geometry_of(grid)
+    place = functools.partial(_sources_at, geometry.grading, medium)
+    source, grounded = _in_chunks(place, _SOURCES_AT_ONCE, position)
+    return (medium, source, np.asarray(scale) * scale.dtype.type(geometry.unit)) if grounded.all() else None
 
 
 def _picks(grid: AnyGrid, sources: int, points: Points, pairs: Any, dtype: Any) -> tuple[Any, Any] | None:
@@ -119,8 +121,8 @@ def _rows(tree: Any, rows: np.ndarray) -> Any:
 
 
 def _in_own_units(plan: Plan) -> Plan:
-    """A Cartesian solve depends neither on the origin nor on the unit of length."""
-    if not isinstance(plan.grid, Grid):
+    """An even Cartesian solve depends neither on the origin nor on the unit of length."""
+    if not isinstance(plan.grid, Grid) or not plan.grid.is_uniform:
         return plan
     return dataclasses.replace(plan, grid=Grid(plan.grid.shape, geometry_of(plan.grid).spacing))
 

@@ -94,6 +94,8 @@ def sweep(
     model = as_model(grid, slowness, anisotropy)
     if min(grid.shape) < _FEWEST_NODES:
         raise InputError(f"Sweeps need at least {_FEWEST_NODES} nodes along each axis, but the grid has {grid.shape}.")
+    if not grid.is_uniform:
+        raise InputError("Sweeps need an evenly spaced grid. eikonal.solve takes a graded one.")
     one_of("stencil", stencil, ("weno3", "first"))
     if tolerance is not None:
         shaped("tolerance", tolerance, ())
@@ -163,7 +165,7 @@ def _check_possible(
     geometry, axes = geometry_of(plan.grid), slowness.ndim
     fastest = lax.reduce_window(slowness.astype(times.dtype), jnp.inf, lax.min, (3,) * axes, (1,) * axes, "SAME")
     earliest = _solve(plan, fastest, anisotropy, sources).times
-    longest_step = functools.reduce(jnp.maximum, geometry.steps(node_indices(geometry.shape, times.dtype)))
+    longest_step = functools.reduce(jnp.maximum, geometry.steps(node_indices(geometry, times.dtype)))
     # Both solvers' own errors are well within this.
     too_early = times < 0.85 * earliest - fastest * longest_step * geometry.unit
     message = (

@@ -49,7 +49,7 @@ class Equation(NamedTuple):
     @staticmethod
     def of(geometry: Geometry, medium: Medium) -> "Equation":
         """The equation at every node, in the order of the flattened grid."""
-        steps = geometry.steps(node_indices(geometry.shape, medium.slowness.dtype))
+        steps = geometry.steps(node_indices(geometry, medium.slowness.dtype))
         xi, eta, zeta = medium.anisotropy or (0, 0, 0)
         gains = {geometry.east: 1 + 2 * xi, geometry.north: 1 - 2 * xi}
         diagonal = [gains.get(axis, 1 + 2 * zeta) / step**2 for axis, step in enumerate(steps)]

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .._backend import Engine as EngineName
-from ._geometry import Vector
+from ._grading import Grading, Vector
 
 MOST_PASSES = 1000  # Per visit. Only a last digit that flips back and forth ever gets there.
 
@@ -57,6 +57,10 @@ class Rule(Update, Protocol):
 
     @property
     def shortcut(self) -> Shortcut | None: ...
+
+    @property
+    def grading(self) -> Grading | None:
+        """What the indices that it is given must be made with."""
 
     def couplings(self, fields: Any) -> Sequence[Any]:
         """Per axis, a field that a node also reads at its two neighbours along that axis. Or none at all."""

@@ -273,7 +273,7 @@ class _AllLevels:
         last, left = lax.while_loop(is_busy, run_level, with_length(start))
 
         def give_up(slot: Array, _: None) -> None:
-            member, _ = work.tiling.locate(lanes.load(first.numbered(last).tiles, slot))
+            member = work.tiling.locate(lanes.load(first.numbered(last).tiles, slot))[0]
             lanes.store(first.schedule.settled, member, 0)
 
         loop(left, give_up, None)

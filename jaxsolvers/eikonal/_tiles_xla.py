@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._backend import Engine
+from ._grading import node_index
 from ._tiles import MOST_PASSES, Relaxed, Rule, Tiling, strides
 from ._turns import feed, first_turn, is_queued, release, was_fed
 from ._upwind import total
@@ -131,7 +132,8 @@ class XlaEngine:
             return box[tuple(slice(1 + side * (a == axis), 1 + side * (a == axis) + sides[a]) for a in axes)]
 
         local = np.indices(sides, np.int32, sparse=True)
-        index = [(p * side + i[..., None]).astype(values.dtype) for p, side, i in zip(place, sides, local)]
+        numbers = [p * side + i[..., None] for p, side, i in zip(place, sides, local)]
+        index = [node_index(rule.grading, a, numbers[a], self.tiling.shape[a], values.dtype) for a in axes]
         node = rule.prepare(index, own, couplings, source, [1] * len(sides))
         old_box = _take(values, addresses(values, [True] * len(sides)))
 

@@ -33,7 +33,7 @@ def was_fed(turn: Array) -> Array:
     return turn >= _FED
 
 
-def release(turn: Array, face: Array) -> Array:
+def release(turn: Array, face: Array | int) -> Array:
     """What a tile, on leaving the queue, adds to the neighbour beyond this face."""
     return ((turn >> face) & np.int32(1)) * -_WAITING
 

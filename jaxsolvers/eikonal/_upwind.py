@@ -7,6 +7,7 @@ The unknown is tau = time / distance from the source. Along each axis the time r
 
 times the distance, where `stretch` is the change of ln(distance) per node, and `_factoring` explains the cap and
 rescales the neighbours for it. These slopes, without that factor, must make up the slowness divided by the distance.
+On a graded axis, the stretch and the step are each side's own.
 The equation is monotone, so values fall to its one solution in whatever order the nodes are updated.
 """
 
@@ -19,6 +20,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ._geometry import Geometry, Vector
+from ._grading import Arms, in_coordinates
 
 # Slowness is scaled to at most 1. Without the cut between these two, unreached nodes would lower each other for ever.
 UNREACHED = 1e12
@@ -80,12 +82,43 @@ def has_two_sides(below: Vector, above: Vector) -> Array:
     return functools.reduce(jnp.minimum, map(jnp.maximum, below, above)) < REACHED_BELOW
 
 
+class Differences(NamedTuple):
+    """How the time's slopes at a node follow from its neighbours."""
+
+    stretch: Vector
+    per_step: Vector
+    arms: Arms
+
+    def slopes(self, tau: Array, factored: Array, below: Vector, above: Vector) -> list[tuple[Array, Array]]:
+        """Per axis, the slopes up from the lower and from the upper neighbour."""
+        inverse = self.arms.inverse
+        return [
+            (((tau - low) * inverse(a, True) + e * factored) * k, ((tau - high) * inverse(a, False) - e * factored) * k)
+            for a, (low, high, e, k) in enumerate(zip(below, above, self.stretch, self.per_step))
+        ]
+
+    def steeper_from_below(self, tau: Array, factored: Array, below: Vector, above: Vector) -> list[Array]:
+        if self.arms.are_even:
+            twice = 2 * factored
+            return [high + e * twice > low for low, high, e in zip(below, above, self.stretch)]
+        return [low > high for low, high in self.slopes(tau, factored, below, above)]
+
+    def of_sides(self, from_below: Vector) -> tuple[Vector, Vector]:
+        """The stretch and 1 / the step, coming from these sides."""
+        sides = list(enumerate(from_below))
+        stretch = [jnp.where(side, self.stretch[a], -self.stretch[a]) * self.arms.length(a, side) for a, side in sides]
+        return stretch, [self.per_step[a] * self.arms.inverse(a, side) for a, side in sides]
+
+    def turning(self, pulls: Vector) -> Array:
+        """The stretch along a ray, whose pulls are per node and positive where it comes from below."""
+        return dot(zip(in_coordinates(pulls, self.arms), self.stretch))
+
+
 class Isotropic(NamedTuple):
     """The equation: the sum over axes of weight × max(tau - threshold, 0)², on the steeper side, is `goal`."""
 
     goal: Array
-    stretch: Vector
-    per_step: Vector
+    differences: Differences
     cap: Array
 
     def root(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
@@ -94,15 +127,14 @@ class Isotropic(NamedTuple):
 
     def _upwind_sides(self, guess: Array, below: Vector, above: Vector, maths: Plain) -> tuple[Vector, Vector]:
         """Per axis, the threshold and the weight, as they are on the root's side of the cap."""
-        twice_factored = 2 * jnp.minimum(guess, self.cap)
-        upwind, stretch = [], []
-        for low, high, e in zip(below, above, self.stretch):
-            # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
-            from_below = high + e * twice_factored > low
-            upwind.append(jnp.where(from_below, low, high))
-            stretch.append(jnp.where(from_below, e, -e))
+        # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
+        from_below = self.differences.steeper_from_below(guess, jnp.minimum(guess, self.cap), below, above)
+        upwind, (stretch, per_step) = (
+            list(map(jnp.where, from_below, below, above)),
+            self.differences.of_sides(from_below),
+        )
         unfactored = [value - e * self.cap for e, value in zip(stretch, upwind)]
-        slopes_at_cap = [jnp.maximum(self.cap - value, 0) * k for value, k in zip(unfactored, self.per_step)]
+        slopes_at_cap = [jnp.maximum(self.cap - value, 0) * k for value, k in zip(unfactored, per_step)]
         under_cap = dot(zip(slopes_at_cap, slopes_at_cap)) > self.goal
         # Beside a source, on a much coarser axis, the far side's gain can vanish. That side is then not upwind.
         gains = [jnp.where(under_cap, jnp.maximum(1 + e, 1e-3), 1) for e in stretch]
@@ -110,7 +142,7 @@ class Isotropic(NamedTuple):
             jnp.where(under_cap, value * maths.reciprocal(gain), plain)
             for value, gain, plain in zip(upwind, gains, unfactored)
         ]
-        return threshold, [(gain * k) ** 2 for gain, k in zip(gains, self.per_step)]
+        return threshold, [(gain * k) ** 2 for gain, k in zip(gains, per_step)]
 
 
 class Anisotropy(NamedTuple):
@@ -169,23 +201,18 @@ class Elliptical(NamedTuple):
     """The equation with anisotropy. Its sides are coupled, so it is solved by Newton steps from above."""
 
     goal: Array
-    stretch: Vector
-    per_step: Vector
+    differences: Differences
     cap: Array
     anisotropy: Anisotropy
 
     def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
         """One Newton step from `guess`. It never falls below the root, and stays there once it arrives."""
-        factored = jnp.minimum(guess, self.cap)
-        slopes = [
-            ((guess - low + e * factored) * k, (guess - high - e * factored) * k)
-            for low, high, e, k in zip(below, above, self.stretch, self.per_step)
-        ]
+        slopes = self.differences.slopes(guess, jnp.minimum(guess, self.cap), below, above)
         flow, from_below, size = elliptical_flow(geometry, self.anisotropy, slopes, maths.reciprocal)
-        pulls = [part * k for part, k in zip(flow, self.per_step)]
+        stretch, per_step = self.differences.of_sides(from_below)
+        pulls = [part * k for part, k in zip(flow, per_step)]
         lowest = lax.stop_gradient(functools.reduce(jnp.minimum, [*below, *above]))
         upwind = [jnp.where(side, low, high) - lowest for side, low, high in zip(from_below, below, above)]
-        stretch = [jnp.where(side, e, -e) for side, e in zip(from_below, self.stretch)]
         # With the ray held fixed, pull × (tau - lowest) + turning × min(tau, cap) = rise.
         pull, turning = total(pulls), dot(zip(pulls, stretch))
         rise = dot(zip(pulls, upwind), maths.sqrt(size * self.goal))

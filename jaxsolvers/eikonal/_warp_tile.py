@@ -21,6 +21,7 @@ from jax import Array, lax
 
 from .._backend import Engine
 from .._kernels import Buffer, Lanes
+from ._grading import node_index
 from ._tiles import MOST_PASSES, Update, strides
 from ._tiles_kernel import Level, Message, Work, faces, headings
 from ._turns import feed, release, was_fed
@@ -94,7 +95,8 @@ class _WarpTile:
         for axis, side in enumerate(layout.tile):
             start = place[axis] * side + _choose(heading[axis] > 0, 0, side - 1)
             self.first.append(start + heading[axis] * (side // layout.lanes[axis]) * self.lane[axis])
-        self.positions = [[i.astype(values.dtype) for i in self._index(offset)] for offset in self.offsets]
+        across = [self._position(axis, self.first[axis]) for axis in self.axes[1:]]
+        self.positions = [[self._position(0, self._index(offset)[0]), *across] for offset in self.offsets]
         self.fields = jax.tree.map(lambda field, stride: field.after(member * stride), work.fields, work.field_strides)
 
         # All loads are under way before the first is used.
@@ -210,6 +212,9 @@ class _WarpTile:
         index = [self.first[0] + self.heading[0] * offset, *self.first[1:]]
         index[axis] += self.heading[axis] * hop
         return index
+
+    def _position(self, axis: int, number: Array) -> Any:
+        return node_index(self.rule.grading, axis, number, self.shape[axis], self.values.dtype, self.warp.load)
 
     def _inside(self, index: list[Array]) -> Array:
         return functools.reduce(operator.and_, [(i >= 0) & (i < n) for i, n in zip(index, self.shape)])

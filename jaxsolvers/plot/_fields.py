@@ -49,14 +49,22 @@ def draw_field(
     pixels = colormaps[cmap](scale(np.ma.masked_invalid(field.to_numpy())))
     if seen is not None:
         pixels[..., 3] *= np.where(seen.transpose(upward, across), 1, _FADED)
-    halves = [np.ptp(c) / max(len(c) - 1, 1) / 2 for c in (x, y)]
-    extent = x[0] - halves[0], x[-1] + halves[0], y[0] - halves[1], y[-1] + halves[1]
+    edges = _edges(x), _edges(y)
+    extent = *edges[0][[0, -1]], *edges[1][[0, -1]]
     # Lengths are to scale, except in a section of a sphere, whose axes have different units.
     aspect: Any = {"depth": "auto", "latitude": 1 / np.cos(np.radians(y.mean()))}.get(upward, "equal")
-    axes.imshow(pixels, origin="lower", extent=extent, aspect=aspect, interpolation="nearest")
-    axes.set(xlabel=labelled(field[across]), ylabel=labelled(field[upward]), xlim=extent[:2])
+    axes.pcolormesh(*edges, pixels, rasterized=True)
+    axes.set(aspect=aspect, xlabel=labelled(field[across]), ylabel=labelled(field[upward]), xlim=extent[:2])
     axes.set_ylim(extent[:1:-1] if upward == "depth" else extent[2:])
     return plt.cm.ScalarMappable(scale, cmap)
+
+
+def _edges(nodes: np.ndarray) -> np.ndarray:
+    """Midway between the nodes, which may be graded."""
+    if len(nodes) == 1:
+        return nodes + np.array([-0.5, 0.5])
+    padded = np.pad(nodes.astype(float), 1, "reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
 
 
 def add_colour_bar(figure: Figure, shown: Any, axes: Any, label: str) -> None:

@@ -17,6 +17,7 @@ KERNELS = ["pallas"] if ON_GPU else ["pallas", "native"]
 BOX = Grid((37, 53, 19) if ON_GPU else (17, 22, 19), (1, 0.8, 1.1))
 SHELL = SphericalGrid(BOX.shape, (0, 80), (50, 51), (179.5, -179.5))
 PLANE = Grid((67, 45) if ON_GPU else (19, 21))
+GRADED = Grid.from_axes(*(np.cumsum(np.random.default_rng(n).uniform(0.5, 1.5, n)) for n in BOX.shape))
 
 
 def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
@@ -24,7 +25,7 @@ def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
     rng = np.random.default_rng(0)
     slowness = rng.uniform(0.5, 1, grid.shape).astype(dtype)
     slowness[:2, : grid.shape[1] // 2] = np.inf
-    sources = np.array(grid.origin) + rng.uniform(0.3, 1, (3, grid.ndim)) * (np.array(grid.shape) - 1) * grid.spacing
+    sources = np.array(grid.origin) + rng.uniform(0.3, 1, (3, grid.ndim)) * [np.ptp(x) for x in grid.axes]
     anisotropy = eikonal.Anisotropy(*rng.uniform(-0.1, 0.1, (3, *grid.shape))) if anisotropic else None
     options = {"order": order, "anisotropy": anisotropy, "backend": backend, "throw": False}
     floor = np.full((1, *grid.shape), np.inf)
@@ -46,13 +47,14 @@ def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
 @pytest.mark.parametrize(
     ("grid", "dtype", "options"),
     [
-        (BOX, np.float64, {}),
+        (GRADED, np.float64, {}),
         (PLANE, np.float32, {"given": True}),
         (PLANE, np.float64, {"order": 2}),
         (SHELL, np.float32, {"anisotropic": True}),
         # Plain JAX is slow to compile these for a CPU, where other tests hold the kernels to exact answers.
         *[
             (BOX, np.float32, {"order": 2}),
+            (GRADED, np.float32, {"order": 2}),
             (Grid((521, 515)), np.float32, {}),
             (SHELL, np.float32, {}),
             (SHELL, np.float64, {"anisotropic": True}),
@@ -142,7 +144,7 @@ def test_kernel_reports_faults_with_and_without_jit():
 
 @pytest.mark.parametrize(
     ("grid", "dtype", "options"),
-    [(BOX, np.float32, {}), (SHELL, np.float64, {"anisotropic": True}), (PLANE, np.float32, {"given": True})],
+    [(GRADED, np.float32, {}), (SHELL, np.float64, {"anisotropic": True}), (PLANE, np.float32, {"given": True})],
 )
 def test_kernels_lower_for_cuda(lower_for_cuda, grid, dtype, options):
     assert lower_for_cuda(*outputs(grid, dtype, "pallas", **options)).count("mosaic_gpu") >= 3

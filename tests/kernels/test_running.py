@@ -1,6 +1,7 @@
 """Kernels where a user's program may put them."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -111,6 +112,8 @@ signal.raise_signal(signal.SIGINT)
 @pytest.mark.skipif(os.name != "posix", reason="needs native kernels")
 def test_ctrl_c_stops_a_solve_and_the_next_one_works():
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    done = subprocess.run([sys.executable, "-c", INTERRUPTED], env=environment, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED], env=environment, capture_output=True, text=True, timeout=300
+    )
     assert (done.returncode, done.stdout) == (-signal.SIGINT, "5.0\n"), done.stderr
     assert done.stderr.endswith("KeyboardInterrupt\n")
