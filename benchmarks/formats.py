@@ -44,7 +44,20 @@ def write_files(count: int, folder: Path) -> dict[str, list[Path]]:
     heads = [f"# {at:%Y %m %d %H %M %S.%f} {y} {x} {z} 1 0 0 0 {k}\n" for k, z, y, x, at in sources.itertuples()]
     rows = (heads[k // 20] * (k % 20 == 0) + f"S{s} {t} 1.0 P\n" for k, _, s, t in table.itertuples())
     (folder / "a.pha").write_text("".join(rows))
-    files = {".sgt": ["a.sgt"], "src_rec": ["a.dat"], "hypoDD": ["a.pha", "station.dat"], "CSV": ["a.csv"]}
+    arrivals = sources["origin_time"].to_numpy()[table["source"]] + pd.to_timedelta(table["time"], "s")
+    gamma = {"station_id": "XX.S" + table["receiver"].astype(str) + "..HH", "phase_time": arrivals, "phase_type": "P"}
+    pd.DataFrame(gamma | {"phase_score": 0.9, "event_index": table["source"]}).to_csv(folder / "gamma.csv", index=False)
+    picks = zip(table["receiver"], arrivals.dt.strftime("%Y%m%d %H%M %S.%f"))
+    rows = ("\n" * (k % 20 == 0) + f"S{s} ? ? ? P ? {at} GAU 0.05 -1 -1 -1\n" for k, (s, at) in enumerate(picks))
+    (folder / "a.obs").write_text("".join(rows))
+    heads = [f"\n\n{at:%y%m%d %H%M %S}.00 {y:7.4f}N {x:8.4f}E {z:7.2f}" for _, z, y, x, at in sources.itertuples()]
+    rows = (
+        heads[k // 20] * (k % 20 == 0) + "\n" * (k % 5 == 0) + f"S{s:<3}P0{t:6.2f}" for k, _, s, t in table.itertuples()
+    )
+    (folder / "a.cnv").write_text("".join(rows))
+    files = {".sgt": ["a.sgt"], "src_rec": ["a.dat"], "CSV": ["a.csv"]}
+    named = {"hypoDD": "a.pha", "NLLoc": "a.obs", "VELEST": "a.cnv", "GaMMA": "gamma.csv"}
+    files |= {name: [file, "station.dat"] for name, file in named.items()}
     return {name: [folder / file for file in names] for name, names in files.items()}
 
 

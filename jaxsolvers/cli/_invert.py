@@ -14,10 +14,13 @@ from ._options import (
     DayFirst,
     Differential,
     Domain,
+    EventColumns,
     Events,
     Format,
+    ModelColumns,
     Overwrite,
-    PicksFile,
+    PicksFiles,
+    StationColumns,
     Stations,
     given_files,
     option,
@@ -32,7 +35,7 @@ Pair = tuple[float, float] | None
 
 
 def invert(
-    picks: PicksFile,
+    picks: PicksFiles,
     out: Annotated[Path, Option(help="The folder for model.nc, residuals.csv, report.html and summary.json.")],
     overwrite: Overwrite = False,
     stations: Stations = None,
@@ -40,8 +43,11 @@ def invert(
     differential: Differential = None,
     format: Format = None,
     columns: Columns = None,
+    station_columns: StationColumns = None,
+    event_columns: EventColumns = None,
     day_first: DayFirst = None,
-    model: Annotated[Path | None, option(_GRID, "The start: a table, .tvel, NetCDF or TomoATT's HDF5.")] = None,
+    model: Annotated[Path | None, option(_GRID, "The start: a table, .tvel, .nd, MOD, NetCDF or HDF5.")] = None,
+    model_columns: ModelColumns = None,
     domain: Domain = None,
     spacing: Annotated[float | None, option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
     vertical_spacing: Annotated[float | None, option(_GRID, "Needs --spacing.")] = None,
@@ -88,13 +94,16 @@ def invert(
     """
     if vertical_spacing is not None and spacing is None:
         raise InputError("--vertical-spacing needs --spacing.")
+    if model_columns is not None and model is None:
+        raise InputError("--model-columns needs --model.")
     configure_jax(backend)
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
         from ._inversion import output_for, print_problems, run
 
-        table = formats.read_picks(picks, stations, **reading(events, differential, format, columns, day_first))
-        start = None if model is None else formats.read_model(model, domain=domain)
+        said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
+        table = formats.read_picks(picks, stations, **said)
+        start = None if model is None else formats.read_model(model, domain=domain, columns=model_columns or ())
         print_problems(formats.check(table))
         table = tomography.locate(table, model=start, hold_back=True, seed=seed)
         tests: dict[str, Any] = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths}
@@ -130,10 +139,15 @@ def invert(
             "checkerboard": checkerboard,
             "spread": spread,
         }
-        inputs = given_files(picks, stations, events, model, domain, *(differential or ()))
+        inputs = given_files(*picks, stations, events, model, domain, *(differential or ()))
         may_relocate = "latitude" in table.axes if relocate is None else relocate
         output = output_for(out, inputs, overwrite, catalogue=may_relocate, station_delays=station_delays)
-        run(lambda: (table, None), picks.name, output, options)
+        run(
+            lambda: (table, None),
+            ", ".join(file.name for file in picks[:3]) + ", …" * (len(picks) > 3),
+            output,
+            options,
+        )
 
 
 def demo(

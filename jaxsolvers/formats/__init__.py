@@ -1,7 +1,8 @@
 """Readers and writers of files. Each format has a module; none of them solves anything."""
 
 from ._cloverleaf import Deck, Region, read_checkpoint, read_deck, write_checkpoint
-from ._models._read import read_model, write_model
+from ._models._read import read_model
+from ._models._write import write_model
 from ._picks import Picks
 from ._picks._check import Report, check
 from ._picks._read import read_picks

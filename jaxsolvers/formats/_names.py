@@ -4,55 +4,10 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import NamedTuple
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 KILOMETRES = {"km": 1.0, "m": 1e-3, "cm": 1e-5, "mm": 1e-6, "ft": 3.048e-4}
-
-_UNIT_SPELLINGS = {
-    "s": "s sec secs second seconds",
-    "ms": "ms msec millisecond milliseconds",
-    "us": "us μs usec microsecond microseconds",
-    "ns": "ns nsec nanosecond nanoseconds",
-    "km": "km kilometers kilometres",
-    "m": "m meter meters metre metres masl",
-    "cm": "cm",
-    "mm": "mm",
-    "ft": "ft feet",
-    "%": "% percent pct",
-    "": "deg degrees utc",
-}
-_UNITS = {spelling: unit for unit, spellings in _UNIT_SPELLINGS.items() for spelling in spellings.split()}
-
-_ENDS = {
-    "source": "source src sou shot s event ev evt eq tx transmitter hypocentre hypocenter",
-    "receiver": "receiver rec rcv recv r geophone geo g station sta stn st rx sensor",
-}
-_ENDS |= {f"other_{end}": f"other{end} {end}2 {second}2" for end, second in zip(_ENDS, ("event", "station"))}
-_PLACE = {
-    "name": "name id code label no number",
-    "x": "x easting",
-    "y": "y northing",
-    "z": "z height elevation elev ele el altitude alt",
-    "depth": "depth dep dp",
-    "latitude": "latitude lat la",
-    "longitude": "longitude long lon lo",
-}
-_EVENT = {
-    "origin_time": "origintime origin ot t0 eventtime sourcetime shottime",
-    "magnitude": "magnitude mag ml mw",
-    "date": "date",
-}
-_PICK = {
-    "time": "time t tt traveltime ttime tobs pick picktime phasetime arrival arrivaltime firstbreak firstarrival",
-    "error": "error err sigma std stdev uncertainty timeerror pickerror",
-    "weight": "weight wt w",
-    "phase": "phase phasetype phasehint wave",
-    "valid": "valid",
-    "fault": "fault",
-    "network": "network net",
-    "source_weight": "sourceweight eventweight",
-}
+KM_PER_SECOND = {f"{x}/{t}": KILOMETRES[x] / SECONDS[t] for x in KILOMETRES for t in SECONDS}
 
 
 def vocabulary(*tables: Mapping[str, str]) -> dict[str, str]:
@@ -60,41 +15,68 @@ def vocabulary(*tables: Mapping[str, str]) -> dict[str, str]:
     return {word: name for table in tables for name, spellings in table.items() for word in spellings.split()}
 
 
-def _of_ends() -> dict[str, str]:
-    words = {}
-    for (a, end), (b, part) in itertools.product(vocabulary(_ENDS).items(), vocabulary(_PLACE).items()):
-        words[a + b] = end if part == "name" else f"{end}_{part}"
-        if part != "name" and (len(a) > 1 or len(b) == 1):
-            words[b + a] = f"{end}_{part}"
-    return words
+def _metric(unit: str, prefixes: Mapping[str, str], stems: str) -> dict[str, str]:
+    spelt = {short + unit: " ".join(long + stem for stem in stems.split()) for short, long in prefixes.items()}
+    return vocabulary(spelt) | {name: name for name in spelt}
 
 
-PICK_COLUMNS = _of_ends() | vocabulary(_ENDS, _PLACE, _EVENT, _PICK) | {"rx": "receiver_x"}
-del PICK_COLUMNS["tx"]  # It would suggest that "rx" is a name too.
+_TIMES = _metric("s", {"": "", "m": "milli", "u": "micro", "n": "nano"}, "sec secs second seconds")
+_TIMES |= vocabulary({"ms": "msec", "us": "μs usec", "ns": "nsec"})
+_LENGTHS = _metric("m", {"": "", "k": "kilo", "c": "centi", "m": "milli"}, "meter meters metre metres")
+_LENGTHS |= vocabulary({"ft": "ft foot feet"})
+_SPEEDS = {
+    spelling.format(x, t): f"{_LENGTHS[x]}/{_TIMES[t]}"
+    for x, t, spelling in itertools.product(_LENGTHS, _TIMES, ("{}{}", "{}{}1", "{}per{}", "{}p{}"))
+} | {"fps": "ft/s", "mms": "m/ms"}
+_ABOVE_SEA = {x + level: _LENGTHS[x] for x in _LENGTHS for level in ("asl", "amsl", "abovesealevel")}
+_DEGREES = "deg", "degree", "degrees", "decimaldegrees", "dd", "wgs84", ""
+# By a word of the quantity's name.
+_UNITS = {
+    "velocity": _SPEEDS,
+    "z": _LENGTHS | _ABOVE_SEA,
+    **dict.fromkeys(("x", "y", "depth", "top", "thickness"), _LENGTHS),
+    **dict.fromkeys(("time", "period"), _TIMES | vocabulary({"": "utc gmt"})),
+    "error": _TIMES | vocabulary({"%": "% percent pct"}),
+    "latitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "n", "north")},
+    "longitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "e", "east")},
+}
 
 
-class Column(NamedTuple):
-    index: int  # type: ignore[assignment]
-    unit: str
+def words_in(label: str) -> list[str]:
+    return re.findall(r"[^\W_]+|%", unicodedata.normalize("NFKC", label).lower())
+
+
+def plain(label: str) -> str:
+    """As a vocabulary spells it."""
+    return "".join(words_in(label))
+
+
+def units_of(name: str) -> Mapping[str, str]:
+    """From each spelling of a unit of this quantity to ours. It is empty if the quantity has no unit to check."""
+    return next((_UNITS[word] for word in name.split("_") if word in _UNITS), {})
 
 
 def meaning(label: str, words: Mapping[str, str]) -> tuple[str, str]:
-    """Our name for a column, or "", and its unit, as in "Travel time (ms)", "t/ms" or "time_ms"."""
-    label = unicodedata.normalize("NFKC", label).lower()
-    parts = re.findall(r"[^\W_]+|%", label)
-    if (whole := words.get("".join(parts))) and not re.search(r"[/(\[]", label.replace("vp/vs", "")):
-        return whole, ""
-    if len(parts) > 2 and parts[-1] == "s" and parts[-2] in KILOMETRES:
-        return words.get("".join(parts[:-2]), ""), f"{parts[-2]}/s"
-    if len(parts) > 1 and (parts[-1] in _UNITS or re.search(r"[/(\[]", label)):
-        return words.get("".join(parts[:-1]), ""), _UNITS.get(parts[-1], parts[-1])
-    return "", ""
+    """Our name for a column, or "", and its unit, as in "Travel time (ms)", "t/ms" or "time_ms".
+
+    What stands in brackets or after a slash is returned as it is, if it is no unit of that quantity.
+    """
+    parts = words_in(label)[:12]
+    for count in range(len(parts), 0, -1):
+        name, rest = words.get("".join(parts[:count]), ""), "".join(parts[count:])
+        if name and (not rest or rest in units_of(name)):
+            return name, units_of(name).get(rest, "")
+    head, *rest_of_label = re.split(r"[(\[/]", unicodedata.normalize("NFKC", label), maxsplit=1)
+    name = words.get(plain(head), "")
+    return name, "".join(rest_of_label).strip(")] ") if name else ""
+
+
+def unit_in(label: str, name: str) -> str:
+    """The unit at the end of a label, which the user has said to be of this quantity."""
+    parts = words_in(label)
+    heads = {"".join(parts[:count]): name for count in range(1, len(parts))}
+    return meaning(label, heads)[1]
 
 
 def is_unit(word: str) -> bool:
-    return all(part in _UNITS for part in unicodedata.normalize("NFKC", word).lower().split("/"))
-
-
-def labels_between_spaces(line: str) -> list[str]:
-    """A unit in brackets stays with the name before it."""
-    return re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
+    return bool(plain(word)) and any(plain(word) in units for units in _UNITS.values())

@@ -25,4 +25,6 @@ def write_csv(table: pd.DataFrame, path: FilePath, *, digits: int | None = None)
     table = table.assign(**{name: per_distinct(words[name].to_numpy(object), kept) for name in words})
     # Without a byte-order mark, Excel garbles accents.
     plain = all("".join(words[name].unique()).isascii() for name in words)
-    table.to_csv(path, index=False, float_format=digits and f"%.{digits}g", encoding="utf-8" if plain else "utf-8-sig")
+    # By default, pandas leaves out the time of day if it is midnight throughout.
+    styles = {"float_format": digits and f"%.{digits}g", "date_format": "%Y-%m-%d %H:%M:%S.%f"}
+    table.to_csv(path, index=False, encoding="utf-8" if plain else "utf-8-sig", **styles)

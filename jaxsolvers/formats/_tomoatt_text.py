@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ._picks import GEOGRAPHIC, Picks
-from ._picks._src_rec import are_events
-from ._text import FilePath, read_rows
+from ._picks._src_rec import are_events, rows_of
+from ._text import FilePath, Reading, read_lines, read_rows
 
 _KINDS = ("", "_abs", "_cs_dif", "_cr_dif", "_tele")
 
@@ -17,7 +17,7 @@ class SrcRecWriter:
     """Writes the picks of a src_rec file again with other times and hypocentres, echoing that file's ids."""
 
     def __init__(self, picks: Picks, original: FilePath) -> None:
-        rows = read_rows(original).data()
+        rows = rows_of(original, Reading(), read_lines(original)).data()
         listed = rows[np.isin(rows.line, picks.table["line"])]
         self._picks, self._event_ids = picks, rows[are_events(rows)].words(0)
         self._station_ids = list(zip(listed.words(1), listed.words(6)))

@@ -55,8 +55,8 @@ def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
         "not a first P or S": waves(table).isna().to_numpy(),
         "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
         "time is zero": absolute & (time == 0),
-        # An earthquake's origin time may be wrong, but a shot's is known.
-        "time is negative": absolute & (time < 0) & (not earthquakes),
+        # An earthquake's origin time may be wrong, though not by an hour. A shot's is known.
+        "time is negative": absolute & (time < -3600 * earthquakes),
         unlocated: unplaced(picks, "source"),
     }
     found = np.array([*reasons, ""], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]

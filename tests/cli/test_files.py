@@ -33,6 +33,19 @@ def test_convert_keeps_an_earlier_file(tmp_path):
     assert formats.read_picks(tmp_path / "a.csv").table["time"].tolist() == [0.004, 0.0021, 0.0042]
 
 
+def test_the_flags_that_name_columns_reach_their_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {"a": PHASES, "b": PHASES.replace(" 10", " 20"), "s": "37.3 -121.6 AAA\n", "m": "Tiefe,vp\n0,5\n"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    assert status("convert", "a", "b", "ab.csv", "--stations", "s", "--station-columns", "lat,lon,name") == 0
+    picks = formats.read_picks("ab.csv")
+    assert (len(picks), len(picks.sources), picks.receivers["latitude"][0]) == (6, 4, 37.3)
+    assert status("convert", "m", "m.csv", "--is-model") == 2
+    assert status("convert", "m", "m.csv", "--model-columns", "depth/km=Tiefe") == 0
+    assert Path("m.csv").read_text() == "depth (km),velocity\n0.0,5.0\n"
+
+
 @pytest.mark.parametrize("out", ["a.csv", "folder/../a.csv", "soft.csv", "hard.csv", "stations.csv"])
 def test_convert_never_replaces_an_input(tmp_path, monkeypatch, capsys, out):
     monkeypatch.chdir(tmp_path)

@@ -33,6 +33,7 @@ STATIONS = "AAA 37.3 -121.6 120.5\nBBB 37.1 -121.4\n"
 SAVED_AS = {
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "tabs": lambda text: _separated(text, "\t"),
+    "spaces after commas": lambda text: text.replace(",", ", ") if text in (TABLE, QUAKES) else text,
     "blank lines": lambda text: text.replace("\n", "\n\n") if "GAU" not in text else f"\n{text}\n\n",
     "comments": lambda text: "# second pass, 3 May\n" + text + "# the end\n",
     "title": lambda text: "Survey of the café's field\n" + text.rstrip(),
@@ -68,9 +69,19 @@ BBB ? BHZ ? S -0 20181130 1730 1.25 GAU 2.0e-02 0 0 0 0.5 > 7.9
 AAA ? BHZ ? P U 20181201 0005 2.5 GAU 0.1 -1 -1 -1
 """
 GTSRCE = "#GTSRCE label\nGTSRCE AAA LATLON 61.25 -149.5 0 0.028\nGTSRCE BBB LATLONDM 61 30.0 N 150 15.0 W 0.1 0.3\n"
+CNV = """99 1 2  3 4  5.50 42.5000S  17.2500W   8.50   2.10    120      0.05
+8X01P0  4.50AP1 S2124.75AP1 P4 70.00
+
+221112 0000  0.00  3.1100N 122.8700E 142.00   3.60
+8X01P0 14.25
+
+9999
+"""
+VS = "1996 0 3.0\n0 2 4.0\n-2.0 2 0.0\n0.0 5.5 1\n4.0 12.25 0\n6.0 1 0.0\n0.0 12.5 1\n0 0\n 0\n 0 0\n"
 
 SURVEYS = {
     "sgt": (SGT,),
+    "seisimager": (VS,),
     "src_rec": (SRC_REC,),
     "hypodd": (PHASES, STATIONS),
     "table": (TABLE,),

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 from jaxsolvers import formats
 
+from .network import LIST, PICKS, phases
 from .samples import PHASES, SGT, SRC_REC, STATIONS
 
 
@@ -88,6 +91,37 @@ def test_mistakes_of_unit_or_sign(read, text, kind, words):
 
 
 def test_an_ambiguous_layout_is_a_problem_not_a_refusal(read):
-    for text, count in (("0 2 5 1 39.9 0.8\n0 2 5 2 39.1 0.8\n", 2), ("1 2 3.5\n" * 3, 3)):
-        report = read(text, using=formats.check)
-        assert (report.picks, report.problems[0].kind) == (count, "ambiguous layout")
+    report = read("event,station,time\n1,AAA,01/02/2024 10:00:00.5\n", STATIONS, using=formats.check)
+    assert (report.picks, report.problems[0].kind) == (1, "ambiguous layout")
+
+
+def test_a_trigger_delay(problems):
+    assert "50 ms late" in problems(line_survey(lambda s, g, t: t + 0.05))["likely clock"].message
+    at_the_shots = "sx,rx,time (ms)\n" + "".join(
+        f"{s},{g},{abs(s - g) + 8 * (s == 0)}\n" for s in (0, 30) for g in (0, 10, 20, 30)
+    )
+    found = problems(at_the_shots)["likely clock"]
+    assert "1 of the 2 shots start 8 ms late" in found.message and found.lines == (2, 3, 4, 5)
+    # Head waves under a few metres of soil are late too.
+    assert problems(line_survey(lambda s, g, t: t / 3 + 0.012)) == {}
+
+
+@pytest.mark.parametrize(
+    ("shift", "words"), [(-86_400, "a day short"), (86_400, "a day too long"), (1.7e9, "Unix times")]
+)
+def test_a_wrong_clock(problems, shift, words):
+    found = problems(phases(change=lambda pick: pick.time + shift * (pick.event > 0)), LIST)
+    assert words in found["likely clock"].message and len(found["likely clock"].lines) == 10
+    assert not {"likely unit", "likely sign"} & set(found)
+
+
+@pytest.mark.parametrize("with_picks", [True, False])
+def test_lags_of_the_wrong_sign(problems, with_picks):
+    times = PICKS.set_index(["event", "name"])["time"]
+    text = phases() if with_picks else re.sub(r"ST[2-5] .*\n", "", phases())
+    for sign in (1, -1):
+        pairs = [(a, b, sign * (times[a] - times[b])) for a, b in ((0, 1), (1, 2))]
+        lags = "".join(
+            f"# {a + 1} {b + 1} 0\n" + "".join(f"{k} {x} 1 P\n" for k, x in lag.items()) for a, b, lag in pairs
+        )
+        assert list(problems(text, LIST, differential=[lags])) == ["likely sign"] * (sign < 0)

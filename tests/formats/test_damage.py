@@ -9,7 +9,7 @@ import pytest
 from jaxsolvers import InputError, formats
 from jaxsolvers.formats._tomoatt_yaml import read_settings
 
-from .samples import OBSERVATIONS, PHASES, QUAKES, STATIONS, damaged
+from .samples import CNV, OBSERVATIONS, PHASES, QUAKES, STATIONS, damaged
 
 NAMED = "event,station,time\n101,AAA,1.75\n102,BBB,2.5\n"
 EVENTS = {
@@ -22,6 +22,8 @@ YAML = "domain:\n  min_max_dep: [0, 10]\n  n_rtp: [3, 3, 4]\nrun_mode: 1\noutput
 MODELS = {
     "layers": "# top vp vp/vs\n0 5.0 2.0\n4.5 6.0 1.5\n",
     "bare": "0 5.8 3.4\n20 5.8 3.4\n20 6.5 3.8\n",
+    "taup": "0 5 3 2.6\n9 6 3.5 2.7\nmantle\n9 8 4.5 3.3\n",
+    "tomodd": "0.1 2 2 2\n100 101\n30 31\n0 10\n" + "5 6\n" * 4 + "1.7 1.8\n" * 4,
     "volume": "x,z,velocity\n0,0,500\n0,-1,600\n1,0,510\n1,-1,610\n",
 }
 
@@ -49,6 +51,7 @@ def test_locations_lags_and_tables_of_stations(read):
     for lags in ("# 101 102\nAAA 1.75 1.95 1.0 P\n", "# 101 102 0.01\nBBB -0.18 0.9 S\n"):
         assert_read_or_refused(lambda text: read(PHASES, STATIONS, differential=[text]), lags)
     assert_read_or_refused(lambda text: read(NAMED, text), "sta,lat,lon,elev\nAAA,37.3,-121.6,120\nBBB,37,-121,0\n")
+    assert_read_or_refused(read, CNV)
     assert_read_or_refused(read, QUAKES.replace("2020-01-13T", "13/01/2020 "))
 
 

@@ -92,3 +92,114 @@ def test_vtk_of_a_sphere_is_earth_centred(tmp_path):
 def test_only_a_dataset_or_a_result_is_written(tmp_path):
     with pytest.raises(InputError, match="model must be an xarray Dataset"):
         formats.write_model(np.ones((2, 2)), tmp_path / "a.nc")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "depth", "vp", "vs", "units"),
+    [
+        (
+            "a",
+            "thickness,vp,vs\n2,4.5,2.5\n8,6,3.5\n0,8,4.5\n",
+            [0, 2, 2, 10, 10],
+            [4.5, 4.5, 6, 6, 8],
+            [2.5, 2.5, 3.5, 3.5, 4.5],
+            None,
+        ),
+        ("a", "depth (ft),vp (ft/sec)\n0,1640\n13,6560\n", [0, 13], [1640, 6560], None, ("ft", "ft/s")),
+        ("a", "Depth (m),P-wave velocity (m s-1),Vs [km/s]\n0,4500,2\n", [0], [4500], [2000], ("m", "m/s")),
+        ("a", "z vp\n-30 6\n0 4\n", [0, 30], [4, 6], None, None),
+        ("a", "Velocity model\n0 5\n9 6\n", [0, 9], [5, 6], None, None),
+        ("a", "# final iteration, fixed Vp/Vs ratio\n0 5.8 3.35\n9 6 3.5\n", [0, 9], [5.8, 6], [3.35, 3.5], None),
+        (
+            "a.tvel",
+            "P, top\nS, vp/vs ratio\n0 5.8 3.35 2.7\n9 6 3.5 2.8\n",
+            [0, 9],
+            [5.8, 6],
+            [3.35, 3.5],
+            ("km", "km/s"),
+        ),
+        (
+            "a",
+            "0 5 3 2.6 9 9\n9 6 3.5\nmantle\n9 8 4.5 3.3 // Moho\n",
+            [0, 9, 9],
+            [5, 6, 8],
+            [3, 3.5, 4.5],
+            ("km", "km/s"),
+        ),
+        ("growclust", "0.0 5.3 0.0\n1.0 5.65 0.0\n", [0, 1], [5.3, 5.65], None, None),
+        ("growclust", "0 1.5 0\n1 4 2.5\n2 6.928 0\n", [0, 1, 2], [1.5, 4, 6.928], [0, 2.5, 4], None),
+    ],
+    ids=range(10),
+)
+def test_profiles(save, name, text, depth, vp, vs, units):
+    model = formats.read_model(save(name, text))
+    assert (model["depth"].values.tolist(), model["velocity"].values.tolist()) == (depth, vp)
+    assert (model["velocity_s"].values.tolist() if "velocity_s" in model else None) == (vs and pytest.approx(vs))
+    assert tuple(model[x].attrs.get("units") for x in ("depth", "velocity")) == (units or (None, None))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "columns"),
+    [
+        ("Tiefe,vp,vs\n0,5,3\n", "none of Tiefe, vp, vs is a depth", "depth=Tiefe"),
+        ("# bottom vp vs\n0 5 3\n", "none of bottom, vp, vs is a depth", "depth,vp,vs"),
+        ("Tiefe;Druck;Scher\n0;5;3\n", "is a P velocity", "depth,vp,vs"),
+        ("depth,vp (knots),vs\n0,5,3\n", "'knots' in the column", "vp/km/s=2"),
+        ("depth,vp,Vs final\n0,5,3\n", "'Vs final' is not understood", "vs=Vs final"),
+        ("# Layer tops and their speeds\n0 5 3\n", "speaks of 'Layer tops'", "top,vp,vs"),
+        ("0 5 1.6666666667\n", "looks like Vp/Vs", "depth,vp,vp/vs"),
+    ],
+    ids=range(7),
+)
+def test_what_is_half_understood_is_refused_with_the_way_out(save, text, cause, columns):
+    with pytest.raises(InputError, match=f"{cause}.*--model-columns"):
+        formats.read_model(save("a", text))
+    assert formats.read_model(save("a", text), columns=columns)["velocity_s"].values == pytest.approx([3])
+
+
+def test_the_cf_conventions(tmp_path):
+    def read(model, **options):
+        model.to_netcdf(tmp_path / "a.nc")
+        return formats.read_model(tmp_path / "a.nc", **options)
+
+    theirs = VOLUME.rename(velocity="vp", depth="level", latitude="j").copy(deep=True)
+    theirs = theirs.assign_coords(level=("level", [0, -5000, -10_000], {"units": "meters", "positive": "up"}))
+    theirs["vp"].attrs["units"], theirs["j"].attrs["units"] = "km.s-1", "degrees_north"
+    for model in (read(theirs), read(theirs.sortby("level"))):
+        xr.testing.assert_equal(model, VOLUME.assign_coords(depth=[0, 5000, 10_000]))
+        assert (model["depth"].units, model["velocity"].units) == ("m", "km/s")
+    theirs["vp"].attrs["units"] = "%"
+    with pytest.raises(InputError, match=r"'%' is no unit of velocity.*--model-columns"):
+        read(theirs)
+    assert read(theirs, columns="vp/m/s=vp")["velocity"].units == "m/s"
+    section = xr.Dataset({"v": (("z", "x"), [[1.0], [2]])}, {"x": [0], "z": ("z", [0, 5], {"positive": "down"})})
+    assert read(section)["velocity"].sel(z=-5).item() == 2
+
+
+def test_tomodd(save):
+    vp = 4 + np.arange(24).reshape(2, 3, 4) / 8
+
+    def text(east="100 101 102 103", second=1.6):
+        rows = [" ".join(map(str, row)) for row in (*vp.reshape(-1, 4), *np.full((6, 4), second))]
+        return "\n".join(["0.1 4 3 2", east, "-1 0 1", "0 10", *rows])
+
+    model = formats.read_model(save("MOD", text()))
+    assert model.sel(longitude=101, latitude=1, depth=10).to_array().values.tolist() == [vp[1, 2, 1], vp[1, 2, 1] / 1.6]
+    for wrong, cause in (
+        (text()[:-4], "need 24 values"),
+        (text("-50 0 5 50"), "may be in km"),
+        (text(second=3), "be Vp/Vs"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            formats.read_model(save("MOD", wrong))
+    model = formats.read_model(save("MOD", text("-50 0 5 50", 3)), columns="x,y,depth,vp,vs")
+    assert model.sel(x=0, y=1, z=-10).to_array().values.tolist() == [vp[1, 2, 1], 3]
+
+
+def test_real_models_of_other_programs(data):
+    model = formats.read_model(data / "files/MOD")
+    assert dict(model.sizes) == {"depth": 11, "latitude": 14, "longitude": 12}
+    assert model.isel(depth=-1, latitude=0, longitude=0).to_array().values.tolist() == [9, 9 / 1.731]
+    model = formats.read_model(data / "files/mymodel.nd")
+    assert model["velocity_s"].sel(depth=31).values.tolist() == [4, 4.49094]
+    assert list(formats.read_model(data / "files/vzmodel.txt")) == ["velocity"]

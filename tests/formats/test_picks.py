@@ -119,7 +119,7 @@ def test_names_in_another_encoding_are_refused_but_comments_are_not(read):
         (SGT.replace("0.0021", "0.0O21"), 11, "'0.0O21', which is not a number"),
         (SGT.replace("3 5 0", "3 6 0"), 11, "geophone is 6"),
         (SGT.replace("3 5 0", "0 5 0"), 11, "shot is 0"),
-        (SGT.replace("3 5 0", "3;;0"), 11, "empty"),
+        (SGT.replace("3 5 0", "3  0").replace(" ", ";"), 11, "empty"),
         (SGT.replace("3 #", "4 #"), 8, "ends after 3"),
         (SGT.replace("3 #", "2 #"), 12, "more follow"),
         (SGT.replace("5 #", "6 #"), 8, "expected 2 values"),
@@ -158,7 +158,6 @@ def test_damaged_files_are_read_or_refused(read, files):
         ("koenigsee_sgt/koenigsee.sgt", None, (15, 48, 714, 714)),
         ("gimli_refraction_sgt/example_topo.sgt", None, (27, 55, 641, 641)),
         ("gimli_refraction_sgt/example.sgt", None, (61, 80, 4880, 4587)),
-        ("arrenaes_crosshole/AM13_data.eas", None, (45, 45, 702, 702)),
         ("california_src_rec/src_rec_file_eg", None, (2501, 152, 19_885, 19_885)),
         ("california_src_rec/test_srcrec_a.dat", None, (5, 15, 41, 41)),
         ("california_src_rec/test_srcrec_b.dat", None, (5, 45, 67, 67)),
@@ -172,6 +171,14 @@ def test_real_files(data, file, stations, counts):
     path = data / "field" / file
     found = formats.check(path, stations and path.with_name(stations))
     assert (found.sources, found.receivers, found.picks, found.usable) == counts
+
+
+def test_a_real_file_whose_names_are_wrong(data):
+    path = data / "field/arrenaes_crosshole/AM13_data.eas"
+    with pytest.raises(InputError, match="Sx, Sy, Sz, Rx, Ry, Rz do not give"):
+        formats.check(path)
+    found = formats.check(path, columns="sx,sdepth,rx,rdepth,time/ns,error")
+    assert (found.sources, found.receivers, found.picks, found.usable) == (45, 45, 702, 702)
 
 
 def test_listed_hypocentres_replace_others_and_keep_the_arrivals(data):

@@ -33,7 +33,7 @@ def test_other_spellings_of_dates(read, spelling):
     cells = [line.split(",") for line in QUAKES.splitlines()]
     for row in cells[1:]:
         row[1], row[-1] = (pd.Timestamp(date).strftime(spelling) for date in (row[1], row[-1]))
-    found = read("\n".join(map(",".join, cells)))
+    found = read("\n".join(map("\t".join, cells)))
     assert found.sources["origin_time"].tolist() == read(QUAKES).sources["origin_time"].tolist()
     assert found.table["time"].tolist() == [4.25, 8.5, 4.25]
 

@@ -19,7 +19,7 @@ def random_picks(rng, axes):
     sources, ends = places(), rng.integers(5, size=(4, count))
     table = {"source": ends[0], "receiver": ends[1], "time": rng.uniform(0, 30, count)}
     table["error"] = np.where(rng.random(count) < 0.5, np.nan, rng.random(count))
-    table |= {"weight": rng.random(count), "phase": rng.choice(["P", "S", "Pn"], count)}
+    table |= {"weight": rng.random(count), "phase": rng.choice(["P", "S", "Pn", "PmP"], count)}
     table["fault"] = rng.choice(["", "", "marked invalid", "outside the box"], count)
     if earthquakes:
         dates = np.datetime64("2020-01-01") + rng.integers(10**14, size=6).astype("timedelta64[us]")
@@ -27,13 +27,16 @@ def random_picks(rng, axes):
         kind = rng.integers(3, size=count)
         table["other_source"] = np.choose(kind, [-1, ends[0], (ends[0] + 1) % 5])
         table["other_receiver"] = np.choose(kind, [-1, ends[3], ends[1]])
-    units = ("km", "s") if earthquakes else (rng.choice(["m", "km"]), rng.choice(["s", "ns"]))
+    else:
+        table["period"] = np.where(rng.random(count) < 0.8, np.nan, 5.0)
+    table["time"][0] = np.nan
+    units = ("km", "s") if earthquakes else (rng.choice(["m", "km", "ft"]), rng.choice(["s", "ms", "ns"]))
     return formats.Picks(sources, places(), table, axes, *map(str, units))
 
 
 def spelt_out(picks):
     """A row for each pick, with its ends in place of their numbers."""
-    table = picks.table[["time", "error", "weight", "phase", "fault"]]
+    table = picks.table.reindex(columns=["time", "error", "weight", "phase", "fault", "period"])
     for end in ("source", "receiver", "other_source", "other_receiver"):
         frame = getattr(picks, f"{end.removeprefix('other_')}s")
         frame = frame.reindex(columns=["name", *picks.axes, *["origin_time", "magnitude"] * (end == "source")])
@@ -41,6 +44,7 @@ def spelt_out(picks):
     return table.sort_values("time", ignore_index=True, kind="stable")
 
 
+@pytest.mark.filterwarnings("ignore:.*fits (one wave|all rows)")
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("suffix", "axes"),
@@ -62,6 +66,20 @@ def test_csv_holds_every_format(read, tmp_path, files):
     pd.testing.assert_frame_equal(
         spelt_out(formats.read_picks(tmp_path / "a.csv")), spelt_out(read(*files)), check_dtype=False
     )
+
+
+def test_origins_at_midnight_come_back(read, tmp_path):
+    picks = read(PHASES.replace("23 59 59.5", "0 0 0").replace("0 0 0.5", "0 0 0"), STATIONS)
+    formats.write_picks(picks, tmp_path / "a.csv")
+    text = (tmp_path / "a.csv").read_text()
+    for written in (text, text.replace(" 00:00:00.000000", "")):  # The second is as 0.1.0 wrote it.
+        assert read(written).sources["origin_time"].tolist() == picks.sources["origin_time"].tolist()
+
+
+def test_sgt_keeps_short_decimals_through_a_change_of_unit(read, tmp_path):
+    formats.write_picks(read("sx (ft),rx,t (ms)\n0.1,7.3,9.7\n"), tmp_path / "a.sgt")
+    picks = formats.read_picks(tmp_path / "a.sgt")
+    assert (picks.receivers["x"].tolist(), picks.table["time"].tolist()) == ([0.1, 7.3], [9.7])
 
 
 def test_sgt_lists_a_place_once_for_a_shot_and_a_geophone(tmp_path):

@@ -1,34 +1,29 @@
-"""Velocity models: which reader or writer a file needs, and the volumes of NetCDF and of TomoATT."""
+"""Which reader a model needs; and the arrays that hold no coordinates, TomoATT's and NumPy's."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
 
-from ..._earth import in_space
 from ..._exceptions import InputError
-from ..._memory import host_memory, require_memory
-from .._archive import check_version
-from .._names import meaning
 from .._picks import GEOGRAPHIC
-from .._spreadsheet import write_csv
-from .._text import FilePath
+from .._text import FilePath, Reading, entries, read_lines
 from .._tomoatt_volumes import read_volumes
 from .._tomoatt_yaml import read_settings
-from .._vtk import write_curved_vtk, write_vtk
-from .._whole_file import whole_file
-from ._table import MODEL_COLUMNS, read_model_table
-
-MODEL_FORMAT_VERSION = 1
-MOST_VALUES = 2**30
-_BYTES_PER_VALUE = 16  # A float64, and one copy of it.
+from ._columns import FLAG
+from ._netcdf import read_netcdf
+from ._size import MOST_VALUES, check_size
+from ._table import read_model_table
+from ._tomodd import is_mod, read_mod
 
 
-def read_model(path: FilePath, *, domain: FilePath | None = None, spacing: float | None = None) -> xr.Dataset:
-    """Read a velocity model: NetCDF, TomoATT's HDF5, `.tvel`, a table, or a section in `.npy`.
+def read_model(
+    path: FilePath, *, domain: FilePath | None = None, spacing: float | None = None, columns: str | Sequence[str] = ()
+) -> xr.Dataset:
+    """Read a velocity model: NetCDF, TomoATT's HDF5, tomoDD's MOD, `.tvel`, `.nd`, a table, or a section in `.npy`.
 
     The result has `velocity` and perhaps `velocity_s`. A 1-D model's only coordinate is `depth`; it is linear between
     rows, and a repeated depth is a jump.
@@ -38,62 +33,34 @@ def read_model(path: FilePath, *, domain: FilePath | None = None, spacing: float
         domain: For TomoATT's HDF5, which holds no coordinates: the YAML that gives them. By default it is the one in
             the model's folder, or in the folder above.
         spacing: For `.npy`, which holds none either. Its rows go down from z = 0, and its columns along from x = 0.
+        columns: What a table's columns or NetCDF's variables hold: all of a table's in order, as in
+            `"top/km,vp/km/s,-"`, or some, as in `"depth/km=Tiefe"`.
     """
-    if Path(path).suffix.lower() == ".npy":
-        return _read_section(path, spacing)
+    reading, suffix = Reading(columns={FLAG: entries(columns)} if columns else {}), Path(path).suffix.lower()
     try:
+        is_netcdf, is_tomoatts = suffix in (".nc", ".nc4", ".cdf", ".grd"), False
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
-                bare = isinstance(vel := file.get("vel"), h5py.Dataset) and "DIMENSION_LIST" not in vel.attrs
-            return _read_tomoatt(path, domain) if bare else _read_netcdf(path)
+                is_tomoatts = isinstance(vel := file.get("vel"), h5py.Dataset) and "DIMENSION_LIST" not in vel.attrs
+            is_netcdf = not is_tomoatts
     except OSError as error:
         raise InputError(f"Cannot read {path} as HDF5: {str(error).splitlines()[0]}") from None
-    return _read_netcdf(path) if Path(path).suffix.lower() in (".nc", ".nc4", ".cdf") else read_model_table(path)
+    if is_tomoatts or suffix == ".npy":
+        if columns:
+            raise InputError(f"{path} is a bare array, which takes no {FLAG}.")
+        return _read_tomoatt(path, domain) if is_tomoatts else _read_section(path, spacing)
+    if is_netcdf:
+        return _with_shear_velocity(read_netcdf(reading, path))
+    lines = read_lines(path)
+    return _with_shear_velocity((read_mod if is_mod(lines) else read_model_table)(reading, path, lines))
 
 
-def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
-    """Write a dataset, or a result that has `to_xarray`, as `.nc`, `.vtk` or `.csv`. It appears whole or not at all.
-
-    In VTK, a model on the sphere has Earth-centred coordinates in km.
-    """
-    model = model.to_xarray() if hasattr(model, "to_xarray") else model
-    if not isinstance(model, xr.Dataset):
-        raise InputError(f"model must be an xarray Dataset or a solver's result, not a {type(model).__name__}.")
-    writers = {".nc": _write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
-    if (suffix := Path(path).suffix.lower()) not in writers:
-        raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk or .csv.")
-    with whole_file(path, overwrite=overwrite) as draft:
-        writers[suffix](model, draft)
-
-
-def _check_size(path: FilePath, count: int) -> None:
-    if count > MOST_VALUES:
-        raise InputError(
-            f"{path} holds {count:,} values and would need {count * 8e-9:,.0f} GB of memory. "
-            f"Models are limited to {MOST_VALUES:,}."
-        )
-    require_memory(count * _BYTES_PER_VALUE, host_memory(), f"The {count:,} values of {path}")
-
-
-def _read_netcdf(path: FilePath) -> xr.Dataset:
-    try:
-        with xr.open_dataset(path, decode_times=False, create_default_indexes=False) as stored:
-            _check_size(path, sum(math.prod(field.shape) for field in stored.variables.values()))
-            model = stored.load()
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError) as error:
-        raise InputError(f"Cannot read {path} as NetCDF: {str(error).splitlines()[0]}") from None
-    # Other programs' files may have an attribute of this name, usually a string such as "1.0".
-    if isinstance(version := model.attrs.get("format_version"), int | np.integer):
-        check_version(path, version, MODEL_FORMAT_VERSION)
-    model = xr.Dataset(model.data_vars, {name: model[name].variable for name in model.coords}, model.attrs)
-    for name in list(model.variables):
-        if (ours := meaning(str(name), MODEL_COLUMNS)[0]) and ours not in model.variables:
-            model = model.rename({name: ours})
-    if "velocity" not in model:
-        raise InputError(f"{path} has no variable 'velocity' or 'vp', only {', '.join(map(str, model.data_vars))}.")
-    return model
+def _with_shear_velocity(model: xr.Dataset) -> xr.Dataset:
+    if "velocity_s" in model or "vp_vs" not in model:
+        return model
+    return model.assign(
+        velocity_s=(model["velocity"] / model["vp_vs"]).drop_attrs(deep=False).assign_attrs(model["velocity"].attrs)
+    )
 
 
 def _read_tomoatt(path: FilePath, domain: FilePath | None) -> xr.Dataset:
@@ -125,7 +92,7 @@ def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:
             # Even to map a huge array could take more addresses than the process may have.
             major, _ = np.lib.format.read_magic(file)
             read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            _check_size(path, math.prod(read_header(file)[0]))
+            check_size(path, math.prod(read_header(file)[0]))
         velocity = np.asarray(np.load(path), float)
     except InputError:
         raise
@@ -135,27 +102,3 @@ def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:
         raise InputError(f"{path} has the shape {velocity.shape}, but a section has rows of depth and columns of x.")
     z, x = (spacing * np.arange(count) for count in velocity.shape)
     return xr.Dataset({"velocity": (("x", "z"), velocity[::-1].T)}, {"x": x, "z": 0.0 - z[::-1]})
-
-
-def _write_netcdf(model: xr.Dataset, path: Path) -> None:
-    # HDF5 does not recover from a full disk, so it writes to memory. The view of that must not outlive this line:
-    # held by an error's traceback, it can crash Python's garbage collector.
-    content = bytes(model.assign_attrs(format_version=MODEL_FORMAT_VERSION).to_netcdf(engine="h5netcdf"))
-    path.write_bytes(content)
-
-
-def _write_csv(model: xr.Dataset, path: Path) -> None:
-    table = model.to_dataframe().reset_index()
-    units = {name: model[name].attrs.get("units", "1") for name in table}
-    labels = {name: f"{name} ({unit})" for name, unit in units.items() if unit != "1" and "degree" not in unit}
-    write_csv(table.rename(columns=labels), path)
-
-
-def _write_vtk(model: xr.Dataset, path: Path) -> None:
-    axes = list(model.sizes)
-    fields = {str(name): field.broadcast_like(model).transpose(*axes) for name, field in model.data_vars.items()}
-    if set(axes) == set(GEOGRAPHIC):
-        nodes = np.stack([model[axis].broadcast_like(model).transpose(*axes) for axis in GEOGRAPHIC], -1)
-        write_curved_vtk(path, in_space(nodes), fields)
-    else:
-        write_vtk([model[axis] for axis in axes], path, points=fields)

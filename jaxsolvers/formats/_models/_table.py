@@ -1,77 +1,139 @@
 """Velocity models in text: a column of depths with their speeds, or a row for each node of a volume."""
 
+import itertools
 import math
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..._exceptions import InputError
-from .._names import Column, vocabulary
-from .._text import FilePath, Reading, Table, find_header, named, read_lines, read_rows, read_table
+from .._names import KM_PER_SECOND
+from .._text import Column, FilePath, Reading, Rows, Table, find_header, named, read_rows, read_table, some, suffix_of
+from ._columns import AXES, FLAG, MODEL_COLUMNS
 
-_AXES = {"depth": "depth dep", "latitude": "latitude lat", "longitude": "longitude lon", "x": "x", "y": "y", "z": "z"}
-_FIELDS = {
-    "velocity": "velocity vel v vp speed pvelocity velocityp",
-    "velocity_s": "velocitys vs svelocity",
-    "vp_vs": "vpvs vpovervs vpvsratio ratio",
-}
-MODEL_COLUMNS = vocabulary(_AXES, _FIELDS)
-_TOPS = {"top": "top tops layertop topdepth depthtop topoflayer ztop"}
-_OTHERS = "start_velocity true_velocity coverage xi eta spread density checkerboard_true checkerboard_recovered"
-_COLUMNS = MODEL_COLUMNS | vocabulary(_TOPS, {name: name.replace("_", "") for name in _OTHERS.split()})
+_ADVICE = f"Name the columns, as in {FLAG} depth/km,vp/km/s,vs/km/s; `top` or `thickness` may stand for `depth`."
+_DISCONTINUITY = re.compile(r"\s*(mantle|moho|outer-core|cmb|inner-core|icocb)\b[\s,;]*(#|//|$)", re.IGNORECASE)
+_TITLE_SAYS_MORE = re.compile(
+    r"\b(layer[ _-]?tops?|tops? of (the |each )?layers?|thickness(es)?|ft|feet)\b", re.IGNORECASE
+)
+_GROWCLUST_VP_VS = 1.732  # Its usual factor for a Vs of 0.
 
 
-def read_model_table(path: FilePath) -> xr.Dataset:
-    reading, lines = Reading(), read_lines(path)
-    header = None if Path(path).suffix.lower() == ".tvel" else find_header(lines, _COLUMNS)
-    names = set() if header is None else header.names(_COLUMNS)
-    if header is None or "velocity" not in names or not names & {*_AXES, "top"}:
-        return _profile(_by_position(path, lines))
-    table = named(read_table(reading, path, lines, header), header.labels, _COLUMNS)
-    axes = [name for name in table.columns if name in _AXES]
+def read_model_table(reading: Reading, path: FilePath, lines: list[str]) -> xr.Dataset:
+    has_names = [_DISCONTINUITY.match(line) is not None for line in lines[:2000]]
+    lines = ["" if is_name else line for line, is_name in itertools.zip_longest(lines, has_names)]
+    header = find_header(lines, MODEL_COLUMNS, _suffices)
+    # The first two lines of a .tvel are free text, whatever they say.
+    is_nd = (suffix_of(path) == ".nd" or any(has_names)) and not (header and _suffices(header.names(MODEL_COLUMNS)))
+    if (is_nd or suffix_of(path) == ".tvel") and FLAG not in reading.columns:
+        return _profile(_of_taup(reading, path, lines))
+    if header is None:
+        raise InputError(f"{path} has no rows of depth and velocity.")
+    if not any(header.labels) and FLAG not in reading.columns:
+        return _profile(_without_header(read_rows(path, reading, lines), lines), zero_is_unknown=True)
+    is_ours = "start_velocity" in header.names(MODEL_COLUMNS)  # Its units may be any label that `Picks` was given.
+    table = named(read_table(reading, path, lines, header), header.labels, MODEL_COLUMNS, FLAG, any_unit=is_ours)
+    if not _suffices(set(table.columns)):
+        missing = "a depth" if "velocity" in table else "a P velocity"
+        raise InputError(f"{path}, line {header.line}: none of {some(header.labels, 20)} is {missing}. {_ADVICE}")
+    if "velocity_s" not in table and "vp_vs" not in table:
+        table.doubt_unread(r"\bvs|shear|\bs (wave|vel)", "vs")
+    axes = [name for name in table.columns if name in AXES]
     return _volume(table, axes) if len(axes) > 1 else _profile(table)
 
 
-def _by_position(path: FilePath, lines: list[str]) -> Table:
-    """With no header, the columns are depth, Vp and perhaps Vs. A title may say that they are tops, or Vp/Vs."""
-    rows = read_rows(path, lines=lines).data()
-    rows = rows[np.maximum.accumulate(rows.are_numbers(0) & rows.are_numbers(1))]
+def _suffices(names: set[str]) -> bool:
+    return "velocity" in names and bool(names & {*AXES, "top", "thickness"})
+
+
+def _by_position(rows: Rows, length: str = "") -> Table:
     if not len(rows):
-        raise InputError(f"{path} has no rows of depth and velocity.")
+        raise InputError(f"{rows.path} has no rows of depth and velocity.")
+    units = {"depth": length, "velocity": length and f"{length}/s", "velocity_s": length and f"{length}/s"}
+    return Table(rows, {name: Column(k, units[name]) for k, name in enumerate(list(units)[: max(rows.width[0], 2)])})
+
+
+def _of_taup(reading: Reading, path: FilePath, lines: list[str]) -> Table:
+    """Depth, Vp and Vs, and then what else is known. A `.tvel` has two lines of title, and `.nd` names some depths."""
+    lines = [re.sub(r"//.*|/\*.*?\*/|^\s*!.*", "", line) for line in lines]
+    rows = read_rows(path, reading, lines).data()
+    numeric = rows.are_numbers(0) & rows.are_numbers(1)
+    if suffix_of(path) == ".tvel":
+        numeric &= (rows.line > 2) | np.all([rows.are_numbers(k) | (rows.width <= k) for k in range(2, 6)], 0)
+    are_names = (rows.width == 1) & rows.each(0, lambda word: re.fullmatch(r"[A-Za-z][-\w]+", word) is not None)
+    rows = rows[np.maximum.accumulate(numeric) & ~are_names]
+    # TauP's units are km and s, but the layout is also borrowed for soil in m.
+    return _by_position(rows, "km" if np.all(rows.glimpse(1) < 20) else "")
+
+
+def _without_header(rows: Rows, lines: list[str]) -> Table:
+    """Depth, Vp and perhaps Vs, as GrowClust has them. Whatever suggests another meaning is refused."""
+    rows = rows.data()
+    rows = rows[np.maximum.accumulate(rows.are_numbers(0) & rows.are_numbers(1))]
+    table = _by_position(rows)
     rows.refuse(rows.width != rows.width[0], f"expected {rows.width[0]} values, starting with a depth and a velocity.")
-    title = " ".join(lines[: rows.line[0] - 1]).lower()
-    depth = "top" if re.search("(?<![a-z])tops?(?![a-z])", title) else "depth"
-    third = "vp_vs" if re.search("vp.?(over.)?vs|ratio", title.replace("vp vs", "")) else "velocity_s"
-    return Table(rows, {name: Column(k, "") for k, name in enumerate([depth, "velocity", third][: rows.width[0]])})
+    if said := _TITLE_SAYS_MORE.search(" ".join(lines[: rows.line[0] - 1])):
+        raise InputError(f"{rows.path} has no header, but its title speaks of '{said[0]}'. {_ADVICE}")
+    if len(rows) > 2 and len(set(rows.words(0))) == 1:
+        raise rows.error(0, f"the first column never changes, so it is no depth. {_ADVICE}")
+    third, fastest = rows.glimpse(2), rows.glimpse(1).max()
+    if np.all((third > 1.4) & (third < 2.4)) and fastest > 2.5 * third.max():
+        raise rows.error(
+            0, f"the third column looks like Vp/Vs, not Vs. Name the columns, as in {FLAG} depth,vp,vp/vs."
+        )
+    return table
 
 
 def _units(table: Table, name: str) -> dict[str, str]:
     return {"units": unit} if (unit := table.unit(name, "")) else {}
 
 
-def _profile(table: Table) -> xr.Dataset:
-    column = next((name for name in ("top", "depth", "z") if name in table), None)
+def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
+    column = next((name for name in ("top", "depth", "z", "thickness") if name in table), None)
     if column is None:
-        raise table.rows.error(0, "a 1-D model needs a column named depth.")
-    depth = table.numbers(column)
+        raise table.rows.error(0, f"a 1-D model needs a column named depth. {_ADVICE}")
+    units = [table.unit(name, "").partition("/")[0] for name in (column, "velocity")]
+    if sorted(units) == ["", "ft"]:
+        raise table.rows.error(0, f"only one of the {column} and the velocity has a unit, which is in feet. {_ADVICE}")
+    if column == "thickness":  # The last layer is the half-space, whatever stands there.
+        depth = np.append(0, np.cumsum(Table(table.rows[:-1], table.columns).numbers(column, 0)))
+    else:
+        depth = table.numbers(column)
+    speeds = _speeds(table, depth, zero_is_unknown)
+    if column == "z" and -depth.min() > depth.max():  # A z that is mostly negative points up.
+        order = slice(None, None, 1 if depth[0] > depth[-1] else -1)
+        depth, speeds = 0.0 - depth[order], {name: values[order] for name, values in speeds.items()}
     table.rows[1:].refuse(np.diff(depth) < 0, "depths must not decrease.")
-    speeds = {"velocity": table.numbers("velocity", 1e-30)}
-    if "velocity_s" in table:
-        speeds["velocity_s"] = table.numbers("velocity_s", 0)
-        table.rows.refuse(
-            speeds["velocity_s"] >= speeds["velocity"], "Vs must be less than Vp. Name the columns above."
-        )
-    elif "vp_vs" in table:
-        ratio = table.numbers("vp_vs", 0)
-        speeds["velocity_s"] = speeds["velocity"] / np.where(ratio > 0, ratio, np.inf)
-    if column == "top":
+    # A depth beside a thickness, with no word of which end of the layer it is, shows that by its steps.
+    if column in ("depth", "z") and "thickness" in table:
+        steps = Table(table.rows[:-1], table.columns).numbers("thickness", 0)
+        table.rows[:-1].refuse(~np.isclose(steps, np.diff(depth), 0.01), f"the depth is not the layer's top. {_ADVICE}")
+    if column == "top" or "thickness" in table:
         depth = np.repeat(depth, 2)[1:]
         speeds = {name: np.repeat(values, 2)[:-1] for name, values in speeds.items()}
-    fields = {name: ("depth", v, _units(table, name if name in table else "velocity")) for name, v in speeds.items()}
+    fields = {name: ("depth", values, _units(table, "velocity")) for name, values in speeds.items()}
     return xr.Dataset(fields, {"depth": ("depth", depth, _units(table, column))})
+
+
+def _speeds(table: Table, depth: np.ndarray, zero_is_unknown: bool) -> dict[str, np.ndarray]:
+    """Vp and, unless it is zero throughout, Vs in the same unit."""
+    vp, vs = table.numbers("velocity", 1e-30), np.zeros(len(depth))
+    if "velocity_s" in table:
+        vs, unit = table.numbers("velocity_s", 0), table.unit("velocity", "")
+        if unit and table.unit("velocity_s", unit) != unit:
+            vs = vs * (table.factor("velocity_s", unit, KM_PER_SECOND) / KM_PER_SECOND.get(unit, np.nan))
+        table.rows.refuse(vs >= vp, f"Vs must be less than Vp. {_ADVICE}")
+    elif "vp_vs" in table:
+        ratio = table.numbers("vp_vs", 0)
+        table.rows.refuse((ratio > 0) & (ratio <= 1), f"Vp/Vs must be more than 1. {_ADVICE}")
+        vs = vp / np.where(ratio > 0, ratio, np.inf)
+    if not vs.any():
+        return {"velocity": vp}
+    if zero_is_unknown:  # In km and s, neither water nor the outer core is rock.
+        vs = np.where((vs == 0) & (vp > 2) & (vp < 20) & (depth < 2000), vp / _GROWCLUST_VP_VS, vs)
+    return {"velocity": vp, "velocity_s": vs}
 
 
 def _volume(table: Table, axes: list[str]) -> xr.Dataset:

@@ -1,16 +1,20 @@
 """What the readers of picks share: numbering the ends of the paths, and putting the tables together."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._text import FilePath, Reading, Rows, per_distinct, some
+from .._text import FilePath, Reading, Rows, some
 from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
 
-UNREADABLE = "line cannot be read"
+# Why a reader leaves a pick out.
+UNREADABLE, INVALID, REJECTED, DELETED = "line cannot be read", "marked invalid", "rejected", "event was deleted"
+NO_EVENT, UNLISTED = "not associated with an event", "event not in the catalogue"
+
 DEPTHS = -10, 1000  # km
 ELEVATIONS = -20_000, 10_000  # m
 
@@ -24,9 +28,10 @@ def place(rows: Rows, latitude: Any) -> dict[str, np.ndarray]:
 
 
 def events_in(rows: Rows, name: Any, latitude: Any, **more: Any) -> pd.DataFrame:
-    """Events whose latitude, longitude and depth start at that field."""
+    """Events whose latitude, longitude and depth start at that field. They have no ids if `name` is None."""
     depth = rows.numbers(latitude + 2, "depth in km", *DEPTHS)
-    return pd.DataFrame({"name": rows.names(name), "depth": depth, **place(rows, latitude), **more, "line": rows.line})
+    names = np.full(len(rows), "", object) if name is None else rows.names(name)
+    return pd.DataFrame({"name": names, "depth": depth, **place(rows, latitude), **more, "line": rows.line})
 
 
 def stations_in(rows: Rows, name: Any, *, blank: float | None = None) -> pd.DataFrame:
@@ -35,56 +40,33 @@ def stations_in(rows: Rows, name: Any, *, blank: float | None = None) -> pd.Data
     return pd.DataFrame({"name": rows.names(name), "depth": depth, **place(rows, name + 1), "line": rows.line})
 
 
+def weight_of_class(quality: np.ndarray) -> np.ndarray:
+    """Each class from 0 to 3 doubles the standard error. The others are not to be used."""
+    return np.where(quality < 4, 0.25**quality, 0.0)
+
+
+def without_hypocentres(reading: Reading, path: FilePath, events: pd.DataFrame, rejected: np.ndarray) -> pd.DataFrame:
+    """Forget the locations that their own program has rejected."""
+    if rejected.any():
+        reading.notes.append(f"{path} marks {rejected.sum():,} of its locations as rejected, and they are not used.")
+    columns = events.columns.intersection([*GEOGRAPHIC, "x", "y", "z", "origin_time"])
+    return events.assign(**{name: events[name].mask(rejected) for name in columns})
+
+
 def distinct(frame: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
     """The first row of each kind, and each row's number among those."""
     number = frame.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     return frame.iloc[np.unique(number, return_index=True)[1]].reset_index(drop=True), number
 
 
-def look_up(listed: pd.DataFrame, names: np.ndarray, dates: Any = None) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each name's row of a list, to which those that are missing are added with no position.
-
-    Letter case counts only where it tells two entries apart, and likewise a network's code before a dot. If the list
-    has a column `since`, the `dates` choose between the entries of one name.
-    """
-    known = listed["name"].tolist()
-    ways: list[Callable[[str], str]] = [str, str.upper, lambda name: name.upper().rpartition(".")[2]]
-    indices = [_unambiguous(known, way) for way in ways]
-
-    def row_of(name: str) -> int:
-        found = (index[way(name)] for way, index in zip(ways, indices) if way(name) in index)
-        row = next(found, -1)
-        other_network = row >= 0 and "." in name and "." in known[row] and name.upper() != known[row].upper()
-        return -1 if other_network else row
-
-    number = per_distinct(names, row_of).astype(int)
-    if "since" in listed and dates is not None:
-        number = _of_the_time(listed, number, dates)
-    codes, missing = pd.factorize(names[number < 0])
-    number[number < 0] = len(listed) + codes
-    listed = listed.drop(columns="since", errors="ignore").reindex(range(len(listed) + len(missing)))
-    return listed.assign(name=[*known, *missing]), number
-
-
-def _unambiguous(names: Sequence[str], way: Any) -> dict[str, int]:
-    rows: dict[str, int] = {}
-    clashes = {way(name) for row, name in enumerate(names) if names[rows.setdefault(way(name), row)] != name}
-    return {key: row for key, row in rows.items() if key not in clashes}
-
-
-def _of_the_time(listed: pd.DataFrame, number: np.ndarray, dates: np.ndarray) -> np.ndarray:
-    first = pd.Series(listed.index).groupby(listed["name"].to_numpy()).transform("first").to_numpy()
-    moved, chosen = listed[listed["name"].duplicated(keep=False)].sort_values("since"), number.copy()
-    for row, since in moved["since"].items():
-        chosen[(number == first[row]) & (dates >= since)] = row
-    return chosen
+def origin_times(events: pd.DataFrame) -> np.ndarray:
+    return events.reindex(columns=["origin_time"])["origin_time"].to_numpy("datetime64[us]")
 
 
 def since_origins(events: pd.DataFrame, source: np.ndarray, arrivals: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """Travel times from times of arrival. An event with no origin time gets one a second before its first pick."""
-    origin = events.reindex(columns=["origin_time"])["origin_time"].astype("datetime64[us]")
     first = pd.Series(arrivals, dtype="datetime64[us]").groupby(source).min().reindex(events.index)
-    origin = origin.fillna(first - np.timedelta64(1, "s"))
+    origin = pd.Series(origin_times(events)).fillna(first - np.timedelta64(1, "s"))
     return events.assign(origin_time=origin), (arrivals - origin.to_numpy()[source]) / np.timedelta64(1, "s")
 
 
@@ -97,16 +79,32 @@ def assemble(
     axes: tuple[str, ...] = GEOGRAPHIC,
     units: tuple[str, str] = ("km", "s"),
 ) -> Picks:
+    """Events with an empty name get a number. A `fault` of a source passes to its picks."""
     if table.empty:
         raise InputError(f"{path} holds no picks" + f", only {len(sources):,} events" * bool(len(sources)) + ".")
     if len(table) > MOST_PICKS:
         raise InputError(f"{path} holds {len(table):,} picks, and the limit is {MOST_PICKS:,}.")
-    if moved := sorted(set(receivers["name"][receivers["name"].duplicated()])):
+    names = receivers["name"].iloc[table["receiver"].unique()]
+    if moved := sorted(set(names[names.duplicated()])):
         reading.notes.append(f"Each of these stations has several positions, which are kept apart: {some(moved)}.")
     table = table.assign(
         **{name: value for name, value in {"file": str(path), "fault": ""}.items() if name not in table}
     )
+    if "fault" in sources:
+        of_source, sources = np.append(sources["fault"].fillna("").to_numpy(object), ""), sources.drop(columns="fault")
+        for end in table.columns.intersection(["source", "other_source"]) if of_source.any() else ():
+            table["fault"] = table["fault"].where(table["fault"] != "", of_source[table[end]])
     for finding in reading.findings:
         if finding.kind == "bad value":
             table.loc[(table["file"] == finding.file) & table["line"].isin(finding.lines), "fault"] = UNREADABLE
-    return Picks(sources, receivers, table, axes, *units, tuple(reading.notes))
+    return Picks(_numbered(reading, sources), receivers, table, axes, *units, tuple(reading.notes))
+
+
+def _numbered(reading: Reading, events: pd.DataFrame) -> pd.DataFrame:
+    """The count runs on from file to file, so that the events of two are not taken for the same."""
+    names = events["name"].to_numpy(object, copy=True)
+    unnamed, taken = names == "", set(names)
+    free = (name for name in map(str, itertools.count(reading.unnamed_events + 1)) if name not in taken)
+    names[unnamed] = list(itertools.islice(free, unnamed.sum()))
+    reading.unnamed_events += int(unnamed.sum())
+    return events.assign(name=names)

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ..._earth import central_longitude, near_longitude
-from .._text import FilePath, Finding, Reading, findings_at, some
+from .._text import FilePath, Finding, findings_at, some
 from .._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
-from ._catalogue import UNREADABLE
+from ._catalogue import NO_EVENT, UNLISTED, UNREADABLE
+from ._clocks import clock_errors
 from ._picks import GEOGRAPHIC, Picks
 from ._plausible import implausible
-from ._read import read_with
+from ._read import Files, new_reading, read_with
 
 _RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
+_SAID_OF_FILES = "columns", "station_columns", "event_columns", "day_first"
 _FAULTS = {
     "time is not a number": ("missing time", "the time is missing."),
     "not a first P or S": ("other phase", "the phase is not a first P or S, so the pick is left out."),
@@ -38,6 +40,7 @@ class Report:
         extent: The least and greatest of each coordinate, and of the absolute times.
         length_unit: Of `extent`, except for degrees.
         time_unit: Of `extent`.
+        columns: For each file, what each of its columns was read as, with the unit.
         notes: What the reader had to decide.
         problems: Each with a `kind`, a `message`, a `file` and its `lines`.
     """
@@ -52,6 +55,7 @@ class Report:
     extent: dict[str, tuple[float, float]]
     length_unit: str
     time_unit: str
+    columns: dict[str, dict[str, str]]
     notes: tuple[str, ...]
     problems: tuple[Finding, ...]
 
@@ -72,23 +76,29 @@ class Report:
         ]
         left_out = ", ".join(f"{count:,} ({reason})" for reason, count in self.left_out.items())
         lines += [f"{self.usable:,} can be used." + f" Left out: {left_out}." * bool(left_out), *self.notes, ""]
+        for file, layout in self.columns.items():
+            width = min(max(map(len, layout)), 30)
+            lines += [f"{file} is read as:", *(f"  {label:{width}}  {meant}" for label, meant in layout.items()), ""]
         lines.append(f"{len(self.problems) or 'No'} problem{'s' * (len(self.problems) != 1)} found.")
         return "\n".join([*lines, *(f"- {problem.title}. {problem}" for problem in self.problems)])
 
     __repr__ = __str__
 
 
-def check(picks: Picks | FilePath, stations: FilePath | None = None, **options: Any) -> Report:
+def check(picks: Picks | Files, stations: FilePath | None = None, **options: Any) -> Report:
     """Count a file's picks and list its problems, each with its lines. The arguments are those of `read_picks`.
 
-    Unlike `read_picks`, it reads on past bad values and doubts. It raises only if it cannot count the picks.
+    Unlike `read_picks`, it reads on past bad values and doubts. It raises only if it cannot count the picks, as
+    when it does not know the format or which column is which.
     """
-    reading = Reading(options.pop("columns", ()), options.pop("day_first", None), tolerant=True)
+    said = {name: options.pop(name) for name in _SAID_OF_FILES if name in options}
+    reading = dataclasses.replace(new_reading(**said), tolerant=True)
     if not isinstance(picks, Picks):
         picks = read_with(reading, picks, stations, **options)
     table, fault = picks.table, faults(picks)
     usable = (fault == "") | (fault == NOT_LOCATED)
-    used = {end: np.setdiff1d(table[[end, f"other_{end}"]], -1) for end in ("source", "receiver")}
+    of_events = table[~table["fault"].isin([NO_EVENT, UNLISTED])]
+    used = {end: _named(rows, end) for end, rows in (("source", of_events), ("receiver", table))}
     problems = [*reading.findings, *_unusable(picks, fault), *_repeats(picks), *_reciprocals(picks, fault == "")]
     return Report(
         sources=len(used["source"]),
@@ -98,17 +108,30 @@ def check(picks: Picks | FilePath, stations: FilePath | None = None, **options: 
         usable=int(usable.sum()),
         left_out=count_faults(fault[~usable]),
         phases={str(name) or "unnamed": int(count) for name, count in table["phase"].value_counts().items()},
-        extent=_extent(picks, [picks.sources.iloc[used["source"]], picks.receivers.iloc[used["receiver"]]]),
+        extent=_extent(picks, of_events, [picks.sources.iloc[used["source"]], picks.receivers.iloc[used["receiver"]]]),
         length_unit=picks.length_unit,
         time_unit=picks.time_unit,
+        columns=reading.layouts,
         notes=picks.notes,
-        problems=(*problems, *implausible(picks, fault == "")),
+        problems=(*problems, *_likely_mistakes(picks, fault)),
     )
 
 
-def _extent(picks: Picks, ends: Sequence[pd.DataFrame]) -> dict[str, tuple[float, float]]:
+def _named(table: pd.DataFrame, end: str) -> np.ndarray:
+    return np.setdiff1d(pd.unique(table[[end, f"other_{end}"]].to_numpy().ravel()), -1)
+
+
+def _likely_mistakes(picks: Picks, fault: np.ndarray) -> list[Finding]:
+    """Times that a clock explains are not held against the units too."""
+    found, explained = clock_errors(picks, fault)
+    rest = dataclasses.replace(picks, table=picks.table[~explained]) if explained.any() else picks
+    with np.errstate(over="ignore"):  # A speed of infinity is impossible too.
+        return [*found, *implausible(rest, (fault == "")[~explained])]
+
+
+def _extent(picks: Picks, table: pd.DataFrame, ends: Sequence[pd.DataFrame]) -> dict[str, tuple[float, float]]:
     columns = {axis: np.concatenate([frame[axis].to_numpy(float) for frame in ends]) for axis in picks.axes}
-    columns["time"] = picks.table["time"][picks.table["other_source"] < 0].to_numpy(float)
+    columns["time"] = table["time"][table["other_source"] < 0].to_numpy(float)
     columns = {name: values[np.isfinite(values)] for name, values in columns.items()}
     if len(columns.get("longitude", ())):
         columns["longitude"] = near_longitude(columns["longitude"], central_longitude(columns["longitude"]))
@@ -130,20 +153,26 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
             option = "--stations" if end == "receiver" else "--events"
             message = f"{chosen.sum():,} picks name {len(names):,} {kind}s with no position: {some(names)}. "
             yield from findings_at(table[chosen], f"missing {kind}", f"{message}List them in the file of {option}.")
+    message = f"{(fault == UNLISTED).sum():,} times are of events that are in no phase file or list, and are left out."
+    yield from findings_at(table[fault == UNLISTED], "missing source", message)
     for reason, (kind, message) in _FAULTS.items():
         yield from findings_at(table[fault == reason], kind, message)
-    absolute = (table["other_source"] < 0) & (fault != UNREADABLE)
+    absolute = (table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])
     yield from findings_at(table[absolute & (table["time"] == 0)], "zero time", "the time is 0, so it is left out.")
-    outcome = "Is the origin time late?" if picks.axes == GEOGRAPHIC else "It is left out."
-    yield from findings_at(table[absolute & (table["time"] < 0)], "negative time", f"the time is negative. {outcome}")
+    negative, is_out = absolute & (table["time"] < 0), (fault == "time is negative") | (picks.axes != GEOGRAPHIC)
+    for chosen, outcome in ((is_out, "It is left out."), (~is_out, "Is the origin time late?")):
+        yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")
 
 
 def _repeats(picks: Picks) -> Iterator[Finding]:
     table = picks.table.assign(wave=waves(picks.table).fillna(picks.table["phase"]))
-    keys = ["source", "receiver", "other_source", "other_receiver", "wave", "file"]
-    repeats = table[table.duplicated(keys, keep=False) & table["time"].notna() & (table["fault"] != UNREADABLE)]
+    # The lags of a catalogue and of cross-correlation are in separate files, and are not repeats of each other.
+    table = table.assign(set=table["file"].where(table["other_source"] >= 0, ""))
+    table = table[table["time"].notna() & (table["fault"] == "")]
+    keys = ["source", "receiver", "other_source", "other_receiver", *["period"] * ("period" in table), "wave", "set"]
+    repeats = table[table.duplicated(keys, keep=False)]
     if len(repeats):
-        times = repeats.groupby(keys)["time"]
+        times = repeats.groupby(keys, dropna=False)["time"]
         spread = times.max() - times.min()
         source, receiver, *_, wave, _ = spread.idxmax()
         message = (
@@ -155,7 +184,7 @@ def _repeats(picks: Picks) -> Iterator[Finding]:
     events = picks.sources
     if picks.axes == GEOGRAPHIC and len(twice := events[events["name"].duplicated(keep=False)]):
         message = f"these events share a name, and are kept apart: {some(twice['name'].unique().tolist())}."
-        yield from findings_at(twice, "repeated event", message, table)
+        yield from findings_at(twice, "repeated event", message, picks.table)
 
 
 def _reciprocals(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""NonLinLoc's observations, which have a blank line between events and no hypocentres; its stations and locations."""
+"""NonLinLoc's observations, which have no hypocentres; its locations, with or without them; and its stations."""
 
 import re
 from collections.abc import Sequence
@@ -6,52 +6,103 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..._exceptions import InputError
 from .._text import Rows, from_fields, from_parts, seconds
-from ._catalogue import DEPTHS, assemble, look_up, since_origins
+from ._catalogue import DEPTHS, INVALID, assemble, since_origins, weight_of_class, without_hypocentres
+from ._join import Arrivals, by_id_or_picks, with_listed
 from ._picks import GEOGRAPHIC, Picks
+from ._sensors import find_sensors
 
 _LONGEST_RECORD = 3600  # s
+_STATEMENT = re.compile(
+    "NLLOC|PUBLIC_ID|SIGNATURE|COMMENT|GRID|SEARCH|HYPOCENTER|MAXIMUM_LIKELIHOOD|GEOGRAPHIC|QUALITY|VPVSRATIO|STATISTICS"
+    r"|STAT_GEOG|TRANSFORM|QML_\w+|FOCALMECH|PHASE|!?END_\w+",
+    re.IGNORECASE,
+)
+_FIELDS = "station", "", "", "", "phase", "", "date", "hour and minute", "second", "kind of error", "error, in s"
 
 
 def are_observations(rows: Rows) -> np.ndarray:
-    return (rows.width >= 11) & rows.each(9, lambda word: word.upper() in ("GAU", "BOX"))
+    return (rows.width >= 11) & rows.each(9, lambda word: word.upper() in ("GAU", "BOX", "FIX", "QUAL"))
+
+
+def are_locations(lines: Sequence[str]) -> bool:
+    return any(re.match(r'"?NLLOC[\s,;]+"', line, re.IGNORECASE) for line in lines[:1000])
+
+
+def are_sources(rows: Rows) -> np.ndarray:
+    return _start_with(rows, "GTSRCE", "LOCSRCE")
+
+
+def _start_with(rows: Rows, *keywords: str) -> np.ndarray:
+    return rows.each(0, lambda word: word.upper() in keywords)
 
 
 def read_observations(
     everything: Rows, lines: Sequence[str], stations: pd.DataFrame, listed: pd.DataFrame | None
 ) -> Picks:
-    rows = everything.data()
-    labels = rows.each(0, lambda word: word.upper() == "PUBLIC_ID")
-    body = rows[~labels & np.maximum.accumulate(are_observations(rows) | (rows.width >= 9) & rows.are_numbers(6))]
+    """Of an .obs file, or of a .hyp file, which gives its own hypocentres."""
+    rows, located = everything.data(), are_locations(lines)
+    is_pick = are_observations(rows)
+    begun = np.maximum.accumulate(is_pick | (rows.width >= 9) & rows.are_numbers(6))
+    statements = rows.each(0, lambda word: _STATEMENT.fullmatch(word) is not None)
+    body = rows[is_pick | (begun & ~statements & ((rows.width >= 9) | (not located)))]
     body.refuse(~are_observations(body), "expected a station, four labels, a first motion, a time, GAU and an error.")
-    blank = np.array([not line.strip(" \t,;") for line in lines])
-    source = pd.factorize(np.cumsum(blank)[body.line - 1])[0]
+    body.reading.explain_fields(body.path, "column", _FIELDS)
     date, clock = body.whole(6, "date as yyyymmdd", 0, 99_981_231), body.whole(7, "time as hhmm", 0, 2460)
-    arrivals = from_parts(body, date, clock, seconds(body, 8))
-
-    first = body.line[np.unique(source, return_index=True)[1]]
-    events = pd.DataFrame({"name": np.arange(1, len(first) + 1).astype(str), **dict.fromkeys(GEOGRAPHIC, np.nan)})
-    given = dict(zip(np.cumsum(blank)[rows.line[labels] - 1], rows[labels].names(1)))
-    events["name"] = [given.get(block, name) for block, name in zip(np.cumsum(blank)[first - 1], events["name"])]
-    events["line"] = first
+    arrivals, phase = from_parts(body, date, clock, seconds(body, 8)), body.words(4)
+    stations, receiver = find_sensors(body.reading, stations, body.names(0), arrivals)
+    if located:
+        events = read_locations(everything, lines)
+        source = np.searchsorted(events["line"], body.line) - 1
+        body.refuse(source < 0, "this pick comes before the first NLLOC line.")
+        source = np.maximum(source, 0)
+    else:
+        events, source = _events(rows, body, lines)
     if listed is not None:
-        events, number = look_up(listed, events["name"].to_numpy(object))
-        source = number[source]
+        row = by_id_or_picks(listed, events, source, Arrivals(arrivals, phase, stations, receiver))
+        events = with_listed(events, row, listed)
     events, time = since_origins(events, source, arrivals)
-    if not body.reading.findings:
+    if not body.reading.findings and not located:
         problem = "this pick is over an hour from its event. A blank line must part each event from the next."
         body.refuse(np.abs(time) > _LONGEST_RECORD, problem)
-        if len(first) == len(body) > 3:
+        if source.max(initial=0) + 1 == len(body) > 3:
             raise body.error(
                 1, "a blank line starts a new event, which leaves one pick in each. Remove those within one."
             )
+    table = {"source": source, "receiver": receiver, "time": time, "phase": phase, "line": body.line}
+    return assemble(body.reading, body.path, events, stations, pd.DataFrame(table | _weights(body, located)))
 
-    stations, receiver = look_up(stations, body.names(0), arrivals)
-    error, weight = body.numbers(10, "error"), np.ones(len(body))
-    weight[body.are_numbers(14)] = body[body.are_numbers(14)].numbers(14, "prior weight", 0)
-    table = {"source": source, "receiver": receiver, "time": time, "phase": body.words(4), "weight": weight}
-    table |= {"error": np.where(error > 0, error, np.nan), "line": body.line}
-    return assemble(body.reading, body.path, events, stations, pd.DataFrame(table))
+
+def _events(rows: Rows, body: Rows, lines: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The events, and each pick's. One ends at a blank line, at `!END_EVENT`, or at the id of the next."""
+    ids = rows[_start_with(rows, "PUBLIC_ID")]
+    breaks = np.array([not line.strip(" \t,;") for line in lines])
+    breaks[rows.line[_start_with(rows, "PUBLIC_ID", "!END_EVENT", "!END_FILE", "END_PHASE")] - 1] = True
+    block = np.cumsum(breaks)
+    source, blocks = pd.factorize(block[body.line - 1])
+    given = dict(zip(block[ids.line - 1], _ids(ids)))
+    events = pd.DataFrame({"name": np.array([given.get(k, "") for k in blocks], object)})
+    return events.assign(**dict.fromkeys(GEOGRAPHIC, np.nan), line=body.line[np.unique(source, True)[1]]), source
+
+
+def _ids(rows: Rows) -> np.ndarray:
+    return rows.names(1, lambda name: "" if name.upper() == "NONE" else name)
+
+
+def _weights(body: Rows, located: bool) -> dict[str, np.ndarray]:
+    error, weight, has_prior = body.numbers(10, "error"), np.ones(len(body)), body.are_numbers(14)
+    weight[has_prior] = body[has_prior].numbers(14, "prior weight", 0)
+    graded = body.each(9, lambda word: word.upper() == "QUAL")
+    if graded.any():
+        weight[graded] *= weight_of_class(np.maximum(error[graded], 0))
+        body.reading.explain(body.path, {"column 11": "error, in s; after QUAL, a class that sets the weight"})
+    fault = np.where(weight == 0, INVALID, "").astype(object)
+    if located:  # The third value after ">" is the weight that the location gave.
+        final = 17 + has_prior
+        given = (body.words(final - 3) == ">") & body.are_numbers(final)
+        weight[given] = body[given].numbers(final[given], "weight", 0)
+    return {"error": np.where((error > 0) & ~graded, error, np.nan), "weight": weight, "fault": fault}
 
 
 def read_sources(rows: Rows) -> pd.DataFrame:
@@ -74,20 +125,41 @@ def read_sources(rows: Rows) -> pd.DataFrame:
         6 + 2 * parts, "elevation in km", -20, 10
     )
     place = {"latitude": angle(3 + 0 * parts, "latitude", 90), "longitude": angle(4 + parts, "longitude", 360)}
+    rows.reading.explain(rows.path, {"GTSRCE": "station, latitude and longitude in degrees, depth and elevation in km"})
     return pd.DataFrame({"name": rows.names(1), "depth": below, **place, "line": rows.line})
 
 
-def are_locations(lines: Sequence[str]) -> bool:
-    return any(re.match(r'NLLOC\s+"', line) for line in lines[:1000])
+def read_locations(everything: Rows, lines: Sequence[str]) -> pd.DataFrame:
+    """An event for each NLLOC line of a .hyp file. One that was rejected or aborted has no hypocentre."""
+    heads = everything[_start_with(everything, "NLLOC")]
+    if not len(heads):
+        raise InputError(f"{everything.path} has no line that starts with NLLOC.")
+    everything = everything[everything.line >= heads.line[0]]
 
+    def statements(keyword: str) -> tuple[Rows, np.ndarray]:
+        rows = everything[_start_with(everything, keyword)]
+        return rows, np.searchsorted(heads.line, rows.line) - 1
 
-def read_locations(rows: Rows) -> pd.DataFrame:
-    """The hypocentres of a .hyp file, numbered from 1 as the events of its observations are."""
-    rows = rows[rows.words(0) == "GEOGRAPHIC"]
-    place = {"latitude": rows.numbers(9, "latitude", -90, 90), "longitude": rows.numbers(11, "longitude", -360, 360)}
-    events = {"name": np.arange(1, len(rows) + 1).astype(str), "depth": rows.numbers(13, "depth in km", *DEPTHS)}
-    return pd.DataFrame(events | place | {"origin_time": from_fields(rows, 2), "line": rows.line})
-
-
-def are_sources(rows: Rows) -> np.ndarray:
-    return rows.each(0, lambda word: word.upper() in ("GTSRCE", "LOCSRCE"))
+    frames = statements("TRANSFORM")[0]
+    if (local := frames.each(1, lambda word: word.upper() == "NONE")).any():
+        problem = (
+            "with TRANSFORM NONE, the hypocentres are in km and not on a map. Give them in a table, as x, y and depth."
+        )
+        raise frames.error(int(local.argmax()), problem)
+    rejected = np.array([not re.search(r'"LOCATED"', lines[k - 1], re.IGNORECASE) for k in heads.line])
+    names, (ids, named) = np.full(len(heads), "", object), statements("PUBLIC_ID")
+    names[named] = _ids(ids)
+    rows, event = statements("GEOGRAPHIC")
+    rows.refuse(pd.Series(event).duplicated().to_numpy(), "this location has no NLLOC line of its own.")
+    kept = ~rejected[event] & ~pd.Series(event).duplicated().to_numpy()
+    rows, event = rows[kept], event[kept]
+    columns = {
+        "depth": rows.numbers(13, "depth in km", *DEPTHS),
+        "latitude": rows.numbers(9, "latitude", -90, 90),
+        "longitude": rows.numbers(11, "longitude", -360, 360),
+        "origin_time": from_fields(rows, range(2, 8)),
+    }
+    rows.reading.explain(rows.path, {"GEOGRAPHIC": "origin time, latitude and longitude in degrees, and depth in km"})
+    events = pd.DataFrame(columns, event).reindex(range(len(heads)))
+    events.insert(0, "name", names)
+    return without_hypocentres(rows.reading, rows.path, events.assign(line=heads.line), rejected)

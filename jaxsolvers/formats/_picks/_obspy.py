@@ -1,8 +1,9 @@
-"""QuakeML, StationXML and NonLinLoc's .hyp, which ObsPy parses."""
+"""Catalogues and inventories that ObsPy parses: QuakeML, Nordic, StationXML, dataless SEED and its others."""
 
 import io
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,88 +11,178 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from .._text import FilePath, Reading
-from ._catalogue import assemble, look_up, since_origins
+from ._catalogue import DELETED, ELEVATIONS, INVALID, REJECTED, assemble, since_origins, without_hypocentres
 from ._picks import GEOGRAPHIC, Picks
+from ._sensors import find_sensors
 
-_MOST_CHARACTERS = 500_000_000  # ObsPy needs about 20 bytes of memory for each.
-_TITLES = {"QUAKEML": "QuakeML", "STATIONXML": "StationXML", "NLLOC_HYP": "NonLinLoc's .hyp"}
+_MOST_BYTES = 500_000_000  # ObsPy needs about 20 bytes of memory for each.
+# How their files start: the format's title, and ObsPy's name for it where that is certain.
+_SIGNS = {
+    rb"(?s)\s*<.{0,2000}?quakeml[\s>]": ("QuakeML", "QUAKEML"),
+    rb"(?s)\s*<.{0,2000}?FDSNStationXML": ("StationXML", "STATIONXML"),
+    rb"\s*<[?\w!]": ("XML", None),
+    rb" \d{4} [ \d]\d[ \d]\d[ F][ \d]{4} [ \d.]{4}.[LRD ].{57}1 *\r?\n": ("Nordic", "NORDIC"),
+    rb"(?is).{0,1000}?^DATA_TYPE +(BULLETIN|EVENT)": ("a bulletin", None),
+    rb"\d{6}V 010": ("SEED", "SEED"),
+}
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-def is_xml(text: str) -> bool:
-    return re.match(r"\s*<[?\w!]", text) is not None
+def _sign(content: bytes) -> tuple[str, str | None] | None:
+    start = content[:4000].removeprefix(_BYTE_ORDER_MARK)
+    return next((kind for sign, kind in _SIGNS.items() if re.match(sign, start, re.MULTILINE)), None)
 
 
-def _parse(path: FilePath, text: str, kind: str) -> Any:
-    title = _TITLES[kind]
+def is_theirs(content: bytes) -> bool:
+    """Whether a file is plainly in one of ObsPy's formats. It may still read others."""
+    return _sign(content) is not None
+
+
+def _parse(reading: Reading, path: FilePath, content: bytes, what: str, unknown: str) -> Any:
+    """The "events" or the "inventory". `unknown` is the refusal of a file in no format that ObsPy knows."""
+    otherwise = "" if is_theirs(content) else unknown
+    title, kind = _sign(content) or ("a format of ObsPy's", None)
     try:
         with warnings.catch_warnings(action="ignore"):
             import obspy
     except ImportError:
-        raise InputError(f"{path} is {title}, which needs ObsPy: pip install 'jaxsolvers[obspy]'.") from None
-    if len(text) > _MOST_CHARACTERS:
-        raise InputError(f"{path} would need about {len(text) * 2e-8:.0f} GB of memory. {title} is limited to 500 MB.")
-    if "<!ENTITY" in text:
-        raise InputError(f"{path} defines XML entities, which {title} has no use for.")
-    if "\ufffd" in text:
-        raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.")
-    # Given a name, ObsPy would expand wildcards in it, unpack archives and follow URLs.
-    content = io.BytesIO(re.sub(r"\A\s*<\?xml[^>]*>", lambda match: "\n" * match[0].count("\n"), text).encode())
+        raise InputError(
+            otherwise or f"{path} is {title}, which needs ObsPy: pip install 'jaxsolvers[obspy]'."
+        ) from None
+    if kind and (kind in ("STATIONXML", "SEED")) != (what == "inventory"):
+        raise InputError(f"{path} is {title}, which lists no {'stations' if what == 'inventory' else 'events'}.")
+    if len(content) > _MOST_BYTES:
+        size = f"{path} would need about {len(content) * 2e-8:.0f} GB of memory. ObsPy's formats are limited to 500 MB."
+        raise InputError(otherwise or size)
+    if b"<!ENTITY" in content or b"\0" in content[:4000]:
+        raise InputError(otherwise or f"{path} defines XML entities or is in UTF-16. Save it again as plain UTF-8.")
+    content = content.removeprefix(_BYTE_ORDER_MARK)
+    if kind == "QUAKEML":
+        # ObsPy drops a whole event whose type is one of SeisComP's own.
+        content = re.sub(rb"<type>\s*duplicate\s*<", b"<type>not existing<", content)
+        content = re.sub(rb"<type>\s*(not locatable|outside of network interest)\s*<", b"<type>other event<", content)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return (obspy.read_inventory if kind == "STATIONXML" else obspy.read_events)(content, format=kind)
+        with warnings.catch_warnings(record=True, action="always") as cautions:
+            # Given a name, ObsPy would expand wildcards in it, unpack archives and follow URLs.
+            file = io.BytesIO(content.lstrip() if content.lstrip()[:1] == b"<" else content)
+            parsed = getattr(obspy, f"read_{what}")(file, format=kind)
     except Exception as error:  # ObsPy raises plain Exceptions, among many others.
-        raise InputError(f"Cannot read {path} as {title}: {str(error.__context__ or error)[:300]}") from None
+        cause = " ".join(str(error.__context__ or error).split())[:300]
+        otherwise = unknown if cause.startswith("Unknown format") else otherwise
+        raise InputError(otherwise or f"Cannot read {path} as {title}, for its {what}: {cause}") from None
+    for message in (str(caution.message) for caution in cautions or ()):
+        if "event will be ignored" in message:
+            reading.complain(path, [], f"ObsPy cannot read an event, or its picks: {message}")
+    if otherwise and not len(parsed):
+        raise InputError(unknown)
+    reading.explain(path, {"all": f"by ObsPy, as {title}"})
+    return parsed
 
 
 def _date(time: Any) -> np.datetime64:
     return np.datetime64("NaT", "us") if time is None else np.datetime64(time.datetime, "us")
 
 
-def read_inventory(path: FilePath, text: str) -> pd.DataFrame:
-    """A station that has moved has a row for each position, with the date `since` which it stood there."""
-    rows = [
-        (f"{network.code}.{s.code}", 0.0 - s.elevation / 1000, s.latitude, s.longitude, _date(s.start_date))
-        for network in _parse(path, text, "STATIONXML")
-        for s in network
-    ]
-    stations = pd.DataFrame(rows, columns=["name", *GEOGRAPHIC, "since"]).astype(dict.fromkeys(GEOGRAPHIC, float))
-    stations = stations.sort_values(["name", "since"], na_position="first")
-    place = stations[["name", *GEOGRAPHIC]]
-    return stations[(place != place.shift()).any(axis=1)].reset_index(drop=True)
+def read_inventory(reading: Reading, path: FilePath, content: bytes, unknown: str) -> pd.DataFrame:
+    """A row for each sensor and epoch. A station whose locations differ in position has the location in its name."""
+    inventory = _parse(reading, path, content, "inventory", unknown)
+    rows = [row for network in inventory for station in network for row in _sensors(network.code, station)]
+    if not rows:
+        raise InputError(f"{path} lists no stations.")
+    sensors = pd.DataFrame(rows, columns=["name", "location", "code", *GEOGRAPHIC, "since", "until"])
+    if sensors["depth"].min() < -ELEVATIONS[1] / 1000:  # ObsPy's placeholder, as in a file of responses.
+        raise InputError(f"{path} does not give the position of {sensors['name'][sensors['depth'].idxmin()]}.")
+    spots = sensors.groupby(list(GEOGRAPHIC), dropna=False).ngroup()
+    of_station, of_location = (spots.groupby([sensors[k] for k in keys]) for keys in (["name"], ["name", "location"]))
+    apart = (of_location.transform("nunique") < of_station.transform("nunique")) & (sensors["location"] != "")
+    return sensors.assign(name=sensors["name"].mask(apart, sensors["name"] + "." + sensors.pop("location")))
 
 
-def read_events(reading: Reading, path: FilePath, text: str, stations: pd.DataFrame) -> Picks:
+def _sensors(network: str, station: Any) -> Iterator[tuple]:
+    name = f"{network}.{station.code}"
+    for channel in station.channels:
+        # A channel's elevation is the sensor's own. Some networks repeat the ground's, and give the depth apart.
+        height = float(channel.elevation) - float(channel.depth or 0) * (channel.elevation == station.elevation)
+        place = 0.0 - height / 1000, float(channel.latitude), float(channel.longitude)
+        epoch = _date(channel.start_date or station.start_date), _date(channel.end_date or station.end_date)
+        yield name, channel.location_code, f"{name}.{channel.location_code}.{channel.code}", *place, *epoch
+    if not station.channels:
+        place = 0.0 - station.elevation / 1000, float(station.latitude), float(station.longitude)
+        yield name, "", name, *place, _date(station.start_date), _date(station.end_date)
+
+
+def read_origins(reading: Reading, path: FilePath, content: bytes, unknown: str) -> pd.DataFrame:
+    return _origins(reading, path, content, _parse(reading, path, content, "events", unknown)).assign(line=0)
+
+
+def _origin(event: Any) -> Any:
+    preferred = [origin for origin in event.origins if origin.resource_id == event.preferred_origin_id]
+    standing = [origin for origin in event.origins if origin.evaluation_status != "rejected"]
+    return next(iter([*preferred, *standing, *event.origins]), None)
+
+
+def _origins(reading: Reading, path: FilePath, content: bytes, catalogue: Any) -> pd.DataFrame:
+    rows, rejected = [], []
+    for event, name in zip(catalogue, _names(catalogue, content)):
+        origin, magnitude = _origin(event), event.preferred_magnitude() or next(iter(event.magnitudes), None)
+        place = [origin[axis] if origin and origin.time else None for axis in GEOGRAPHIC]
+        fault = DELETED if event.event_type == "not existing" else ""
+        rows.append((name, *place, _date(origin.time if origin else None), magnitude.mag if magnitude else None, fault))
+        rejected.append(bool(origin) and origin.evaluation_status == "rejected")
+    events = pd.DataFrame(rows, columns=["name", *GEOGRAPHIC, "origin_time", "magnitude", "fault"])
+    events = events.astype(dict.fromkeys([*GEOGRAPHIC, "magnitude"], float))
+    return without_hypocentres(reading, path, events.assign(depth=events["depth"] / 1000), np.array(rejected, bool))
+
+
+def _names(catalogue: Any, content: bytes) -> list[str]:
+    """The part of each id that its agency calls the event by, or all of it if that part does not tell them apart."""
+    ids = [str(event.resource_id) for event in catalogue]
+    short = [(re.findall(r"(?i)ev(?:ent)?_?id=([^&#]+)", x) or re.split("[/=]", x.rstrip("/")))[-1] for x in ids]
+    names = short if len(set(short)) == len(set(ids)) else ids
+    # Where a format has no ids, ObsPy makes up random ones.
+    written = set(re.findall(rb"smi:local/[-0-9a-f]{36}", content))
+    made_up = [re.fullmatch(r"smi:local/[-0-9a-f]{36}", x) and x.encode() not in written for x in ids]
+    nordic = [_extra(event, "nordic_event_id") for event in catalogue]
+    nordic = nordic if len(set(nordic)) == len(nordic) else [""] * len(nordic)  # They are times, to the second.
+    return [own if is_made_up else name for name, is_made_up, own in zip(names, made_up, nordic)]
+
+
+def _extra(record: Any, name: str) -> str:
+    return str(record.get("extra", {}).get(name, {}).get("value", ""))
+
+
+def read_picks(reading: Reading, path: FilePath, content: bytes, stations: pd.DataFrame, unknown: str) -> Picks:
     """Each event's picks, with the phases and weights of its preferred origin, if it has one."""
-    xml = is_xml(text)
-    catalogue = _parse(path, text, "QUAKEML" if xml else "NLLOC_HYP")
-    events: list[tuple[Any, ...]] = []
-    picks = []
-    for event in catalogue:
-        origin = event.preferred_origin() or next(iter(event.origins), None)
-        magnitude = event.preferred_magnitude() or next(iter(event.magnitudes), None)
-        arrivals = {arrival.pick_id: arrival for arrival in (origin.arrivals if origin else ())}
-        for pick in event.picks:
-            arrival, stream = arrivals.get(pick.resource_id), pick.waveform_id
-            station = ".".join(filter(None, [stream.network_code, stream.station_code])) if stream else ""
-            fault = "rejected" if pick.evaluation_status == "rejected" else ""
-            fault = fault or ("not of the preferred origin" if arrivals and arrival is None else "")
-            phase = (arrival and arrival.phase) or pick.phase_hint or ""
-            weight = 1.0 if arrival is None or arrival.time_weight is None else abs(arrival.time_weight)
-            picks.append((len(events), station, _date(pick.time), phase, _error(pick.time_errors), weight, fault))
-        name = re.split("[/=]", str(event.resource_id))[-1] if xml else str(len(events) + 1)
-        place = [origin and origin[axis] for axis in GEOGRAPHIC]
-        events.append((name, *place, _date(origin and origin.time), magnitude and magnitude.mag))
-
-    table = pd.DataFrame(picks, columns=["source", "station", "arrival", "phase", "error", "weight", "fault"])
-    sources = pd.DataFrame(events, columns=["name", *GEOGRAPHIC, "origin_time", "magnitude"])
-    sources = sources.astype(dict.fromkeys([*GEOGRAPHIC, "magnitude"], float))
-    sources["depth"] /= 1000
-    sources.loc[sources["origin_time"].isna(), list(GEOGRAPHIC)] = np.nan
+    catalogue = _parse(reading, path, content, "events", unknown)
+    rows = [(k, *row) for k, event in enumerate(catalogue) for row in _picks(event)]
+    if not rows and not is_theirs(content):  # Ten columns of any numbers pass for ZMAP's events.
+        raise InputError(unknown)
+    table = pd.DataFrame(rows, columns=["source", "station", "code", "arrival", "phase", "error", "weight", "fault"])
     times = table.pop("arrival").to_numpy("datetime64[us]")
-    sources, table["time"] = since_origins(sources, table["source"].to_numpy(int), times)
-    stations, table["receiver"] = look_up(stations, table.pop("station").to_numpy(object), times)
-    lines = _lines_of(r"<(\w+:)?pick[\s>]" if xml else r"\s(GAU|BOX)\s", text)
-    return assemble(reading, path, sources, stations, table.assign(line=lines if len(lines) == len(table) else 0))
+    events = _origins(reading, path, content, catalogue)
+    events, table["time"] = since_origins(events, table["source"].to_numpy(int), times)
+    names, codes = (table.pop(column).to_numpy(object) for column in ("station", "code"))
+    stations, table["receiver"] = find_sensors(reading, stations, names, times, codes)
+    lines = _lines_of_picks(content)
+    return assemble(reading, path, events, stations, table.assign(line=lines if len(lines) == len(table) else 0))
+
+
+def _picks(event: Any) -> Iterator[tuple]:
+    origin = _origin(event)
+    arrivals = {arrival.pick_id: arrival for arrival in (origin.arrivals if origin else ())}
+    for pick in event.picks:
+        arrival, stream = arrivals.get(pick.resource_id), pick.waveform_id or {}
+        codes = [stream.get(f"{part}_code") or "" for part in ("network", "station", "location", "channel")]
+        faults = {
+            REJECTED: pick.evaluation_status == "rejected",
+            INVALID: _extra(pick, "nordic_pick_weight") in ("4", "9"),  # No weight; and only for differences.
+            "not of the preferred origin": bool(arrivals) and arrival is None,
+        }
+        phase = (arrival and arrival.phase) or pick.phase_hint or ""
+        weight = 1.0 if arrival is None or arrival.time_weight is None else abs(arrival.time_weight)
+        fault = next((reason for reason, holds in faults.items() if holds), "")
+        name = ".".join(filter(None, codes[:2]))
+        yield name, ".".join(codes), _date(pick.time), str(phase), _error(pick.time_errors), weight, fault
 
 
 def _error(errors: Any) -> float:
@@ -100,7 +191,9 @@ def _error(errors: Any) -> float:
     return float(error) if error > 0 else np.nan
 
 
-def _lines_of(pattern: str, text: str) -> np.ndarray:
-    """ObsPy keeps no line numbers."""
-    ends = [match.start() for match in re.finditer("\n", text)]
-    return np.searchsorted(ends, [match.end() - 1 for match in re.finditer(pattern, text)]) + 1
+def _lines_of_picks(content: bytes) -> np.ndarray:
+    """ObsPy keeps no line numbers, so they are those of QuakeML's picks or of Nordic's phase lines."""
+    is_nordic = _sign(content) == ("Nordic", "NORDIC")
+    pattern = rb"(?m)^ \S.{16}[ \d]{4}[ \d.]{6}.{51}[ 4]\r?$" if is_nordic else rb"<(\w+:)?pick[\s>]"
+    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+    return np.searchsorted(ends, [match.start() for match in re.finditer(pattern, content)]) + 1

@@ -24,7 +24,9 @@ _SWAPS = {
 
 def implausible(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
     table = picks.table[usable & (picks.table["other_source"] < 0)]
-    absolute = picks.table[(picks.table["other_source"] < 0) & (picks.table["time"] != 0)]
+    absolute = picks.table[
+        (picks.table["other_source"] < 0) & (picks.table["time"] != 0) & (picks.table["fault"] == "")
+    ]
     if (absolute["time"] < 0).sum() > len(absolute) / 2:
         message = "most times are negative. Were they counted from the arrival back to the origin?"
         yield from findings_at(absolute[absolute["time"] < 0], "likely sign", message)
@@ -40,11 +42,16 @@ def implausible(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
         yield from _speeds(picks, table)
 
 
+def distances(picks: Picks, source: pd.Series, receiver: pd.Series) -> np.ndarray:
+    """Along the straight line."""
+    start, end = (frame[list(picks.axes)].to_numpy(float) for frame in (picks.sources, picks.receivers))
+    start, end = (in_space(start), in_space(end)) if picks.axes == GEOGRAPHIC else (start, end)
+    return np.linalg.norm(start[source] - end[receiver], axis=1)
+
+
 def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
     earthquakes, unit = picks.axes == GEOGRAPHIC, f"{picks.length_unit}/{picks.time_unit}"
-    start = picks.sources[list(picks.axes)].to_numpy(float)[table["source"]]
-    end = picks.receivers[list(picks.axes)].to_numpy(float)[table["receiver"]]
-    distance = np.linalg.norm(in_space(start) - in_space(end) if earthquakes else start - end, axis=1)
+    distance = distances(picks, table["source"], table["receiver"])
     time, slack = table["time"].to_numpy(float), _ORIGIN_ERROR * earthquakes
     speed = distance / time
     typical = float(np.median(speed))
@@ -57,6 +64,8 @@ def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
     impossible = (distance < low * (time - slack)) | (distance > high * (time + slack))
     if earthquakes and not 2 < 1000 * typical < 9:
         explained = np.zeros(len(table), bool)
+        start = picks.sources[list(picks.axes)].to_numpy(float)[table["source"]]
+        end = picks.receivers[list(picks.axes)].to_numpy(float)[table["receiver"]]
         for change, swap in _SWAPS.items():
             moved = np.linalg.norm(in_space(start) - in_space(swap(end)), axis=1)
             mended = impossible & (moved >= low * (time - slack)) & (moved <= high * (time + slack)) & ~explained

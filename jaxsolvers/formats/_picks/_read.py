@@ -1,135 +1,218 @@
 """Telling the formats of picks apart by what they hold, since their file names follow no rule."""
 
-import itertools
+import functools
+import os
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._exceptions import InputError
-from .._names import PICK_COLUMNS
-from .._text import FilePath, Reading, find_header, read_rows, read_table, read_text, split_lines
-from . import _nonlinloc, _obspy
+from .._text import FilePath, Reading, entries, find_header, read_bytes, read_rows, read_table, split_lines
+from . import _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
+from ._columns import PICK_COLUMNS
+from ._combine import combined
 from ._hypodd import are_headings, read_hypodd
 from ._picks import Picks
-from ._places import read_events, read_stations
-from ._sgt import is_count, read_sgt
-from ._src_rec import read_src_rec
-from ._table import geo_eas, is_complete, read_pick_table
+from ._sgt import is_sgt, read_sgt
+
+Files = FilePath | Sequence[FilePath]
+Columns = str | Sequence[str]
 
 # What each format takes beside its own file.
 _TAKES = {
-    "sgt": {"columns"},
-    "src_rec": {"columns"},
-    "hypodd": {"stations", "events", "differential"},
     "table": {"stations", "events", "columns"},
     "geo-eas": {"stations", "events", "columns"},
+    "sgt": {"columns"},
+    "seisimager": set(),
+    "src_rec": {"columns"},
+    "hypodd": {"stations", "events", "differential"},
+    "velest": {"stations"},
     "nonlinloc": {"stations", "events"},
     "quakeml": {"stations"},
+    "obspy": {"stations"},
 }
+_UTF_16 = b"\xff\xfe", b"\xfe\xff"
 _LINES_SEARCHED = 1000
 _TITLE_LINES = 6  # That may be mostly numbers.
 
 
 def read_picks(
-    path: FilePath,
+    path: Files,
     stations: FilePath | None = None,
     *,
     events: FilePath | None = None,
-    differential: FilePath | Sequence[FilePath] = (),
+    differential: Files = (),
     format: str | None = None,
-    columns: str | Sequence[str] = (),
+    columns: Columns = (),
+    station_columns: Columns = (),
+    event_columns: Columns = (),
     day_first: bool | None = None,
 ) -> Picks:
-    """Read a file of picks. A bad value, or a layout that could mean two things, raises an `InputError`.
+    """Read picks. A bad value, or a layout that could mean two things, raises an `InputError`.
 
     Args:
-        path: The picks.
-        stations: Positions for picks that only name their stations: hypoDD's list, a table, NonLinLoc's `GTSRCE`
-            lines, or StationXML.
-        events: Likewise for sources: hypoDD's event.dat or .reloc, NonLinLoc's .hyp, or a table.
+        path: A file of picks, or several that make one survey.
+        stations: Positions for picks that only name their stations: a table, hypoDD's or VELEST's list, NonLinLoc's
+            `GTSRCE` lines, or an inventory that ObsPy reads.
+        events: Likewise for sources: a table, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue that
+            ObsPy reads.
         differential: hypoDD's dt.ct and dt.cc files.
-        format: "sgt", "src_rec", "hypodd", "table", "geo-eas", "nonlinloc" or "quakeml". By default, the content tells.
+        format: "table", "geo-eas", "sgt", "seisimager", "src_rec", "hypodd", "velest", "nonlinloc", "quakeml" or
+            "obspy". By default, the content tells.
         columns: What the columns hold: all their names in order, as in `"source_x,source_z,-,time/ms"`, or for some
             of them `"time/ms=Pick"`. `-` skips a column.
+        station_columns: The same for `stations`, as in `"elevation/ft=Height above datum"`.
+        event_columns: The same for `events`.
         day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
     """
-    reading = Reading(columns, day_first)
+    reading = new_reading(columns, station_columns, event_columns, day_first)
     return read_with(reading, path, stations, events=events, differential=differential, format=format)
+
+
+def new_reading(
+    columns: Columns = (), station_columns: Columns = (), event_columns: Columns = (), day_first: bool | None = None
+) -> Reading:
+    given = {"--columns": columns, "--station-columns": station_columns, "--event-columns": event_columns}
+    return Reading(day_first, columns={flag: entries(names) for flag, names in given.items() if names})
+
+
+class _Lists:
+    """The stations and the events, which are read once for all the files, and only when the first needs them."""
+
+    def __init__(self, reading: Reading, stations: FilePath | None, events: FilePath | None) -> None:
+        for what, path in (("station", stations), ("event", events)):
+            if path is None and f"--{what}-columns" in reading.columns:
+                raise InputError(f"--{what}-columns needs --{what}s.")
+        self.reading, self.stations_file, self.events_file = reading, stations, events
+
+    @functools.cached_property
+    def events(self) -> pd.DataFrame | None:
+        return _places.read_events(self.reading, self.events_file)
+
+    @functools.cached_property
+    def stations(self) -> pd.DataFrame:
+        projected = self.events is not None and "x" in self.events
+        return _places.read_stations(self.reading, self.stations_file, projected=projected)
+
+    def on_a_map(self, path: FilePath) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        for file, listed in ((self.events_file, self.events), (self.stations_file, self.stations)):
+            if listed is not None and "latitude" not in listed:
+                raise InputError(f"{file} gives x and y, but {path} needs latitudes and longitudes.")
+        return self.stations, self.events
 
 
 def read_with(
     reading: Reading,
-    path: FilePath,
+    path: Files,
     stations: FilePath | None = None,
     *,
     events: FilePath | None = None,
-    differential: FilePath | Sequence[FilePath] = (),
+    differential: Files = (),
     format: str | None = None,
 ) -> Picks:
-    if isinstance(reading.columns, str):
-        reading.columns = [name.strip() for name in reading.columns.split(",")] if reading.columns else []
-    lags: list[Any] = list(differential) if isinstance(differential, list | tuple) else [differential]
-    text = read_text(path)
-    lines = [] if _obspy.is_xml(text) else split_lines(path, text)
-    kind = (format or (_kind(path, lines) if lines else "quakeml")).lower()
-    if kind not in _TAKES:
+    paths, lags, lists = _each_once(path), _each_once(differential), _Lists(reading, stations, events)
+    if not paths:
+        raise InputError("path names no file of picks.")
+    if format is not None and format.lower() not in _TAKES:
         raise InputError(f"format must be one of {', '.join(_TAKES)}, not {format!r}.")
-    given = {"stations": stations, "events": events, "differential": lags, "columns": reading.columns}
-    if extra := [name for name, value in given.items() if value and name not in _TAKES[kind]]:
+    parts, phases, kinds = {}, [], {}
+    for file in paths:
+        content = read_bytes(file)
+        kind = format.lower() if format else "obspy" if _obspy.is_theirs(content) else ""
+        if not kind and b"\0" in content[:200] and not content.startswith(_UTF_16):
+            raise InputError(f"{_unknown(file)} It is not UTF-8 text, nor a workbook that ends in .xlsx.")
+        lines = [] if kind in ("quakeml", "obspy") else split_lines(file, content)
+        kinds[file] = kind = kind or _kind(file, lines, "--columns" in reading.columns)
+        if kind in ("quakeml", "obspy"):
+            parts[file] = _obspy.read_picks(reading, file, content, lists.on_a_map(file)[0], _unknown(file))
+        del content
+        if len(kinds) == len(paths):
+            columns = reading.columns.get("--columns")
+            _refuse_unused(kinds, stations=stations, events=events, differential=lags, columns=columns)
+        if kind == "hypodd":
+            phases.append(read_rows(file, reading, lines))
+        elif file not in parts:
+            parts[file] = _read(reading, file, lines, kind, lists)
+    if phases:  # A pair of events may be from two files.
+        differences = [read_rows(file, reading) for file in lags]
+        parts[phases[0].path] = read_hypodd(phases, differences, *lists.on_a_map(phases[0].path))
+    return parts[paths[0]] if len(paths) == 1 else combined(reading, list(parts), list(parts.values()))
+
+
+def _each_once(files: Files) -> list[FilePath]:
+    paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+    real = pd.Series([os.path.realpath(path) for path in paths], dtype=object)
+    if real.duplicated().any():
+        raise InputError(f"{paths[real.duplicated().argmax()]} is given twice, so its picks would count twice.")
+    return paths
+
+
+def _refuse_unused(kinds: dict[FilePath, str], **given: object) -> None:
+    takes = set().union(*(_TAKES[kind] for kind in kinds.values()))
+    if extra := [name for name, value in given.items() if value and name not in takes]:
+        path, kind = next(iter(kinds.items()))
         raise InputError(f"{path} is in the {kind} format, which takes no --{extra[0]}.")
 
-    if kind == "quakeml" or (kind == "nonlinloc" and _nonlinloc.are_locations(lines)):
-        if events:
-            raise InputError(f"{path} gives its own hypocentres, so it takes no --events.")
-        return _obspy.read_events(reading, path, text, read_stations(reading, stations))
-    del text
+
+def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: _Lists) -> Picks:
     if kind in ("table", "geo-eas"):
-        if kind == "table" and (header := find_header(lines, PICK_COLUMNS)):
+        if kind == "table" and (header := find_header(lines, PICK_COLUMNS, _table.is_complete)):
             labels, rows = header.labels, read_table(reading, path, lines, header)
-        elif kind == "geo-eas" and (found := geo_eas(read_rows(path, reading, lines))):
+        elif kind == "geo-eas" and (found := _table.geo_eas(read_rows(path, reading, lines))):
             labels, rows = found
             rows.refuse(rows.width != len(labels), f"expected {len(labels)} values, but found {{}}.", rows.width)
         else:
             raise InputError(f"{path} holds no {kind} with rows of numbers.")
-        listed = None if stations is None else read_stations(reading, stations)
-        return read_pick_table(rows, labels, listed, read_events(reading, events))
+        lines.clear()  # They take more memory than all that follows.
+        _table.note_associator(reading, labels)
+        return _table.read_pick_table(rows, labels, lists.stations if lists.stations_file else None, lists.events)
+    if kind == "velest":
+        return _velest.read_cnv(reading, path, lines, lists.on_a_map(path)[0])
+    if kind == "src_rec":
+        return _src_rec.read_src_rec(_src_rec.rows_of(path, reading, lines))
     rows = read_rows(path, reading, lines)
-    if kind == "hypodd":
-        files = [rows, *(read_rows(file, reading) for file in lags)]
-        return read_hypodd(files, read_stations(reading, stations), read_events(reading, events))
     if kind == "nonlinloc":
-        return _nonlinloc.read_observations(rows, lines, read_stations(reading, stations), read_events(reading, events))
-    return read_sgt(rows) if kind == "sgt" else read_src_rec(rows)
+        if lists.events_file and _nonlinloc.are_locations(lines):
+            raise InputError(f"{path} gives its own hypocentres, so it takes no --events.")
+        return _nonlinloc.read_observations(rows, lines, *lists.on_a_map(path))
+    return read_sgt(rows) if kind == "sgt" else _seisimager.read_vs(rows)
 
 
-def _kind(path: FilePath, lines: Sequence[str]) -> str:
+def _unknown(path: FilePath) -> str:
+    formats = ", ".join(kind for kind in _TAKES if kind != "obspy")
+    advice = "If it is a table, name its columns in order, as in --columns sx,sz,rx,rz,-,time/ms."
+    return f"{path} is in no format of picks that can be read: {formats}, or another of ObsPy's. {advice}"
+
+
+def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
     start = next((k for k, line in enumerate(lines) if line.strip() and not re.match(r"#\D*$", line)), 0)
-    rows = read_rows(path, lines=lines[start : start + _LINES_SEARCHED])
-    data, header = rows.data(), find_header(lines, PICK_COLUMNS)
-    numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
+    rows = _src_rec.rows_of(path, Reading(), lines[start : start + _LINES_SEARCHED])
+    data = rows.data()
     if _nonlinloc.are_locations(lines) or _nonlinloc.are_observations(data).any():
         return "nonlinloc"
-    if geo_eas(rows):
+    if _velest.is_cnv(lines[start : start + _LINES_SEARCHED]):
+        return "velest"
+    if _seisimager.is_vs(rows):
+        return "seisimager"
+    if _table.geo_eas(rows):
         return "geo-eas"
-    has_header = header is not None and is_complete(header.names(PICK_COLUMNS))
-    numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))[:_TITLE_LINES]
-    for count, after in itertools.pairwise(numeric):
-        headed = header is not None and has_header and data.line[count] < header.line - start < data.line[after]
-        if is_count(data, count) and data.width[after] <= 4 and not headed:
-            return "sgt"
-    if header is not None and has_header and not header.commented:
+    header = find_header(lines, PICK_COLUMNS, _table.is_complete)
+    names = header.names(PICK_COLUMNS) if header else set()
+    header_line = header.line - start if header and _table.is_complete(names) else None
+    numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
+    numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))
+    if is_sgt(rows, numeric[:_TITLE_LINES], header_line):
+        return "sgt"
+    if header and header_line is not None and not header.commented:
         return "table"
     heads = rows[are_headings(rows)]
-    picks = (data.width >= 4) & (data.width <= 12) & (numbers >= 2) & (numbers < data.width)
-    if len(heads) and picks[data.line > heads.line[0]][:1].any() and (heads.remark[0] > 3 or not has_header):
+    picks = (data.width >= 4) & (data.width <= 12) & (numbers >= 2) & (numbers < data.width) & data.are_numbers(1)
+    if len(heads) and picks[data.line > heads.line[0]][:1].any() and (heads.remark[0] > 3 or header_line is None):
         return "hypodd"
-    events = numeric[(data.width[numeric] >= 11) & (numbers[numeric] >= 10)]
-    # A differential row has as many numbers as an event's line, and a teleseismic file may hold no other kind.
-    paired = data.each(11, lambda word: word.lower().endswith((",cs", ",cr")))
-    if len(events) and ((numbers < 10) | paired)[events[0] :].any():
+    if _src_rec.is_src_rec(data, numbers):
         return "src_rec"
-    if header is not None:
-        return "table"
-    raise InputError(f"{path} holds no picks in a format that can be read: {', '.join(_TAKES)}.")
+    return (
+        "table" if header and (has_columns or (len(names) > 1 and len(header.labels) > 2)) else "obspy"
+    )  # The last to ask.

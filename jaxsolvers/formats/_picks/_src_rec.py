@@ -1,22 +1,52 @@
 """TomoATT's src_rec: each event's line counts the rows of absolute and differential times that follow it."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..._earth import KM_PER_DEGREE, epicentral_distance
 from ..._exceptions import InputError
-from .._text import FilePath, Rows, from_fields, is_number, per_distinct
+from .._text import FilePath, Reading, Rows, from_fields, read_rows, separator_of
 from ._catalogue import assemble, distinct, events_in, stations_in
 from ._picks import GEOGRAPHIC, Picks
-from ._tags import tag_lines, with_tags
+from ._tags import with_tags
 
 _PLACE = ["name", *GEOGRAPHIC]
 _AFTER_THE_PHASE = {("time",): 0, ("time", "weight"): 0, ("distance", "time"): 1, ("distance", "time", "weight"): 1}
+
+
+_EVENT_FIELDS: tuple[str, ...] = (
+    "",
+    "year",
+    "month",
+    "day",
+    "hour",
+    "minute",
+    "second",
+    "latitude, in degrees",
+    "longitude, in degrees",
+)
+_EVENT_FIELDS += "depth, in km", "magnitude", "number of rows", "event", "weight"
+_STATION_FIELDS = "station", "latitude, in degrees", "longitude, in degrees", "elevation, in m", "phase"
+
+
+def rows_of(path: FilePath, reading: Reading, lines: Sequence[str]) -> Rows:
+    """The phases "P,cs" and "P,cr" stay whole where commas separate the fields."""
+    if separator_of(lines) == ",":
+        lines = [re.sub(r'(?i)(\d"?,)"?([A-Z]\w*),(c[sr])"?(?=,)', r"\1\2:\3", line) for line in lines]
+    return read_rows(path, reading, lines)
+
+
+def is_src_rec(rows: Rows, numbers: np.ndarray) -> bool:
+    """An event's line comes first, and then a row with a phase. `numbers` counts those in each row."""
+    first = np.flatnonzero((rows.width >= 8) & (2 * numbers > rows.width))[:1]
+    if not len(first) or not 11 <= rows.width[first[0]] <= 15 or numbers[first[0]] < 10:
+        return False
+    rest = rows[first[0] :]
+    has_phase = ~np.where(rest.width >= 13, rest.are_numbers(11), rest.are_numbers(6) & rest.are_numbers(7))
+    return bool((has_phase & (rest.width >= 8) & rest.are_numbers(0) & rest.are_numbers(4)).any())
 
 
 def are_events(rows: Rows) -> np.ndarray:
@@ -32,7 +62,7 @@ def read_src_rec(everything: Rows) -> Picks:
     is_event = are_events(rows)
     heads, body, source = rows[is_event], rows[~is_event], np.cumsum(is_event)[~is_event] - 1
     _check_counts(rows, is_event)
-    details = {"origin_time": from_fields(heads, 1), "magnitude": heads.readings(10, "magnitude")}
+    details = {"origin_time": from_fields(heads, range(1, 7)), "magnitude": heads.readings(10, "magnitude")}
     events = events_in(heads, 12, 7, **details, weight=heads.numbers(13, "event's weight", 0, blank=1.0))
 
     # Older files give the network in a column of its own.
@@ -43,6 +73,9 @@ def read_src_rec(everything: Rows) -> Picks:
     stations.loc[network, "name"] = body[network].names(2) + "_" + body[network].names(3)
 
     skip = _distance_columns(body, events.iloc[source], stations, network)
+    rows.reading.explain_fields(rows.path, "an event's column", _EVENT_FIELDS)
+    fields = ["", "", *["network"] * bool(network.any()), *_STATION_FIELDS, *["distance, not read"] * skip]
+    rows.reading.explain_fields(rows.path, "column", [*fields, "time, in s", "weight"])
     width, phase_at = body.width - network, np.where(paired, 11, 6 + network)
     expected = f"a pick has {8 + skip} or {9 + skip} values and a differential time 13 or 14, not {{}}."
     body.refuse(~np.isin(width, (8 + skip, 9 + skip, 13, 14)), expected, width)
@@ -52,7 +85,7 @@ def read_src_rec(everything: Rows) -> Picks:
         {
             "source": source,
             "time": body.readings(time_at, "time"),
-            "phase": body.each(phase_at, lambda word: word.split(",")[0], object),
+            "phase": body.each(phase_at, lambda word: re.split(",|:(?=c[sr]$)", word, flags=re.IGNORECASE)[0], object),
             "weight": events["weight"].to_numpy()[source] * body.numbers(time_at + 1, "weight", 0, blank=1.0),
             "other_source": np.where(paired, source, -1),
             "other_receiver": -1,
@@ -81,7 +114,7 @@ def read_src_rec(everything: Rows) -> Picks:
     table.loc[two_events, "other_source"] = first_of_name[partners["name"]].to_numpy()
 
     events = with_tags(events, heads.line, everything, ["name", "origin_time", "magnitude"])
-    table = with_tags(table, body.line, everything, ["error", "fault", "weight", "phase"])
+    table = with_tags(table, body.line, everything, ["error", "fault", "weight", "phase", "time", "period"])
     return assemble(rows.reading, rows.path, events, stations, table)
 
 
@@ -105,15 +138,14 @@ def _check_counts(rows: Rows, is_event: np.ndarray) -> None:
 def _distance_columns(body: Rows, events: pd.DataFrame, stations: pd.DataFrame, network: np.ndarray) -> int:
     """1 if, as in older files, a distance stands before the time. Counting columns cannot tell; the map can."""
     reading, width = body.reading, body.width - network
-    if reading.columns:
-        if (layout := tuple(name.lower() for name in reading.columns)) not in _AFTER_THE_PHASE:
+    if given := reading.columns.get("--columns"):
+        if (layout := tuple(name.lower() for name in given)) not in _AFTER_THE_PHASE:
             raise InputError("For src_rec, --columns says what follows the phase: time,weight or distance,time.")
         return _AFTER_THE_PHASE[layout]
     sample = np.flatnonzero((width == 9) | (width == 10))[:1000]
     if not len(sample):
         return 0
-    after = [body[sample].words(7 + network[sample] + k) for k in (0, 1)]
-    first, second = (np.array([float(x) if is_number(x) and "d" not in x.lower() else 0 for x in w]) for w in after)
+    first, second = (np.nan_to_num(body[sample].glimpse(7 + network[sample] + k)).clip(-1e9, 1e9) for k in (0, 1))
     distance = epicentral_distance(*(f[list(GEOGRAPHIC)].to_numpy(float)[sample] for f in (events, stations)))
     for unit, size in (("km", 1), ("degrees", KM_PER_DEGREE)):
         if np.mean(np.abs(first * size - distance) < 0.03 * distance) > 0.5:
@@ -132,46 +164,3 @@ def _distance_columns(body: Rows, events: pd.DataFrame, stations: pd.DataFrame, 
         reading.doubt(body.path, body.line[sample[:1]], f"{message} Pass --columns distance,time or time,weight.")
         return 1
     return 0
-
-
-def write_src_rec(picks: Picks, path: FilePath) -> None:
-    table = picks.table
-    source, receiver, other_source, other_receiver = (
-        table[name].to_numpy() for name in ("source", "receiver", "other_source", "other_receiver")
-    )
-    two_events, paired = (other_source >= 0) & (other_source != source), other_source >= 0
-    if picks.axes != GEOGRAPHIC or (two_events & (other_receiver != receiver)).any():
-        raise InputError("src_rec holds only earthquakes, and differences that share an end. Write CSV.")
-    given = picks.sources.reindex(columns=[*_PLACE, "origin_time", "magnitude", "weight"])
-    given = given.astype({"origin_time": "datetime64[us]"})
-    events = given.fillna({"origin_time": pd.Timestamp(0), "magnitude": 0.0, "weight": 1.0})
-    events = events.assign(name=_as_fields(given["name"]), weight=events["weight"].where(events["weight"] > 0, 1.0))
-    stations = picks.receivers.assign(name=_as_fields(picks.receivers["name"]))
-    event_text = _joined(events["name"], events["latitude"], events["longitude"], events["depth"])
-    elevation = [float(f"{0.0 - 1000 * depth:.15g}") for depth in stations["depth"]]
-    station_text = _joined(stations.index, stations["name"], stations["latitude"], stations["longitude"], elevation)
-
-    # TomoATT has no flag for a pick that must not be used, but gives no say to one of zero weight.
-    plain = pd.DataFrame({"phase": _as_fields(table["phase"]), "weight": table["weight"] * (table["fault"] == "")})
-    names = {"station": receiver, "other_station": np.where(paired & ~two_events, other_receiver, receiver)}
-    wanted = table.assign(**{key: picks.receivers["name"].to_numpy()[k] for key, k in names.items()})
-    plain = plain.assign(error=np.nan, fault="", **{key: stations["name"].to_numpy()[k] for key, k in names.items()})
-    partner = np.where(two_events, _joined(events.index, event_text)[other_source], station_text[other_receiver])
-    middle = np.where(paired, partner + " " + plain["phase"] + np.where(two_events, ",cr", ",cs"), plain["phase"])
-    weight = [float(f"{x:.15g}") for x in plain["weight"] / events["weight"].to_numpy()[source]]
-    rows = tag_lines(wanted, plain) + _joined(source, station_text[receiver], middle, table["time"], weight) + "\n"
-
-    dates = events["origin_time"].dt.strftime("%Y %m %d %H %M %S.%f")
-    place = events["latitude"], events["longitude"], events["depth"], events["magnitude"]
-    heads = _joined(events.index, dates, *place, np.bincount(source, minlength=len(events)), events["name"])
-    heads = tag_lines(given, events[["name", "origin_time", "magnitude"]]) + _joined(heads, events["weight"]) + "\n"
-    order = np.argsort(np.append(events.index, source), kind="stable")
-    Path(path).write_text("".join(np.append(heads, rows)[order]), encoding="utf-8")
-
-
-def _as_fields(names: pd.Series) -> np.ndarray:
-    return per_distinct(names.to_numpy(object), lambda name: re.sub(r'[\s#,;"−]', "_", str(name)) or "_")
-
-
-def _joined(*columns: Iterable[Any]) -> np.ndarray:
-    return np.array([" ".join(map(str, row)) for row in zip(*(np.asarray(c).tolist() for c in columns))], object)

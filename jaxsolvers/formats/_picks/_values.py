@@ -1,23 +1,27 @@
 """Positions, origin times and errors from the named columns of a table, in the units that `Picks` uses."""
 
+import dataclasses
+import re
+
 import numpy as np
 import pandas as pd
 
-from .._names import KILOMETRES, SECONDS
-from .._text import Table, from_words
+from .._names import KILOMETRES, SECONDS, words_in
+from .._text import Table, from_fields, from_words, per_distinct
 from ._catalogue import DEPTHS, ELEVATIONS
+from ._columns import CLOCK, PARTS
 from ._picks import GEOGRAPHIC
 
-PARTS = ("x", "y", "z", "depth", "latitude", "longitude")
 ENDS = ("source", "receiver", "other_source", "other_receiver")
-TEXTS = (*ENDS, "name", "network", "phase", "fault", "date", "origin_time")
+UNIX_TIMES = 1e8, 1e10  # In s: from 1973 on. No travel time comes near.
 
 
 def errors_in(table: Table, time: np.ndarray, time_unit: str) -> np.ndarray:
     """In the unit of `time`, and NaN where none is given. Without a unit of their own, they share the times'."""
     if "error" not in table:
         return np.full(len(time), np.nan)
-    errors, unit = table.numbers("error", 0, blank=np.nan), table.unit("error", table.unit("time", time_unit))
+    unit = table.unit("error", table.unit("time", time_unit))
+    errors = table.numbers("error", 0, blank=np.nan, unit=unit)
     if unit == "%":
         errors = errors * np.abs(time) / 100
     elif unit != time_unit:
@@ -29,21 +33,22 @@ def errors_in(table: Table, time: np.ndarray, time_unit: str) -> np.ndarray:
 
 def places_in(table: Table, end: str) -> pd.DataFrame:
     """The name and whatever coordinates the table has for one end of the paths: z up, or depth in km on a map."""
+    table = _with_projected_z(table, end)
     parts = [part for part in PARTS if f"{end}_{part}" in table]
     frame = pd.DataFrame({"line": table.rows.line})
     if end in table:
-        frame["name"] = table.names(end)
-        if "network" in table and end.endswith("receiver"):
-            networks = table.names("network")
-            frame["name"] = np.where(networks != "", networks + "." + table.names(end), table.names(end))
+        names = _station_names(table, end) if end.endswith("receiver") else table.names(end)
+        frame["name"] = pd.Series(names, dtype=object)
+    if parts and not {"z", "depth"} & set(parts):
+        table.doubt_unread(r"elev|altitud|height|depth", f"{end}_z/m")
     if "latitude" in parts or "longitude" in parts:
         return frame.assign(**_on_a_map(table, end, parts))
     if "z" in parts and "depth" in parts:
-        raise table.rows.error(0, f"the {end} has both a height and a depth. Leave one out with --columns.")
+        raise table.rows.error(0, f"the {end} has both a height and a depth. Leave one out with {table.flag}.")
     unit = length_unit(table)
     for part in parts:
         name = f"{end}_{part}"
-        values = table.numbers(name, blank=np.nan)
+        values = table.numbers(name, blank=np.nan, unit=table.unit(name, unit))
         if table.unit(name, unit) != unit:
             values = values * (table.factor(name, unit, KILOMETRES) / KILOMETRES.get(unit, np.nan))
         frame["z" if part == "depth" else part] = 0.0 - values if part == "depth" else values
@@ -51,43 +56,108 @@ def places_in(table: Table, end: str) -> pd.DataFrame:
 
 
 def length_unit(table: Table) -> str:
-    units = (column.unit for name, column in table.columns.items() if name.rpartition("_")[2] in PARTS[:4])
-    return next(filter(None, units), "m")
+    """That of the first coordinate that has one. PyOcto's x and y are in km, and do not say so."""
+    units = {name: column.unit for name, column in table.columns.items() if name.rpartition("_")[2] in PARTS[:4]}
+    if table.rows.reading.associator:
+        units = {name: unit for name, unit in units.items() if name.endswith("_x")}
+    return next(filter(None, units.values()), "km" if table.rows.reading.associator == "PyOcto" else "m")
+
+
+def _with_projected_z(table: Table, end: str) -> Table:
+    """GaMMA and PyOcto write their own frame as x, y and z in km, and their z points down."""
+    z, depth, reading = f"{end}_z", f"{end}_depth", table.rows.reading
+    if z not in table or f"{end}_x" not in table or table.is_given(z):
+        return table
+    label, on_a_map = table.labels[table.columns[z].index], f"{end}_latitude" in table
+    is_theirs = bool(reading.associator) and length_unit(table) == "km"
+    if words_in(label)[:1] != ["z"]:  # An elevation, which they keep in m.
+        if not is_theirs or on_a_map:
+            return table
+        in_metres = table.columns[z]._replace(unit=table.unit(z, "m"))
+        return dataclasses.replace(table, columns=table.columns | {z: in_metres}).renamed({depth: ""})
+    if depth in table and (is_theirs or on_a_map):
+        return table.renamed({z: ""})
+    if is_theirs:
+        return table.renamed({z: depth})
+    if on_a_map and table.unit(z, "") == "km":
+        advice = f"Say which, with {table.flag} '{depth}={label}' or '{z}={label}'."
+        reading.doubt(table.rows.path, [], f"'{label}' could be a depth or a height. {advice}")
+    return table
+
+
+def _station_names(table: Table, end: str) -> np.ndarray:
+    names = table.names(end)
+    if "network" not in table:
+        return names
+    networks = per_distinct(table.names("network"), lambda code: code.rstrip("."))
+    has_own = per_distinct(names, lambda name: "." in name or not name).astype(bool)
+    return np.where(has_own | (networks == ""), names, networks + "." + names)
+
+
+def sensor_codes(table: Table, names: np.ndarray) -> np.ndarray:
+    """NET.STA.LOC.CHA for each of the receivers' `names`, as far as the table says."""
+    if "location" not in table and "channel" not in table:
+        return names
+    location, channel = (table.words(name) if name in table else "" for name in ("location", "channel"))
+    dots = per_distinct(names, lambda name: name.count(".")).astype(int)
+    return np.where(dots > 1, names, np.where(dots, names, "." + names) + "." + location + "." + channel)
 
 
 def _on_a_map(table: Table, end: str, parts: list[str]) -> dict[str, np.ndarray]:
     if missing := [part for part in GEOGRAPHIC[1:] if part not in parts]:
-        raise table.rows.error(0, f"the {end} has no column for its {missing[0]}. Name it with --columns.")
+        raise table.rows.error(0, f"the {end} has no column for its {missing[0]}. Name it with {table.flag}.")
     # Stations are at sea level unless the table says otherwise. Events have to be located.
     level = 0.0 if end.endswith("receiver") else np.nan
-    depth = np.full(len(table.rows), 0.0 if {"z", "depth"} & set(parts) else level)
-    if "depth" in parts:
-        size = table.factor(f"{end}_depth", "m" if "z" in parts else "km", KILOMETRES)
-        depth += size * table.numbers(f"{end}_depth", DEPTHS[0] / size, DEPTHS[1] / size, blank=level)
+    depth = height = np.full(len(table.rows), 0.0 if {"z", "depth"} & set(parts) else level)
     if "z" in parts:
         size = table.factor(f"{end}_z", "m", KILOMETRES)
         low = ELEVATIONS[0] if end.endswith("receiver") else -1000 * DEPTHS[1]
-        depth -= size * table.numbers(f"{end}_z", low / 1000 / size, ELEVATIONS[1] / 1000 / size, blank=level)
-    latitude = table.numbers(f"{end}_latitude", -90, 90, blank=np.nan)
+        height = size * table.numbers(f"{end}_z", low / 1000 / size, ELEVATIONS[1] / 1000 / size, level, "m")
+    if "depth" in parts:
+        unit = "m" if "z" in parts else "km"
+        size = table.factor(f"{end}_depth", unit, KILOMETRES)
+        depth = size * table.numbers(f"{end}_depth", DEPTHS[0] / size, DEPTHS[1] / size, level, unit)
+    # Beside an elevation, a depth counts from the ground, unless it only repeats the elevation with the other sign.
+    if "z" in parts and height.any() and np.allclose(depth, -height, atol=1e-3, equal_nan=True):
+        depth = 0 * depth
+    latitude = table.numbers(f"{end}_latitude", -90, 90, np.nan, "degrees")
     return {
-        "depth": np.where(np.isnan(latitude), np.nan, depth),
+        "depth": np.where(np.isnan(latitude), np.nan, depth - height),
         "latitude": latitude,
-        "longitude": table.numbers(f"{end}_longitude", -360, 360, blank=np.nan),
+        "longitude": table.numbers(f"{end}_longitude", -360, 360, np.nan, "degrees"),
     }
 
 
-def has_dates(table: Table, name: str) -> bool:
-    return any(":" in word or word[4:5] + word[7:8] == "--" for word in table.words(name)[:100])
+def dates_in(table: Table, name: str, *, exact: bool = True) -> np.ndarray | None:
+    """A column of dates with times, in any spelling or as Unix times. None if it holds plain numbers."""
+    filled = table.rows[table.words(name) != ""][:100]
+    sample, title = filled.words(table.index(name)), name.replace("_", " ")
+    if any(re.search(r":|\d{4}-\d\d-|\dT\d|\d/\d+/\d", word) for word in sample):
+        words = table.words(name)
+        if "date" in table and all(":" in word[:3] for word in sample):
+            days = per_distinct(table.words("date"), lambda date: re.sub(r"[ T]00:00:00$", "", date))
+            words = np.where(words != "", days + " " + words, "")
+        table.index(name, "UTC")
+        return from_words(table.rows, words, title, exact=exact)
+    typical = pd.Series(filled.glimpse(table.index(name))).median()
+    # The unit of a Unix time shows in its size.
+    for unit in [table.columns[name].unit] if table.columns[name].unit else SECONDS:
+        if UNIX_TIMES[0] < typical * (size := SECONDS.get(unit, 0)) < UNIX_TIMES[1]:
+            values = table.numbers(name, UNIX_TIMES[0] / size, UNIX_TIMES[1] / size, np.nan)
+            table.index(name, f"{unit} since 1970 (Unix time)")
+            return np.datetime64(0, "us") + np.rint(values * (size * 1e6)).astype("timedelta64[us]")
+    return None
 
 
-def dates_in(table: Table, name: str) -> np.ndarray:
-    words = table.words(name)
-    if "date" in table and all(":" in word[:3] for word in words[:100] if word):
-        words = np.where(words != "", table.words("date") + " " + words, "")
-    return from_words(table.rows, words, name.replace("_", " "))
-
-
-def event_details(table: Table) -> dict[str, np.ndarray]:
-    details = {"origin_time": dates_in(table, "origin_time")} if "origin_time" in table else {}
+def event_details(table: Table, *, exact: bool = True) -> dict[str, np.ndarray]:
+    """`exact` is whether origin times must have their seconds."""
     columns = {"magnitude": "magnitude", "source_weight": "weight"}
-    return details | {ours: table.numbers(name, blank=np.nan) for name, ours in columns.items() if name in table}
+    details = {ours: table.numbers(name, blank=np.nan) for name, ours in columns.items() if name in table}
+    if "origin_time" in table and table.words("origin_time").any():
+        if (dates := dates_in(table, "origin_time", exact=exact)) is None:
+            advice = f"Leave it out with {table.flag}, if it is not needed."
+            raise table.rows.error(0, f"the origin time must be a date and a time, or a Unix time. {advice}")
+        return details | {"origin_time": dates}
+    if all(name in table for name in CLOCK):
+        return details | {"origin_time": from_fields(table.rows, [table.index(name) for name in CLOCK])}
+    return details

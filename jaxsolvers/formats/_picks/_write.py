@@ -11,9 +11,9 @@ from .._text import FilePath
 from .._usable import has_no_position, unplaced
 from .._whole_file import whole_file
 from ._picks import Picks
-from ._sgt import write_sgt
-from ._src_rec import write_src_rec
-from ._table import write_pick_table
+from ._write_sgt import write_sgt
+from ._write_src_rec import write_src_rec
+from ._write_table import write_pick_table
 
 _WRITERS = {"sgt": write_sgt, "src_rec": write_src_rec, "table": write_pick_table}
 _SUFFIXES = {".sgt": "sgt", ".csv": "table", ".dat": "src_rec", ".src_rec": "src_rec"}

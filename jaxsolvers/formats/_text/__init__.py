@@ -1,31 +1,42 @@
-"""Text files: their lines, fields, headers, numbers and dates. Nothing here knows what a pick or a model is."""
+"""Text files: their lines, fields, headers, numbers and dates."""
 
 from ._dates import from_fields, from_parts, from_words, seconds
-from ._files import FilePath, line_error, read_lines, read_text, some, split_lines
-from ._reading import Finding, Reading, findings_at
-from ._rows import Rows, is_number, per_distinct, read_rows
-from ._table import Table, find_header, named, read_table
+from ._files import FilePath, line_error, read_bytes, read_lines, some, split_lines, suffix_of
+from ._header import Header, find_header, labels_between_spaces
+from ._numbers import BLANKS, is_number
+from ._reading import Finding, Reading, entries, findings_at
+from ._rows import Rows, per_distinct
+from ._split import read_rows, separator_of
+from ._table import Column, Table, named, read_table, relabelled
 
 __all__ = [
+    "BLANKS",
+    "Column",
     "FilePath",
     "Finding",
+    "Header",
     "Reading",
     "Rows",
     "Table",
+    "entries",
     "find_header",
     "findings_at",
     "from_fields",
     "from_parts",
     "from_words",
     "is_number",
+    "labels_between_spaces",
     "line_error",
     "named",
     "per_distinct",
+    "read_bytes",
     "read_lines",
     "read_rows",
     "read_table",
-    "read_text",
+    "relabelled",
     "seconds",
+    "separator_of",
     "some",
     "split_lines",
+    "suffix_of",
 ]

@@ -2,21 +2,23 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from ._rows import BLANKS, Rows
+from ._numbers import BLANKS
+from ._rows import Rows
 
 _SECONDS = re.compile(r":\d\d:|T\d{6}")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?![\d/.-])")
 
 
-def from_fields(rows: Rows, first: int) -> np.ndarray:
+def from_fields(rows: Rows, indices: Sequence[int]) -> np.ndarray:
     """From six fields: year, month, day, hour, minute and second."""
     limits = {"year": (0, 9998), "month": (1, 12), "day": (1, 31), "hour": (0, 24), "minute": (0, 60)}
-    year, month, day, hour, minute = (rows.whole(first + i, name, *limits[name]) for i, name in enumerate(limits))
-    return from_parts(rows, year * 10**4 + month * 100 + day, hour * 100 + minute, seconds(rows, first + 5))
+    year, month, day, hour, minute = (rows.whole(k, name, *limits[name]) for k, name in zip(indices, limits))
+    return from_parts(rows, year * 10**4 + month * 100 + day, hour * 100 + minute, seconds(rows, indices[5]))
 
 
 def seconds(rows: Rows, index: int) -> np.ndarray:
@@ -36,8 +38,8 @@ def _full_year(year: np.ndarray) -> np.ndarray:
     return year + np.select([year < 50, year < 100], [2000, 1900], 0)
 
 
-def from_words(rows: Rows, words: np.ndarray, name: str) -> np.ndarray:
-    """From any usual spelling. A blank becomes NaT."""
+def from_words(rows: Rows, words: np.ndarray, name: str, *, exact: bool = True) -> np.ndarray:
+    """From any usual spelling. A blank becomes NaT. An `exact` time must give its seconds."""
     codes, distinct = pd.factorize(words)
     text = pd.Series(distinct, dtype=object)
     dates = _parsed(text, "ISO8601")
@@ -48,7 +50,7 @@ def from_words(rows: Rows, words: np.ndarray, name: str) -> np.ndarray:
         spelt = text[dates[left].isna() & text.str.contains(r"\d{4}[ ,/-]|[A-Za-z]{3}[ -]\d\d ")][:100_000]
         dates[spelt.index] = _parsed(spelt, "mixed")
         rows.refuse((dates.isna() & left).to_numpy()[codes], f"the {name} is '{{}}', which is no date.", words)
-    untimed = dates.notna().to_numpy() & [not _SECONDS.search(word) for word in distinct]
+    untimed = dates.notna().to_numpy() & [exact and not _SECONDS.search(word) for word in distinct]
     rows.refuse(untimed[codes], f"the {name} '{{}}' has no seconds.", words)
     return dates.to_numpy()[codes]
 

@@ -1,7 +1,7 @@
 """One reading of a user's files: what the user has said about them, and what turns out to be wrong."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -41,11 +41,21 @@ class Finding:
 class Reading:
     """A `tolerant` one notes each bad value or doubt and carries on, so that one pass can list them all."""
 
-    columns: Sequence[str] = ()
     day_first: bool | None = None
     tolerant: bool = False
+    columns: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # By the flag that gave them.
+    associator: str = ""  # GaMMA or PyOcto, if the picks are theirs.
+    unnamed_events: int = 0  # How many have been given a number, in all the files so far.
+    layouts: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # By file and label: how it was read.
     notes: list[str] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
+
+    def explain(self, path: FilePath, layout: Mapping[str, str]) -> None:
+        self.layouts.setdefault(str(path), {}).update(layout)
+
+    def explain_fields(self, path: FilePath, kind: str, meanings: Iterable[str]) -> None:
+        """For a format whose fields have their places. An empty meaning is that of a field that is not read."""
+        self.explain(path, {f"{kind} {k}": meaning for k, meaning in enumerate(meanings, 1) if meaning})
 
     def complain(self, path: FilePath, lines: Iterable[int], message: str, kind: str = "bad value") -> None:
         finding = Finding(kind, message, str(path), tuple(map(int, lines)))
@@ -57,6 +67,11 @@ class Reading:
     def doubt(self, path: FilePath, lines: Iterable[int], message: str) -> None:
         """The file could mean two things. The message names the option that settles it."""
         self.complain(path, lines, message, "ambiguous layout")
+
+
+def entries(columns: str | Sequence[str]) -> list[str]:
+    """What a flag such as `--columns` says, one column at a time."""
+    return [entry.strip() for entry in (columns.split(",") if isinstance(columns, str) and columns else columns)]
 
 
 def findings_at(rows: pd.DataFrame, kind: str, message: str, picks: pd.DataFrame | None = None) -> Iterator[Finding]:

@@ -1,29 +1,18 @@
 """Lines of a text file split into fields, which are read and checked a whole column at a time."""
 
 import dataclasses
-import itertools
 import math
-import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from ._files import FilePath, line_error, read_lines
+from ._files import FilePath, line_error
+from ._numbers import BLANKS, as_floats, is_number
 from ._reading import Reading
-
-BLANKS = ("", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a")
-BATCH = 20_000  # lines
-
-_END = "\x01"  # Stands for the end of a line among the words.
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([ed][+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
-_DECIMAL_COMMA = re.compile(r",(?<=\d,)(?=\d)")
-_LAST_FIELDS_EMPTY = re.compile(r"[,;][,; \t]*$", re.MULTILINE)
-_EMPTY_FIELD = re.compile(r"[,;][ \t]*(?=[,;])")
-_SEPARATOR = re.compile(r";|,(?![cC][srSR]\b)")  # src_rec's phases "P,cs" and "P,cr" stay whole.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,8 +21,9 @@ class Rows:
 
     reading: Reading
     path: FilePath
+    decimal_mark: str | None
     spellings: np.ndarray  # Names and positions repeat, so fields are numbers in this list.
-    cells: np.ndarray  # All the file's fields, end to end, and then an empty one.
+    cells: np.ndarray  # An empty field, and then all the file's.
     line: np.ndarray
     start: np.ndarray
     width: np.ndarray
@@ -44,7 +34,7 @@ class Rows:
 
     def __getitem__(self, chosen: Any) -> "Rows":
         parts = (np.atleast_1d(x[chosen]) for x in (self.line, self.start, self.width, self.remark))
-        return Rows(self.reading, self.path, self.spellings, self.cells, *parts)
+        return Rows(self.reading, self.path, self.decimal_mark, self.spellings, self.cells, *parts)
 
     def data(self) -> "Rows":
         """Without the lines that are only comments."""
@@ -53,6 +43,12 @@ class Rows:
     def remarks(self) -> "Rows":
         """With what follows `#` as their fields."""
         return dataclasses.replace(self, start=self.start + self.width + 1, width=np.maximum(self.remark, 0))
+
+    def trimmed(self) -> "Rows":
+        """Without the empty fields at their ends, which a spreadsheet adds."""
+        filled = np.arange(len(self.cells), dtype=np.int32) * (self.spellings != "")[self.cells]
+        last = np.maximum.accumulate(filled)[self.start + self.width - 1]
+        return dataclasses.replace(self, width=np.clip(last + 1 - self.start, 0, self.width))
 
     def after_title(self, numeric: int) -> "Rows":
         """From the first line that has a number in this field."""
@@ -64,14 +60,11 @@ class Rows:
 
     def words(self, index: Any) -> np.ndarray:
         """A column, which is empty where a row is too short."""
-        return self.spellings[self.codes(index)]
-
-    def codes(self, index: Any) -> np.ndarray:
-        return self.cells[np.where(index < self.width, self.start + index, -1)]
+        return self.spellings[self._codes(index)]
 
     def each(self, index: Any, function: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
         """The function of each word of a column."""
-        codes, distinct = pd.factorize(self.codes(index))
+        codes, distinct = pd.factorize(self._codes(index))
         return np.array([function(word) for word in self.spellings[distinct]], dtype)[codes]
 
     def error(self, row: int, problem: str) -> InputError:
@@ -91,6 +84,10 @@ class Rows:
         garbled = self.each(index, lambda word: "\ufffd" in word)
         self.refuse(garbled, "the name '{}' is not in UTF-8. Save the file again as UTF-8.", index=index)
         return self.each(index, lambda word: cleaned(unicodedata.normalize("NFC", word)), object)
+
+    def glimpse(self, index: Any) -> np.ndarray:
+        """A column of numbers, with NaN and no complaint for anything else."""
+        return as_floats(self.words(index), self.decimal_mark)[0]
 
     def readings(self, index: Any, name: str) -> np.ndarray:
         """A column of numbers, with NaN where one is left blank."""
@@ -113,63 +110,22 @@ class Rows:
         self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", index=index)
         return values.astype(int)
 
+    def _codes(self, index: Any) -> np.ndarray:
+        return self.cells[np.where(index < self.width, self.start + index, 0)]
+
     def _parsed(self, index: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        codes, distinct = pd.factorize(self.codes(index))
+        codes, distinct = pd.factorize(self._codes(index))
         words = self.spellings[distinct]
-        try:
-            return words.astype(float)[codes], np.zeros(len(self), bool)
-        except ValueError:
-            values = np.array([word.lower().replace("d", "e") if is_number(word) else "nan" for word in words], float)
-        unreadable = (np.isnan(values) & [word.lower() not in BLANKS for word in words])[codes]
-        self.refuse(unreadable, f"the {name} is '{{}}', which is not a number.", index=index)
-        return values[codes], unreadable
-
-
-def numbered(batches: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """The `spellings` and `cells` of words that come in batches, so that they are never all in memory."""
-    spellings, cells, count = [], [], 0
-    for batch in itertools.chain(batches, [[""]]):
-        codes, distinct = pd.factorize(np.array(batch, object))
-        cells.append((codes + count).astype(np.int32))
-        spellings.append(distinct)
-        count += len(distinct)
-    return np.concatenate(spellings), np.concatenate(cells)
+        values, unsure = as_floats(words, self.decimal_mark)
+        unreadable = np.isnan(values)
+        unreadable[unreadable] = [word.lower() not in BLANKS for word in words[unreadable]]
+        self.refuse(unreadable[codes], f"the {name} is '{{}}', which is not a number.", index=index)
+        problem = f"'{{}}' could be near one or a thousand. Write the {name} with a decimal point, and no other mark."
+        self.refuse(unsure[codes], problem, index=index)
+        return np.where(unsure, np.nan, values)[codes], (unreadable | unsure)[codes]
 
 
 def per_distinct(words: np.ndarray, function: Any) -> np.ndarray:
     """The function of each word, which is called only once for each that differs."""
     codes, distinct = pd.factorize(words)
     return np.array([function(word) for word in distinct], object)[codes]
-
-
-def is_number(word: str) -> bool:
-    return _NUMBER.fullmatch(word) is not None
-
-
-def read_rows(path: FilePath, reading: Reading | None = None, lines: Sequence[str] | None = None) -> Rows:
-    """The lines that are not blank, whichever separator and decimal mark they were saved with."""
-    lines = read_lines(path) if lines is None else lines
-    decimal_commas = _has_decimal_commas(lines[:2000])
-
-    def words_of(text: str) -> list[str]:
-        if "," in text or ";" in text or '"' in text:
-            text = _DECIMAL_COMMA.sub(".", text) if decimal_commas else text
-            text = _EMPTY_FIELD.sub(";(empty)", _LAST_FIELDS_EMPTY.sub("", text.replace('"', "")))
-            text = _SEPARATOR.sub(" ", text)
-        text = text.replace("−", "-").replace(_END, "\ufffd").replace("#", " # ")
-        return f"{text}\n".replace("\n", f" {_END} ").split()
-
-    spellings, cells = numbered(words_of("\n".join(lines[k : k + BATCH])) for k in range(0, len(lines), BATCH))
-    end, marks = (np.flatnonzero((spellings == word)[cells]) for word in (_END, "#"))
-    start = np.append(0, end + 1)[:-1]
-    mark = np.minimum(np.append(marks, len(cells))[np.searchsorted(marks, start)], end)
-    rows = Rows(
-        reading or Reading(), path, spellings, cells, np.arange(1, len(end) + 1), start, mark - start, end - mark - 1
-    )
-    return rows[end > start]
-
-
-def _has_decimal_commas(lines: Sequence[str]) -> bool:
-    """A comma between digits is a decimal mark if something else separates the numbers, and points are rare."""
-    commas = sum(bool(_DECIMAL_COMMA.search(line) and re.search(r'\d"?[;\s]+"?-?\d', line)) for line in lines)
-    return commas > sum(bool(re.search(r"\d\.\d", line)) for line in lines)

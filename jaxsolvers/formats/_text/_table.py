@@ -1,60 +1,68 @@
-"""Tables with a header: CSV, TSV or aligned text, with any title, comments and number style."""
+"""The rows under a header, and their columns by name. No column is ever taken for what its place suggests."""
 
-import csv
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._names import Column, is_unit, labels_between_spaces, meaning
+from ..._exceptions import InputError
+from .._names import meaning, plain, unit_in, units_of, words_in
 from ._files import FilePath, line_error, some
+from ._header import Header, is_comment
 from ._reading import Reading
-from ._rows import BATCH, Rows, is_number, numbered
+from ._rows import Rows
+from ._split import split
 
-_SEPARATORS = "\t;,| "
-_LINES_SEARCHED = 200
-_GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}\b)")
-_CLOCK = re.compile(r"\d:\d\d:\d")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_STYLES = {
-    mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
-    for mark, group in (".,", ",.")
-}
+# These names yield to a more telling one for the same thing.
+_VAGUE = {"id", "idx", "name", "label", "no", "number", "site", "timestamp", "datetime", "peaktime", "z"}
 
 
-class Header(NamedTuple):
-    line: int  # From 1. The rows follow it.
-    separator: str
-    labels: list[str]
-    commented: bool = False
-
-    def names(self, words: Mapping[str, str]) -> set[str]:
-        return {meaning(label, words)[0] for label in self.labels} - {""}
+class Column(NamedTuple):
+    index: int  # type: ignore[assignment]
+    unit: str = ""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
     rows: Rows
     columns: dict[str, Column]
+    labels: Sequence[str] = ()  # As the file has them.
+    flag: str = "--columns"  # With which the user can say what they are.
+    settled: Collection[int] = ()  # The columns that the user has named or skipped, or that yield to another.
+    read_as: dict[int, str] = dataclasses.field(default_factory=dict)
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
+
+    def is_given(self, name: str) -> bool:
+        """Whether the user has said which column this is."""
+        return self.columns[name].index in self.settled
+
+    def index(self, name: str, unit: str = "") -> int:
+        """Of a column that is being read, in this unit. `explain` will say so."""
+        index = self.columns[name].index
+        if unit or index not in self.read_as:
+            self.read_as[index] = re.sub(r"\bz$", "height", name.replace("_", " ")) + f", in {unit}" * bool(unit)
+        return index
 
     def unit(self, name: str, default: str) -> str:
         return self.columns[name].unit or default
 
     def words(self, name: str) -> np.ndarray:
-        return self.rows.words(self.columns[name].index)
+        return self.rows.words(self.index(name))
 
     def names(self, name: str) -> np.ndarray:
         """Without the apostrophe that keeps a name text in a spreadsheet."""
-        return self.rows.names(self.columns[name].index, lambda word: word.removeprefix("'"))
+        return self.rows.names(self.index(name), lambda word: word.removeprefix("'"))
 
-    def numbers(self, name: str, low: float = -np.inf, high: float = np.inf, blank: float | None = None) -> np.ndarray:
-        return self.rows.numbers(self.columns[name].index, name.replace("_", " "), low, high, blank=blank)
+    def numbers(
+        self, name: str, low: float = -np.inf, high: float = np.inf, blank: float | None = None, unit: str = ""
+    ) -> np.ndarray:
+        """`unit` is the one that the caller takes if the label gives none."""
+        index = self.index(name, self.unit(name, unit))
+        return self.rows.numbers(index, name.replace("_", " "), low, high, blank=blank)
 
     def factor(self, name: str, default: str, units: Mapping[str, float]) -> float:
         """The size of the column's unit."""
@@ -62,99 +70,49 @@ class Table:
             raise self.rows.error(0, f"the unit of {name} above is '{unit}', but must be one of {', '.join(units)}.")
         return units[unit]
 
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """A column that is given no name is not read."""
+        columns = {names.get(name, name): column for name, column in self.columns.items() if names.get(name, name)}
+        return dataclasses.replace(self, columns=columns)
 
-def find_header(lines: Sequence[str], words: Mapping[str, str]) -> Header | None:
-    """The line above the first row of data that has most known names, or else the layout of that row."""
-    filled = [(k, line) for k, line in enumerate(lines[:_LINES_SEARCHED], 1) if line.strip(_SEPARATORS)]
-    best, most = None, (0, False, 0)
-    for (number, line), (_, below) in itertools.pairwise([*filled, (0, "")]):
-        if best is not None and most[0] > 1 and (both := _with_units(best, number, line)):
-            return both
-        commented = _is_comment(line) or line.lstrip().startswith(("%", "//"))
-        text = line.lstrip("#%/ ") if commented else line
-        ways = [Header(number, separator, _split(text, separator), commented) for separator in _SEPARATORS]
-        row = max(ways, key=lambda way: sum(_figures(way.labels)) * (1 + (way.separator in "\t;")))
-        if not commented and _is_data(row, below, best):
-            if best is None:
-                width = min(max(len(_trimmed(x)) for x in (row.labels, _split(below, row.separator))), len(row.labels))
-                return row._replace(line=number - 1, labels=[""] * width)
-            # A lone "#" may head a column of row numbers, or only mark the line.
-            marked = best.commented and not best.labels[0] and len(_trimmed(row.labels)) < len(best.labels)
-            return best._replace(labels=best.labels[marked:])
-        for way in ways:
-            known, count = len(way.names(words)), sum(map(bool, way.labels))
-            # Of lines with no known names, the header is the last that has no number.
-            is_better = (known, not commented, count) > most or known == most[0] < 2 < count
-            if is_better and count > 1 and (known > 1 or not (commented or any(_figures(row.labels)))):
-                best, most = way._replace(labels=_trimmed(way.labels)), (known, not commented, count)
-    return best if most[0] > 1 else None
+    def doubt_unread(self, pattern: str, example: str) -> None:
+        """Refuse to go without a quantity, if a label that was not understood has this pattern in it."""
+        known = {*self.settled, *(column.index for column in self.columns.values())}
+        for index, label in enumerate(self.labels):
+            if index not in known and re.search(pattern, " ".join(words_in(label))):
+                advice = (
+                    f"Say what it is, as in {self.flag} '{example}={label}', or skip it with {self.flag}='-={label}'."
+                )
+                self.rows.reading.doubt(self.rows.path, [], f"the column '{label}' is not understood. {advice}")
 
-
-def _is_comment(line: str) -> bool:
-    """A spreadsheet's errors, such as #DIV/0!, are values."""
-    return re.match(r"\s*#(?![A-Z/0]+[!?]|N/A)", line) is not None
-
-
-def _with_units(header: Header, number: int, line: str) -> Header | None:
-    """The header with a row of units under it, if the line is one."""
-    units = [unit.strip("()[] ") for unit in _trimmed(_split(line, header.separator))]
-    if number != header.line + 1 or not any(map(is_unit, units)) or any(map(is_number, units)):
-        return None
-    if len(units) > len(header.labels) or (header.separator == " " and len(units) < len(header.labels)):
-        return None
-    pairs = itertools.zip_longest(header.labels, units, fillvalue="")
-    labels = [f"{label} ({unit})" if is_unit(unit) and f"({unit})" not in label else label for label, unit in pairs]
-    return header._replace(line=number, labels=labels)
-
-
-def _trimmed(fields: list[str]) -> list[str]:
-    return fields[: max((k + 1 for k, field in enumerate(fields) if field), default=0)]
-
-
-def _is_data(row: Header, below: str, header: Header | None) -> bool:
-    """Whether a line is a row of the table. A title may hold numbers too, but is not like the line below it."""
-    figures, next_figures = (_figures(_trimmed(fields)) for fields in (row.labels, _split(below, row.separator)))
-    if not any(figures):
-        return False
-    if header is not None and len(_split(row.separator.join(row.labels), header.separator)) >= len(header.labels) > 2:
-        return header.separator != " " or 3 * sum(figures) >= len(figures)
-    if row.separator != " " and len(row.labels) == len(below.split(row.separator)) > 3 and any(next_figures):
-        return True
-    is_last, mostly = not below or _is_comment(below), 2 * sum(figures) >= len(figures)
-    return len(figures) > 1 and (figures == next_figures or (mostly and (is_last or sum(next_figures) > 1)))
-
-
-def _figures(fields: list[str]) -> list[bool]:
-    """Which are numbers or dates."""
-    return [is_number(x.replace(",", ".", 1).replace("−", "-")) or bool(_CLOCK.search(x)) for x in fields]
-
-
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " " and '"' not in line:
-        return labels_between_spaces(line)
-    line = line.strip() if separator == " " else line
-    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    def explain(self, prefix: str = "") -> None:
+        """Record how each column has been read. The prefix tells the sections of one file apart."""
+        reading, layout = self.rows.reading, {}
+        for index, label in enumerate(self.labels):
+            title = prefix + (label if label.strip("-") and prefix + label not in layout else f"column {index + 1}")
+            layout[title] = self.read_as.get(index, "not read")
+        reading.explain(self.rows.path, layout)
+        if unread := [x for k, x in enumerate(self.labels) if x.strip("-") and k not in {*self.read_as, *self.settled}]:
+            reading.notes.append(f"These columns of {self.rows.path} are not read: {some(unread)}.")
 
 
 def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: Header) -> Rows:
     """The rows under a header, all as wide as it is."""
-    counts: list[int] = []
-    spellings, cells = numbered(_batches(path, lines, header, counts))
-    spellings = np.array(list(map(str.strip, spellings)), object)
-    last_line, width = np.array(counts, int).reshape(-1, 2).T
-    line, start = np.append(header.line, last_line)[:-1] + 1, np.cumsum(width) - width
-    filled = np.cumsum(np.append(0, (spellings != "")[cells]), dtype=np.int32)
-    wanted = len(header.labels)
-    within, beyond = filled[start + np.minimum(width, wanted)], filled[start + width]
-    width = np.asarray(np.where(beyond > within, width, np.minimum(width, wanted)))
-    rows = Rows(reading, path, spellings, cells, line, start, width, np.full(len(line), -1))[beyond > filled[start]]
+    body, wanted = list(lines[header.line :]), len(header.labels)
+    comments = [k for k, line in enumerate(body) if "#" in line and is_comment(line)]
+    if skipped := [header.line + k + 1 for k in comments if body[k].count(header.separator) == wanted - 1 > 1]:
+        reading.notes.append(f"These lines of {path} start with '#', and are not read: {some(skipped)}.")
+    for k in comments:
+        body[k] = ""
+    _join_quoted(path, body, header)
+    rows = split(reading, path, body, header.separator, header.line + 1)
+    filled = rows.trimmed().width
+    rows = dataclasses.replace(rows, width=np.clip(wanted, filled, rows.width))[filled > 0]
     # Files that were joined repeat their header.
     rows = rows[~(rows.each(0, header.labels[0].__eq__) & rows.each(wanted - 1, header.labels[-1].__eq__))]
     if len(rows) and next(filter(None, rows.fields(-1))).lower().rstrip(":") in ("total", "sum", "mean", "average"):
         reading.notes.append(f"Line {rows.line[-1]} of {path} sums up the others, and is not read.")
         rows = rows[:-1]
-    if skipped := [k for k in line[width == 0] if lines[k - 1].count(header.separator) == wanted - 1 > 1]:
-        reading.notes.append(f"These lines of {path} start with '#', and are not read: {some(skipped)}.")
     if not len(rows):
         raise line_error(path, header.line, "no rows follow this header.")
     hint = " Do its numbers have decimal commas?" * bool(header.separator == "," and rows.width.min() > wanted)
@@ -162,63 +120,68 @@ def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: H
     return rows
 
 
-def _batches(path: FilePath, lines: Sequence[str], header: Header, counts: list[int]) -> Iterator[list[str]]:
-    """The fields. Each row adds the number of its last line and its width to `counts`."""
-    # A quote mark in a comment must not open a field.
-    body = ("" if "#" in line and _is_comment(line) else line + "\n" for line in lines[header.line :])
-    if header.separator == " ":
-        body = (" ".join(line.split()) for line in body)
-    reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
-    try:
-        for _ in range(0, len(lines), BATCH):
-            fields: list[str] = []
-            for record in itertools.islice(reader, BATCH):
-                fields += record
-                counts += header.line + reader.line_num, len(record)
-            yield fields
-    except csv.Error as error:
-        line = (counts[-2] if counts else header.line) + 1
-        raise line_error(path, line, f"its quote marks do not pair up: {error}.") from None
+def _join_quoted(path: FilePath, body: list[str], header: Header) -> None:
+    """Move a row that has a line break in a quoted cell on to its first line, so that all keep their numbers."""
+    opening, inside = rf'(?:^|(?<=[{header.separator}])) *"', r'(?:[^"]|"")*+'
+    odd = iter([k for k, line in enumerate(body) if '"' in line and line.count('"') % 2])
+    for first in odd:
+        if re.search(opening, re.sub(f'{opening}{inside}"', "_", body[first])):
+            last = next(odd, first)
+            if last == first or not re.match(rf'{inside}" *($|[{header.separator}])', body[last]):
+                raise line_error(path, header.line + first + 1, "its quote marks do not pair up.")
+            body[first : last + 1] = [" ".join(body[first : last + 1])] + [""] * (last - first)
 
 
-def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], texts: Sequence[str] = ()) -> Table:
-    """Find the columns by their labels. Those that are not `texts` hold numbers."""
-    columns: dict[str, Column] = {}
-    for index, label in enumerate(labels):
-        name, unit = meaning(label, words)
-        if name in columns:
-            both = f"'{labels[columns[name].index]}' and '{label}'"
-            rows.reading.doubt(rows.path, [], f"{both} could both be the {name}. Name the columns with --columns.")
-        elif name:
-            columns[name] = Column(index, unit)
-    if ignored := [label for label in labels if label.strip("-") and not meaning(label, words)[0]]:
-        rows.reading.notes.append(f"These columns are not read: {some(ignored)}.")
-    return Table(_with_decimal_points(rows, [c.index for name, c in columns.items() if name not in texts]), columns)
+def relabelled(
+    reading: Reading, path: FilePath, labels: Sequence[str], words: Mapping[str, str], flag: str
+) -> list[str]:
+    """The labels as the user's `flag` replaces them: all in order, or some as `ours=theirs`. "-" skips one."""
+    given, new = reading.columns.get(flag, []), list(labels)
+    for ours in (entry.partition("=")[0] for entry in given):
+        if ours != "-" and not meaning(ours, words)[0]:
+            raise InputError(
+                f"{flag} names '{ours}'. Use '-', or names such as {some(list(dict.fromkeys(words.values())))}."
+            )
+    if given and not any("=" in entry for entry in given):
+        if len(given) != len(labels):
+            raise InputError(f"{flag} names {len(given)} columns, but {path} has {len(labels)}.")
+        given = [f"{ours}={number}" for number, ours in enumerate(given, 1)]
+    found = {label.casefold(): k for k, label in enumerate(labels)} | {str(k + 1): k for k in range(len(labels))}
+    chosen = {}
+    for ours, _, theirs in (entry.partition("=") for entry in given):
+        if (index := found.get(theirs.strip().casefold())) is None:
+            raise InputError(f"{flag} refers to '{theirs}', but the columns of {path} are {some(labels, 30)}.")
+        name, unit = meaning(ours, words)
+        new = ["-" if name and meaning(label, words)[0] == name else label for label in new]
+        unit = unit or unit_in(labels[index], name)
+        chosen[index] = f"{name}/{unit}" if name and unit else name or "-"
+    return [chosen.get(index, label) for index, label in enumerate(new)]
 
 
-def _with_decimal_points(rows: Rows, indices: Sequence[int]) -> Rows:
-    """Rewrite numbers as Python reads them. One decimal mark holds for the whole table."""
-    used = np.zeros(len(rows.spellings), bool)
-    for index in indices:
-        used[rows.codes(index)] = True
-    distinct, text = rows.spellings[used], "\n".join(rows.spellings[used])
-    if not any(mark in text for mark in ",'’−\u00a0\u202f") and (" " not in text or not _GROUPING.search(text)):
-        return rows
-    words = [_GROUPING.sub("", word.replace("−", "-").removeprefix("'")) for word in distinct]
-    fits = {mark: np.array([bool(style.fullmatch(word)) for word in words]) for mark, style in _STYLES.items()}
-    only_points, only_commas = (fits["."] & ~fits[","]).any(), (fits[","] & ~fits["."]).any()
-    unsure = np.array([bool(_EITHER_WAY.fullmatch(word)) for word in words])
-    if only_points == only_commas and any("," in word for word in itertools.compress(words, unsure)):
-        example = next(word for word in distinct[unsure] if "," in word)
-        lines = rows.line[np.any([rows.each(index, example.__eq__) for index in indices], 0)]
-        message = f"'{example}' could be near one or a thousand. Save the file with decimal points."
-        rows.reading.doubt(rows.path, lines[:1], message)
-    commas = fits[","] & (~fits["."] | (only_commas and not only_points))
-    for k, word in enumerate(words):
-        if commas[k] or fits["."][k]:
-            words[k] = word.replace(".", "").replace(",", ".") if commas[k] else word.replace(",", "")
-    # A name may be spelt like one of these numbers, so they get new places in the list.
-    cells, renumbered = rows.cells.copy(), np.cumsum(used) - 1 + len(used)
-    for index in indices:
-        cells[(rows.start + index)[index < rows.width]] = renumbered[rows.codes(index)[index < rows.width]]
-    return dataclasses.replace(rows, spellings=np.append(rows.spellings, np.array(words, object)), cells=cells)
+def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], flag: str, *, any_unit: bool = False) -> Table:
+    """Find the columns by their labels, and by what the user's `flag` says of them."""
+    new = relabelled(rows.reading, rows.path, labels, words, flag)
+    rivals: dict[str, list[Column]] = {}
+    for index, (name, unit) in enumerate(meaning(label, words) for label in new):
+        rivals.setdefault(name, []).append(Column(index, unit))
+    rivals.pop("", None)
+
+    def rank(name: str, column: Column) -> tuple[bool, bool]:
+        # A full id such as NC.AAA..HH says more than the station's code beside it.
+        full_id = name == "receiver" and re.match(r"\w*\.[A-Za-z0-9]+\.", rows[:1].words(column.index)[0]) is not None
+        return full_id, plain(re.split(r"[(\[/]|_k?m$", new[column.index])[0]) not in _VAGUE
+
+    columns = {}
+    for name, found in rivals.items():
+        first, *others = sorted(found, key=lambda column: rank(name, column), reverse=True)
+        columns[name], label = first, labels[first.index] or str(first.index + 1)
+        if others and rank(name, others[0]) == rank(name, first):
+            both = f"'{label}' and '{labels[others[0].index]}' could both be the {name}"
+            rows.reading.doubt(rows.path, [], f"{both}. Say which, as in {flag} '{name}={label}'.")
+        if (known := units_of(name).values()) and first.unit and first.unit not in known and not any_unit:
+            usual = next(iter(known))
+            advice = f"Say what it is, as in {flag} '{name}{f'/{usual}' if usual else '/deg'}={label}'."
+            raise InputError(f"{rows.path}: '{first.unit}' in the column '{label}' is no unit that is known. {advice}")
+    settled = {index for index, label in enumerate(new) if label != labels[index]}
+    settled |= {column.index for name, found in rivals.items() for column in found if column != columns[name]}
+    return Table(rows, columns, labels, flag, settled)

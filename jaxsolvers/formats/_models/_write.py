@@ -1,0 +1,58 @@
+"""Writing models, for ParaView, GMT and spreadsheets."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..._earth import in_space
+from ..._exceptions import InputError
+from .._names import KILOMETRES
+from .._picks import GEOGRAPHIC
+from .._spreadsheet import write_csv
+from .._text import FilePath
+from .._vtk import write_curved_vtk, write_rectilinear_vtk
+from .._whole_file import whole_file
+from ._netcdf import slowest_first, write_netcdf
+
+
+def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
+    """Write a dataset, or a result that has `to_xarray`, as `.nc`, `.vtk` or `.csv`. It appears whole or not at all.
+
+    In VTK, a model on the sphere has Earth-centred coordinates in km.
+    """
+    model = model.to_xarray() if hasattr(model, "to_xarray") else model
+    if not isinstance(model, xr.Dataset):
+        raise InputError(f"model must be an xarray Dataset or a solver's result, not a {type(model).__name__}.")
+    writers = {".nc": write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
+    if (suffix := Path(path).suffix.lower()) not in writers:
+        raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk or .csv.")
+    with whole_file(path, overwrite=overwrite) as draft:
+        writers[suffix](model, draft)
+
+
+def _write_csv(model: xr.Dataset, path: Path) -> None:
+    table = model.to_dataframe().reset_index()
+    units = {name: model[name].attrs.get("units", "1") for name in table}
+    labels = {name: f"{name} ({unit})" for name, unit in units.items() if unit != "1" and "degree" not in unit}
+    write_csv(table.rename(columns=labels), path)
+
+
+def _write_vtk(model: xr.Dataset, path: Path) -> None:
+    """The format has no place for units but its title."""
+    on_a_sphere = set(model.sizes) == set(GEOGRAPHIC)
+    axes = list(GEOGRAPHIC) if on_a_sphere else slowest_first(list(model.sizes))[::-1]
+    if "depth" in axes and len(axes) > 1 and not on_a_sphere:
+        model = model.sortby("depth", ascending=False)
+        model = model.assign_coords(depth=model["depth"].copy(data=0.0 - model["depth"].to_numpy()))
+    fields = {str(name): field.broadcast_like(model).transpose(*axes) for name, field in model.data_vars.items()}
+    units = {name: model[name].attrs.get("units", "1") for name in [*([] if on_a_sphere else axes), *fields]}
+    labels = [f"{name} in {unit}" for name, unit in units.items() if unit != "1"]
+    title = ", ".join(["jaxsolvers", *["Earth-centred km"] * on_a_sphere, *labels])
+    if on_a_sphere:
+        places = {axis: model[axis].broadcast_like(model).transpose(*axes).to_numpy() for axis in GEOGRAPHIC}
+        places["depth"] = places["depth"] * KILOMETRES.get(model["depth"].attrs.get("units", "km"), 1.0)
+        write_curved_vtk(path, in_space(np.stack(list(places.values()), -1)), fields, title)
+    else:
+        write_rectilinear_vtk(path, [model[axis] for axis in axes], fields, {}, binary=True, title=title)

@@ -1,0 +1,116 @@
+"""Finding a table's header among its titles and comments."""
+
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .._names import is_unit, meaning
+from ._split import is_figure, separator_of
+
+_LINES_SEARCHED = 300
+_TITLE = re.compile(r"\b(model|list|survey|catalog(ue)?|picks|stations|events)\b", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    line: int  # From 1. The rows follow it.
+    separator: str  # Of the rows.
+    labels: list[str]  # They are empty if the rows have no header.
+    commented: bool = False
+
+    def names(self, words: Mapping[str, str]) -> set[str]:
+        return {meaning(label, words)[0] for label in self.labels} - {""}
+
+
+def is_comment(line: str) -> bool:
+    """A spreadsheet's errors, such as #DIV/0!, are values."""
+    return re.match(r'\s*"?#(?![A-Z/0]+[!?]|N/A)', line) is not None
+
+
+def labels_between_spaces(line: str) -> list[str]:
+    """A unit in brackets stays with the name before it."""
+    return re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
+
+
+def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callable[[set[str]], bool]) -> Header | None:
+    """The line that names the columns, even if its names do not suffice; else the layout of the rows, if any."""
+    start = max(next((k for k, line in enumerate(lines) if line.strip() and not is_comment(line)), 0) - 20, 0)
+    filled = [(k, x) for k, x in enumerate(lines[start : start + _LINES_SEARCHED], start + 1) if x.strip("\t ;,|")]
+    separator = separator_of([line for _, line in filled])
+    rows_alone = best = _without_header(filled, separator)
+    highest: tuple = ()
+    for place, (number, line) in enumerate(filled[:100]):
+        below = [text for _, text in filled[place + 1 :] if not is_comment(text)][:20]
+        for header in _ways_to_split(number, line, separator, tabs="\t" in "".join(below[-1:])):
+            rows = (_split(text, header.separator) for text in below)
+            gap, row = next(((k, row) for k, row in enumerate(rows) if any(map(is_figure, row))), (0, []))
+            if header.commented and not header.labels[0] and len(_trimmed(row)) < len(header.labels):
+                header = header._replace(labels=header.labels[1:])  # The "#" heads no column of row numbers.
+            names, fits = header.names(words), len(_trimmed(row)) <= len(header.labels) <= len(row)
+            # With few known names, or none, it must stand right above the first row, and not read as a title.
+            is_next = gap == 0 and (rows_alone is None or number <= rows_alone.line) and (names or not header.commented)
+            could_be = (len(names) > 1 and (fits or 2 * len(names) > len(header.labels))) or (fits and is_next)
+            rank = suffices(names), fits, len(names), -gap, not header.commented
+            if could_be and rank > highest and (suffices(names) or not _TITLE.search(line)):
+                best, highest = _with_units(header, "".join(lines[number : number + 1])), rank
+        if highest[:2] == (True, True) and any(map(is_figure, _split(line, separator))):
+            break
+    return best
+
+
+def _ways_to_split(number: int, line: str, separator: str, *, tabs: bool) -> Iterator[Header]:
+    """A comment may be typed with another separator than the rows have."""
+    commented = is_comment(line) or line.lstrip().startswith(("%", "//"))
+    text = line.lstrip("#%/ ") if commented else line
+    ways = [(own, _split(text, own)) for own in "\t;|," if own in re.sub(r"\(.*?\)", "", text)]
+    if commented or all(own == "\t" for own, _ in ways):
+        ways += [(" ", _split(text, " ")), (" ", re.split(r"\s\s+", text.strip()))]
+    for own, labels in ways:
+        if sum(map(bool, labels)) > 1 and not any(map(is_figure, labels)):
+            of_rows = own if not commented else "\t" if tabs and own == "\t" else separator
+            yield Header(number, of_rows, _trimmed(labels), commented)
+
+
+def _without_header(filled: Sequence[tuple[int, str]], separator: str) -> Header | None:
+    """The rows start at the first line that is like the last few. A title may hold numbers too."""
+    rows = {k: _split(line, separator) for k, line in filled if not is_comment(line)}
+    rows = {k: row for k, row in rows.items() if any(map(is_figure, row))}
+    if not rows:
+        return None
+    last = list(rows.values())[-9:]
+    usual = sorted(last, key=len)[len(last) // 2]
+    enough = sum(map(is_figure, usual)) - 1  # One bad value does not make a row a title.
+    first = next(k for k, row in rows.items() if _is_a_row(row, len(usual), enough))
+    return Header(first - 1, separator, [""] * max(len(_trimmed(row)) for row in last if len(row) <= len(usual)))
+
+
+def _is_a_row(fields: list[str], width: int, figures: int) -> bool:
+    are_figures = list(map(is_figure, _trimmed(fields)))
+    return (len(fields) == width and sum(are_figures) >= figures) or (len(are_figures) > 1 and all(are_figures))
+
+
+def _with_units(header: Header, line: str) -> Header:
+    """The header with the row of units under it, if that line is one."""
+    cells = line.lstrip("# ").split() if header.separator == " " else _split(line.lstrip("# "), header.separator)
+    units = [unit.strip("()[] ") for unit in _trimmed(cells)]
+    if not any(map(is_unit, units)) or any(map(is_figure, units)) or len(units) > len(header.labels):
+        return header
+    if header.separator == " " and len(units) < len(header.labels):
+        return header
+    pairs = itertools.zip_longest(header.labels, units, fillvalue="")
+    labels = [
+        f"{label} ({unit})" if unit.strip("-") and not re.search(r"[(\[]", label) else label for label, unit in pairs
+    ]
+    return header._replace(line=header.line + 1, labels=labels)
+
+
+def _trimmed(fields: list[str]) -> list[str]:
+    return fields[: max((k + 1 for k, field in enumerate(fields) if field), default=0)]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " " and '"' not in line:
+        return labels_between_spaces(line) or [""]
+    line = line.strip() if separator == " " else line
+    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [""])]
