@@ -57,13 +57,13 @@ def units_of(name: str) -> Mapping[str, str]:
 
 
 def meaning(label: str, words: Mapping[str, str]) -> tuple[str, str]:
-    """Our name for a column, or "", and its unit, as in "Travel time (ms)", "t/ms" or "time_ms".
+    """Our name for a column, or "", and its unit, as in "Travel time (ms)", "t/ms", "time_ms" or "t in ms".
 
     What stands in brackets or after a slash is returned as it is, if it is no unit of that quantity.
     """
     parts = words_in(label)[:12]
     for count in range(len(parts), 0, -1):
-        name, rest = words.get("".join(parts[:count]), ""), "".join(parts[count:])
+        name, rest = words.get("".join(parts[:count]), ""), "".join(parts[count + (parts[count:-1][:1] == ["in"]) :])
         if name and (not rest or rest in units_of(name)):
             return name, units_of(name).get(rest, "")
     head, *rest_of_label = re.split(r"[(\[/]", unicodedata.normalize("NFKC", label), maxsplit=1)

@@ -17,7 +17,7 @@ def listed(*labels, table=STATIONS):
     return table.to_csv(header=list(labels), index=False)
 
 
-@pytest.mark.parametrize("label", ["Elevation (ft)", "elev_feet", "Height [ft a.s.l.]"])
+@pytest.mark.parametrize("label", ["Elevation (ft)", "elev_feet", "Altitude in ft", "Height [ft a.s.l.]"])
 def test_feet_are_not_metres(read, label):
     assert_true_paths(read(phases(), listed("Site", "Latitude (°N)", "Longitude", label, table=IN_FEET)))
 
@@ -27,6 +27,7 @@ def test_feet_are_not_metres(read, label):
     [
         (("sta", "lat", "lon", "elev (fathoms)"), "'fathoms' in the column", "elev/ft=elev (fathoms)"),
         (("sta", "lat", "lon", "GroundElevation"), "'GroundElevation' is not understood", "z/ft=4"),
+        (("sta", "lat", "lon", "Höhe"), "'Höhe' is not understood", "elev/ft=höhe"),
         (("Ort", "Breite", "Länge", "Höhe"), "Ort, Breite, Länge, Höhe do not give", "name,lat,lon,elev/ft"),
     ],
 )

@@ -44,6 +44,15 @@ def test_gamma(read, stations, none):
     assert (report.sources, report.left_out, report.problems) == (3, {"not associated with an event": 2}, ())
 
 
+def test_stations_in_json(save):
+    stations = save(
+        "stations.json", SENSORS.assign(component=[["E", "Z"]] * 5).set_index("station_id").to_json(orient="index")
+    )
+    assert_true_paths(formats.read_picks(save("a", phases()), stations))
+    with pytest.raises(InputError, match="not JSON with an object for each"):
+        formats.read_picks(save("a", phases()), save("b.json", "[1]"))
+
+
 def test_gammas_older_names_and_own_frame(read):
     names = {"station_id": "id", "phase_time": "timestamp", "phase_type": "type", "event_index": "event_idx"}
     picks = ASSOCIATED[list(names)].rename(columns=names).assign(type="p")

@@ -80,6 +80,8 @@ def assemble(
     units: tuple[str, str] = ("km", "s"),
 ) -> Picks:
     """Events with an empty name get a number. A `fault` of a source passes to its picks."""
+    if table.empty and reading.findings:
+        raise InputError(str(reading.findings[0]))
     if table.empty:
         raise InputError(f"{path} holds no picks" + f", only {len(sources):,} events" * bool(len(sources)) + ".")
     if len(table) > MOST_PICKS:

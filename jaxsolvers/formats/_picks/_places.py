@@ -1,10 +1,12 @@
 """Lists of stations and of events, which come in files of their own."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._names import plain, words_in
+from .._names import meaning, plain, words_in
 from .._text import (
     FilePath,
     Header,
@@ -19,6 +21,7 @@ from .._text import (
     read_table,
     some,
     split_lines,
+    suffix_of,
 )
 from . import _hypodd, _nonlinloc, _obspy, _velest
 from ._catalogue import DELETED, distinct, stations_in, without_hypocentres
@@ -42,7 +45,7 @@ def read_stations(reading: Reading, path: FilePath | None, *, projected: bool = 
         return pd.DataFrame({"name": np.array([], object), **dict.fromkeys(GEOGRAPHIC, np.array([]))})
     if _obspy.is_theirs(content := read_bytes(path)):
         return _obspy.read_inventory(reading, path, content, _unknown(path, "station"))
-    lines = split_lines(path, content)
+    lines = split_lines(path, _json_as_csv(path, content) if suffix_of(path) == ".json" else content)
     rows = read_rows(path, reading, lines)
     if _nonlinloc.are_sources(rows).any():
         stations = _nonlinloc.read_sources(rows[_nonlinloc.are_sources(rows)])
@@ -74,6 +77,17 @@ def read_events(reading: Reading, path: FilePath | None) -> pd.DataFrame | None:
     return _each_once(reading, path, events, "event")
 
 
+def _json_as_csv(path: FilePath, content: bytes) -> bytes:
+    """PhaseNet and GaMMA keep their stations as an object with a member for each id."""
+    try:
+        stations = json.loads(content)
+        keys = list(next(iter(stations.values()), {}).keys())[:100]
+        table = pd.DataFrame([[station.get(key) for key in keys] for station in stations.values()], columns=keys)
+        return table.assign(station_id=list(stations)).to_csv(index=False).encode()
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON with an object for each station's id: {error}.") from None
+
+
 def _unknown(path: FilePath, what: str) -> str:
     advice = f"If it is a table, name its columns, as in --{what}-columns {_KINDS[what][2]}."
     return f"{path} lists no {what}s in a format that can be read: {_FORMATS[what]}. {advice}"
@@ -96,7 +110,16 @@ def _table(reading: Reading, path: FilePath, lines: list[str], header: Header, w
     table = named(read_table(reading, path, lines, header), header.labels, words, flag)
     if not _suffices(set(table.columns), end):
         cause = f"the names {some(header.labels, 20)} do not give each {what} and its position"
-        raise InputError(f"{path}, line {header.line}: {cause}. Name the columns, as in {flag} {example}.")
+        hint = " If that line is a title, start it with '#'." * (len(table.columns) < 2)
+        raise InputError(f"{path}, line {header.line}: {cause}. Name the columns, as in {flag} {example}.{hint}")
+    if not {f"{end}_z", f"{end}_depth"} & set(table.columns):
+        # Without this, stations would be at sea level and events would have no depth.
+        others = [k for k, label in enumerate(header.labels) if label and not meaning(label, words)[0]]
+        is_last_number = len(others) == 1 and table.rows.are_numbers(others[0]).all()
+        table.doubt_unread(
+            "." if is_last_number else r"\b(k?m|ft|feet|met(er|re)s|masl)$",
+            f"{'z/m' if what == 'station' else 'depth/km'}",
+        )
     return table
 
 

@@ -20,8 +20,8 @@ _EVENT = re.compile(
     rf"([ \d]\d)([ \d]\d)([ \d]\d) ([ \d]\d)([ \d]\d) *(-?\d*\.\d+) +{_PLACE} *(-?\d*\.\d\d?) *(-?\d*\.\d+)?",
     re.IGNORECASE,
 )
-_PICK = re.compile(r" *([^\s.]{1,8}?) *([PSM-])(\d) *(-?\d*\.\d\d)", re.IGNORECASE)
-_STATION = re.compile(rf" *([^\s.]{{1,8}}?) *{_PLACE} *(-?\d+)", re.IGNORECASE)
+_PICK = re.compile(r" ?([^\s.]{1,8}?) ?([PSM-])(\d) ?(-?\d{0,5}\.\d\d)", re.IGNORECASE)
+_STATION = re.compile(rf" *+([^\s.]{{1,8}}?) *{_PLACE} *(-?\d+)", re.IGNORECASE)
 _PHASES = {"M": "PmP", "-": "S-P"}
 
 
@@ -44,7 +44,7 @@ def read_cnv(reading: Reading, path: FilePath, lines: Sequence[str], stations: p
             heads.append((number, " ".join([*fields[:6], *_signed(*fields[6:10]), *fields[10:]])))
             is_open = True
         elif heads and line and line.strip() != "9999" and not line.startswith("#"):
-            parts = _PICK.split(line)
+            parts = _PICK.split(" ".join(line.split()))
             # After a line that cannot be read, which may be an event's, picks must not go to the event before.
             is_open = is_open and not any(parts[::5])
             if is_open:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._names import is_unit, meaning
+from ._files import LONGEST_LINE
 from ._split import is_figure, separator_of
 
 _LINES_SEARCHED = 300
@@ -30,7 +31,7 @@ def is_comment(line: str) -> bool:
 
 def labels_between_spaces(line: str) -> list[str]:
     """A unit in brackets stays with the name before it."""
-    return re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])?", line)
+    return re.findall(r"[^\s(\[]+(?:\s*[(\[][^)\]]{0,80}[)\]])?", line)
 
 
 def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callable[[set[str]], bool]) -> Header | None:
@@ -40,8 +41,8 @@ def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callab
     separator = separator_of([line for _, line in filled])
     rows_alone = best = _without_header(filled, separator)
     highest: tuple = ()
-    for place, (number, line) in enumerate(filled[:100]):
-        below = [text for _, text in filled[place + 1 :] if not is_comment(text)][:20]
+    for place, line in enumerate(_first([line for _, line in filled[:100]])):
+        number, below = filled[place][0], _first([text for _, text in filled[place + 1 :] if not is_comment(text)][:20])
         for header in _ways_to_split(number, line, separator, tabs="\t" in "".join(below[-1:])):
             rows = (_split(text, header.separator) for text in below)
             gap, row = next(((k, row) for k, row in enumerate(rows) if any(map(is_figure, row))), (0, []))
@@ -59,11 +60,16 @@ def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callab
     return best
 
 
+def _first(lines: list[str]) -> list[str]:
+    """As many as are quick to search, however long they are."""
+    return [line for line, total in zip(lines, itertools.accumulate(map(len, lines))) if total <= 2 * LONGEST_LINE]
+
+
 def _ways_to_split(number: int, line: str, separator: str, *, tabs: bool) -> Iterator[Header]:
     """A comment may be typed with another separator than the rows have."""
     commented = is_comment(line) or line.lstrip().startswith(("%", "//"))
     text = line.lstrip("#%/ ") if commented else line
-    ways = [(own, _split(text, own)) for own in "\t;|," if own in re.sub(r"\(.*?\)", "", text)]
+    ways = [(own, _split(text, own)) for own in "\t;|," if own in re.sub(r"\([^()]*\)", "", text)]
     if commented or all(own == "\t" for own, _ in ways):
         ways += [(" ", _split(text, " ")), (" ", re.split(r"\s\s+", text.strip()))]
     for own, labels in ways:
