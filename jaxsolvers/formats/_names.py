@@ -43,7 +43,8 @@ _UNITS = {
 
 
 def words_in(label: str) -> list[str]:
-    return re.findall(r"[^\W_]+|%", unicodedata.normalize("NFKC", label).lower())
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", label))
+    return re.findall(r"[^\W_]+|%", spaced.lower())
 
 
 def plain(label: str) -> str:

@@ -17,7 +17,9 @@ def listed(*labels, table=STATIONS):
     return table.to_csv(header=list(labels), index=False)
 
 
-@pytest.mark.parametrize("label", ["Elevation (ft)", "elev_feet", "Altitude in ft", "Height [ft a.s.l.]"])
+@pytest.mark.parametrize(
+    "label", ["Elevation (ft)", "elev_feet", "ElevationFt", "Altitude in ft", "Height [ft a.s.l.]"]
+)
 def test_feet_are_not_metres(read, label):
     assert_true_paths(read(phases(), listed("Site", "Latitude (°N)", "Longitude", label, table=IN_FEET)))
 
@@ -38,6 +40,36 @@ def test_a_half_understood_list_is_refused_with_the_way_out(read, labels, named,
     assert_true_paths(read(phases(), text, station_columns=said))
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("sta,lat,lon,Höhe,owner\nST1,46,8,200,XX\n", "'elevation/m=Höhe'"),
+        ("sta,lat,lon,Ground elevation (ft)\nST1,46,8,200\n", "'elevation/ft=Ground"),
+        ("sta,lat,lon,elev,borehole depth\nST1,46,8,200,90\n", "'depth/m=borehole depth'"),
+        ("# Stazione Longitudine Latitudine Quota\nST1 8 46 200\n", "Longitudine, Latitudine, Quota do not give"),
+        ("# Codes with longitudes and latitudes\nST1 8 46\n", "its title speaks of 'longitudes and latitudes'"),
+        ("ST1 46 9.0 8 0.5 200\n", "line 1: a station has"),
+        ("ST1,46.15,8.0\nST2,46.075,8,173\n", "line 2: a station has"),
+    ],
+)
+def test_a_station_is_not_placed_by_a_guess(read, text, named):
+    with pytest.raises(InputError, match=named):
+        read(phases(), text)
+
+
+def test_an_events_z_could_point_either_way(read):
+    events = EVENTS.rename(columns={"depth": "z"}).to_csv(index=False)
+    with pytest.raises(InputError, match="'z' could be a depth or a height"):
+        read(phases(), LIST, events=events)
+    assert_true_paths(read(phases(), LIST, events=events, event_columns="depth=z"))
+
+
+@pytest.mark.parametrize("places", ["evla,evlo,stla,stlo", "lat,lon,stla,stlo", "evla,evlo,lat,lon"])
+def test_a_bare_depth_is_the_events_and_a_bare_elevation_the_stations(read, places):
+    picks = read(f"{places},depth,elevation,time\n46,8,46.2,8.1,9.5,900,4\n")
+    np.testing.assert_allclose(paths(picks), [[9.5, 46, 8, -0.9, 46.2, 8.1, 4]])
+
+
 def test_lists_of_events_are_named_in_the_same_way(read):
     events = EVENTS.assign(depth=1000 * EVENTS["depth"]).set_axis(["Zeit", "lat", "lon", "Tiefe"], axis=1)
     picks = PICKS[["event", "name", "time"]].to_csv(header=["event", "station", "time"], index=False)
@@ -53,6 +85,9 @@ def test_lists_of_events_are_named_in_the_same_way(read):
     [
         "sx,rx,time (ticks)\n0,5,9\n",
         "sx,rx,time,Phase picked\n0,5,9,S\n",
+        "sx,rx,time,Welle\n0,5,9,S\n",
+        "evla,evlo,stla,stlo,freq,time\n46,8,46.3,8.4,0.2,15\n",
+        "evla,evlo,evel,evdp,stla,stlo,time\n46,8,900,20,46.3,8.4,15\n",
         "sx,rx,time,Ground level elevation\n0,5,9,2\n",
         SGT.replace("#s g t", "#g s pick"),
         SGT.replace("#x z", "#east depth"),
@@ -160,4 +195,6 @@ def test_workbooks(read, save, tmp_path, monkeypatch):
 def test_a_depth_that_repeats_the_elevation_is_not_added_to_it(read):
     table = STATIONS.assign(depth_km=-STATIONS["elevation"] / 1000)
     assert_true_paths(read(phases(), table.to_csv(index=False)))
+    table.loc[0, "depth_km"] = 0.3
+    assert paths(read(phases(), table.to_csv(index=False)))[:2, 3] == pytest.approx([0.3, -0.35])
     assert paths(read(phases(), STATIONS.assign(depth=50).to_csv(index=False)))[0, 3] == pytest.approx(-0.15)

@@ -58,6 +58,7 @@ def test_rejected_locations_and_deleted_events(read):
 def test_picks_that_a_table_flags(read):
     picks = read("sx,rx,t,valid,status\n0,1,1,TRUE,\n0,2,2,false,\n0,3,3,1,Rejected\n")
     assert picks.table["fault"].tolist() == ["", "marked invalid", "rejected"]
+    assert read("sx,rx,t,deleted\n0,1,1,\n0,2,2,yes\n").table["fault"].tolist() == ["", "rejected"]
 
 
 def test_nonlinloc_files_of_every_kind(read):

@@ -126,10 +126,11 @@ def test_only_a_dataset_or_a_result_is_written(tmp_path):
             [3, 3.5, 4.5],
             ("km", "km/s"),
         ),
+        ("a", "# Vp and Vs against depth\n0 5.8 3.35\n", [0], [5.8], [3.35], None),
         ("growclust", "0.0 5.3 0.0\n1.0 5.65 0.0\n", [0, 1], [5.3, 5.65], None, None),
         ("growclust", "0 1.5 0\n1 4 2.5\n2 6.928 0\n", [0, 1, 2], [1.5, 4, 6.928], [0, 2.5, 4], None),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_profiles(save, name, text, depth, vp, vs, units):
     model = formats.read_model(save(name, text))

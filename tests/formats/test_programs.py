@@ -74,6 +74,8 @@ def test_pyocto(read):
     events = EVENTS.assign(idx=[0, 1, 2], time=unix(EVENTS["time"]), x=1.0, y=[1.0, 2, 3], z=EVENTS["depth"], picks=5)
     stations = STATIONS.drop(columns="name").assign(id=ids, x=3.0, y=4.0, z=-STATIONS["elevation"] / 1000)
     assert_true_paths(read(picks.to_csv(), stations.to_csv(), events=events.to_csv()))
+    merged = events.merge(picks, left_on="idx", right_on="event_idx", suffixes=("", "_pick"))
+    assert_true_paths(read(csv(merged), csv(stations)))
 
     found = read(csv(picks), csv(stations), events=csv(events.drop(columns=["latitude", "longitude", "depth"])))
     assert (found.length_unit, found.sources["z"].tolist(), found.receivers["z"][0]) == ("km", [-6, -9, -4], 0.2)

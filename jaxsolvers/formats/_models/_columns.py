@@ -11,13 +11,14 @@ AXES = {
     "z": "z",
 }
 _FIELDS = {
-    "velocity": "velocity vel v vp speed pvelocity velocityp pwavevelocity pwavespeed pvel velp pwave vpvelocity",
-    "velocity_s": "velocitys vs svelocity swavevelocity swavespeed svel vels swave shearvelocity shearwavevelocity",
+    "velocity": "velocity vel v vp speed pvelocity velocityp pwavevelocity pwavespeed pvel velp pwave vpvelocity alpha",
+    "velocity_s": "velocitys vs svelocity swavevelocity swavespeed svel vels swave shearvelocity shearwavevelocity "
+    "beta",
     "vp_vs": "vpvs vpovervs vpvsratio ratio",
 }
 _LAYERS = {
     "top": "top tops layertop topdepth depthtop topoflayer ztop depthtotop",
-    "thickness": "thickness thick thk layerthickness",
+    "thickness": "thickness thick thk layerthickness dz",
 }
 _OTHERS = "start_velocity true_velocity coverage xi eta spread density checkerboard_true checkerboard_recovered"
 

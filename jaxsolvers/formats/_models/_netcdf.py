@@ -57,6 +57,9 @@ def read_netcdf(reading: Reading, path: FilePath) -> xr.Dataset:
                 advice = f"Say what it is, as in {FLAG} '{name}/{'km/s' if 'velocity' in str(name) else 'km'}=NAME'."
                 raise InputError(f"{path}: '{given}' is no unit of {name} that is known. {advice}")
             model[name].attrs["units"] = units_of(str(name)).get(plain(given), given)
+    for name in set(model.variables) & {"latitude", "longitude"}:
+        if plain(given := str(model[name].attrs.get("units", ""))) not in units_of(str(name)):
+            raise InputError(f"{path}: its {name} is in '{given}'. Convert it to degrees north or east.")
     return _upright(path, model, is_ours)
 
 
@@ -76,7 +79,7 @@ def _with_our_names(reading: Reading, path: FilePath, model: xr.Dataset) -> xr.D
             name = (
                 _BY_UNIT.get(plain(str(attrs.get("units")))) or name or words.get(str(attrs.get("standard_name")), "")
             )
-            name = name or "z" * ("positive" in attrs)
+            name = name or "z" * ("positive" in attrs and plain(label) not in ("r", "radius"))
         elif plain(new) in _HEIGHTS:  # A field of that name is the topography.
             continue
         if unit and (new != label or "units" not in attrs):

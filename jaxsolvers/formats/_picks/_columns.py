@@ -36,16 +36,17 @@ _EVENT = {
     "source_weight": "sourceweight eventweight",
 }
 _TIME = {
-    "time": "time t tt traveltime ttime tobs pick picktime phasetime arrival arrivaltime firstbreak firstarrival "
-    "peaktime timestamp datetime"
+    "time": "time t tt traveltime ttime tobs pick picktime timepick phasetime arrival arrivaltime firstbreak "
+    "firstarrival peaktime timestamp datetime"
 }
 _PICK = {
     "error": "error err sigma std stdev uncertainty timeerror pickerror timeuncertainty pickuncertainty",
     "weight": "weight wt w",
-    "phase": "phase phasetype phasehint phasename wave",
+    "phase": "phase phasetype phasehint phasename wave wavetype",
     "type": "type",
     "period": "period",
-    "valid": "valid",
+    "valid": "valid use",
+    "rejected": "rejected deleted excluded",
     "fault": "fault",
 }
 _CLOCK = dict(zip(CLOCK, ("year yr", "month mo mon", "day dy", "hour hr", "minute min mi mn", "second sec sc")))

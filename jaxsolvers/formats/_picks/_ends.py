@@ -12,20 +12,31 @@ from ._catalogue import distinct
 from ._columns import PARTS
 from ._join import by_id
 from ._picks import GEOGRAPHIC
+from ._values import ENDS
 
 
 def with_owners(table: Table, has_events: bool) -> Table:
-    """A bare `latitude` or `x` belongs to the end that has no position of its own, and a lone depth to one that has."""
+    """A bare `latitude` or `x` belongs to the end that has no position of its own, and a lone depth to one that has.
+
+    On a map, a bare depth is first the event's, and a bare elevation the station's.
+    """
     placed = [any(f"{end}_{part}" in table for part in ("x", "latitude")) for end in ("source", "receiver")]
     bare = [part for part in PARTS if part in table]
     owner = "receiver" if placed[0] or has_events or (not placed[1] and "depth" not in bare) else "source"
     if any(placed) and not {"x", "latitude"} & set(bare):
         owner = "source" if placed[0] and ("depth" in bare or not placed[1]) else "receiver"
     names = {part: f"{owner}_{part}" for part in bare if f"{owner}_{part}" not in table}
+    if on_a_map := [end for end in ENDS[:2] if f"{end}_latitude" in {*table.columns, *names.values()}]:
+        names = {part: name for part, name in names.items() if part not in ("depth", "z")}
+        for part, ends in (("depth", on_a_map), ("z", on_a_map[::-1])):
+            taken = {*table.columns, *names.values()}
+            free = [] if {"source_depth", "source_z"} & taken else ["source"]
+            free += [] if f"receiver_{part}" in taken else ["receiver"]
+            if part in bare and (first := next((end for end in ends if end in free), None)):
+                names[part] = f"{first}_{part}"
     if names and not any(placed) and not has_events:
-        table.rows.reading.notes.append(
-            f"{some(list(names))} are read as the {owner}'s. To change that, name the columns with --columns."
-        )
+        advice = "To change that, name the columns with --columns."
+        table.rows.reading.notes.append(f"{some(list(names))} are read as the {owner}'s. {advice}")
     return table.renamed(names)
 
 

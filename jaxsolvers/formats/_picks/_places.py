@@ -1,12 +1,13 @@
 """Lists of stations and of events, which come in files of their own."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._names import meaning, plain, words_in
+from .._names import plain
 from .._text import (
     FilePath,
     Header,
@@ -19,6 +20,7 @@ from .._text import (
     read_bytes,
     read_rows,
     read_table,
+    separator_of,
     some,
     split_lines,
     suffix_of,
@@ -33,6 +35,7 @@ _KINDS = {
     "station": ("receiver", STATION_COLUMNS, "station,latitude,longitude,elevation/m"),
     "event": ("source", EVENT_COLUMNS, "event,time,latitude,longitude,depth/km"),
 }
+_TITLE_SAYS_MORE = re.compile(r"(?<![a-z])(ft|feet|km|lon\w*\W+(and )?lat\w*)\b", re.IGNORECASE)
 _FORMATS = {
     "station": "a table with a header, hypoDD's or VELEST's list, NonLinLoc's GTSRCE lines, or an inventory for ObsPy",
     "event": "a table with a header, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue for ObsPy",
@@ -114,12 +117,13 @@ def _table(reading: Reading, path: FilePath, lines: list[str], header: Header, w
         raise InputError(f"{path}, line {header.line}: {cause}. Name the columns, as in {flag} {example}.{hint}")
     if not {f"{end}_z", f"{end}_depth"} & set(table.columns):
         # Without this, stations would be at sea level and events would have no depth.
-        others = [k for k, label in enumerate(header.labels) if label and not meaning(label, words)[0]]
-        is_last_number = len(others) == 1 and table.rows.are_numbers(others[0]).all()
-        table.doubt_unread(
-            "." if is_last_number else r"\b(k?m|ft|feet|met(er|re)s|masl)$",
-            f"{'z/m' if what == 'station' else 'depth/km'}",
-        )
+        vertical = ("elevation", "m") if what == "station" else ("depth", "km")
+        if len(numeric := [index for index in table.unknown() if table.rows.are_numbers(index).all()]) == 1:
+            table.doubt(numeric[0], *vertical)
+        else:
+            table.doubt_unread(r"\b(k?m|ft|feet|met(er|re)s|masl)$", *vertical)
+    elif what == "station" and "receiver_depth" not in table:
+        table.doubt_unread(r"^(?!water).*(depth|buri)", "depth", "m")
     return table
 
 
@@ -158,10 +162,16 @@ def _is_plain_list(rows: Rows) -> bool:
 
 def _stations_of_list(rows: Rows, lines: list[str]) -> pd.DataFrame:
     rows = rows.after_title(1)
-    if {"ft", "feet", "km"} & set(words_in(" ".join(lines[: rows.line[0] - 1]))):
+    layout = "a station has a name, a latitude and a longitude in degrees, and may have an elevation in m."
+    if said := _TITLE_SAYS_MORE.search(" ".join(lines[: rows.line[0] - 1])):
         advice = f"Name the columns, as in --station-columns {_KINDS['station'][2]}."
-        rows.reading.doubt(rows.path, [], f"its title speaks of a unit, but such a list has elevations in m. {advice}")
-    rows.refuse(rows.width < 3, "a station needs a name, a latitude and a longitude, and may have an elevation in m.")
+        rows.reading.doubt(rows.path, [], f"its title speaks of '{said[0]}', but with no header {layout} {advice}")
+    # Whole degrees in a wide row: minutes follow them, or a decimal comma has been taken for a separator.
+    are_whole = np.any([np.modf(rows.glimpse(k))[0] == 0 for k in (1, 2)], 0)
+    are_wide = (rows.are_numbers(4) & rows.are_numbers(5)) | (rows.width > rows.width.min()) & (
+        separator_of(lines) == ","
+    )
+    rows.refuse((rows.width < 3) | (are_whole & are_wide), layout)
     meanings = "station", "latitude, in degrees", "longitude, in degrees", "elevation, in m"
     rows.reading.explain_fields(rows.path, "column", meanings)
     return stations_in(rows[rows.width >= 3], 0, blank=0.0)

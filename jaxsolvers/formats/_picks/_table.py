@@ -1,12 +1,13 @@
 """Picks in a plain table, a row for each: CSV, TSV, aligned text, a workbook or GEO-EAS."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._names import SECONDS, meaning, plain
+from .._names import SECONDS, meaning, plain, words_in
 from .._text import BLANKS, Reading, Rows, Table, is_number, named, per_distinct, relabelled, some
 from ._catalogue import INVALID, NO_EVENT, REJECTED, assemble, distinct, origin_times, since_origins
 from ._columns import PARTS, PICK_COLUMNS
@@ -18,6 +19,7 @@ from ._values import ENDS, dates_in, errors_in, event_details, length_unit, plac
 
 _NO_EVENT = "-1"  # As GaMMA writes it.
 _ASSOCIATORS = {"eventindex": "GaMMA", "eventidx": "PyOcto"}
+_PHASE = re.compile(r"[PS]([gbn]|m[PS])?", re.IGNORECASE)
 _TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
 
@@ -108,6 +110,8 @@ def _associated(name: str) -> str:
 
 
 def _named(rows: Rows, labels: list[str], has_events: bool) -> Table:
+    if {"time", "time_pick"} <= set(labels):  # PyOcto's events, merged with their picks as its manual does.
+        labels = ["origin time" if label == "time" else label for label in labels]
     new = relabelled(rows.reading, rows.path, labels, PICK_COLUMNS, "--columns")
     names = {meaning(label, PICK_COLUMNS)[0] for label in new}
     if not is_complete(names):
@@ -119,13 +123,21 @@ def _named(rows: Rows, labels: list[str], has_events: bool) -> Table:
     if not any(name.startswith("receiver") for name in table.columns):
         table = table.renamed({"name": "receiver"})
     if "phase" not in table and "type" in table:
-        are_phases = rows.each(table.columns["type"].index, lambda word: word.upper() in ("P", "S", "")).all()
-        table = table.renamed({"type": "phase"} if are_phases else {})
+        table = table.renamed({"type": "phase" if _are_phases(rows, table.columns["type"].index) else ""})
     if not any(name.startswith("receiver") for name in table.columns):
         raise InputError(f"{rows.path}: none of {some(labels, 20)} gives the receiver. Name it with --columns.")
     if "phase" not in table:
-        table.doubt_unread(r"\bphase\b", "phase")
+        for index in table.unknown():  # Or S picks would pass for P.
+            if "phase" in words_in(labels[index]) or _are_phases(rows, index):
+                table.doubt(index, "phase")
+        if "period" not in table and "receiver_x" not in table:
+            table.doubt_unread(r"period|^per\b|freq", "period", "s")
     return table
+
+
+def _are_phases(rows: Rows, index: int) -> bool:
+    """Whether most of a column's values are the names of crustal phases."""
+    return bool(rows.each(index, lambda word: _PHASE.fullmatch(word) is not None).mean() > 0.5)
 
 
 def _ends(
@@ -207,11 +219,16 @@ def _details(table: Table) -> dict[str, np.ndarray]:
             rows.reading.notes.append("The picks have a period and no phase, so they are read as Rayleigh waves.")
     fault = table.names("fault") if "fault" in table else np.full(len(rows), "", object)
     if "valid" in table:
-        valid = rows.each(table.index("valid"), lambda word: _TRUTHS.get(word.lower(), np.nan), float)
-        valid[np.isnan(valid)] = rows[np.isnan(valid)].numbers(table.index("valid"), "valid")
-        fault[(valid == 0) & (fault == "")] = INVALID
+        fault[~_truths(table, "valid") & (fault == "")] = INVALID
+    if "rejected" in table:
+        fault[_truths(table, "rejected", blank=0.0) & (fault == "")] = REJECTED
     if "status" in table:
-        fault[rows.each(table.index("status"), lambda x: plain(x) in ("rejected", "deleted")) & (fault == "")] = (
-            REJECTED
-        )
+        rejected = rows.each(table.index("status"), lambda word: plain(word) in ("rejected", "deleted"))
+        fault[rejected & (fault == "")] = REJECTED
     return details | {"fault": fault}
+
+
+def _truths(table: Table, name: str, blank: float | None = None) -> np.ndarray:
+    truth = table.rows.each(table.index(name), lambda word: _TRUTHS.get(word.lower(), np.nan), float)
+    truth[np.isnan(truth)] = table.rows[np.isnan(truth)].numbers(table.index(name), name, blank=blank)
+    return truth != 0

@@ -40,7 +40,8 @@ def places_in(table: Table, end: str) -> pd.DataFrame:
         names = _station_names(table, end) if end.endswith("receiver") else table.names(end)
         frame["name"] = pd.Series(names, dtype=object)
     if parts and not {"z", "depth"} & set(parts):
-        table.doubt_unread(r"elev|altitud|height|depth", f"{end}_z/m")
+        table.doubt_unread(r"elev|altitud|height|^h$", f"{end}_z", "m")
+        table.doubt_unread("depth", f"{end}_depth", "km" if "latitude" in parts and end == "source" else "m")
     if "latitude" in parts or "longitude" in parts:
         return frame.assign(**_on_a_map(table, end, parts))
     if "z" in parts and "depth" in parts:
@@ -66,20 +67,21 @@ def length_unit(table: Table) -> str:
 def _with_projected_z(table: Table, end: str) -> Table:
     """GaMMA and PyOcto write their own frame as x, y and z in km, and their z points down."""
     z, depth, reading = f"{end}_z", f"{end}_depth", table.rows.reading
-    if z not in table or f"{end}_x" not in table or table.is_given(z):
+    if z not in table or table.is_given(z):
         return table
     label, on_a_map = table.labels[table.columns[z].index], f"{end}_latitude" in table
-    is_theirs = bool(reading.associator) and length_unit(table) == "km"
+    is_projected = f"{end}_x" in table
+    is_theirs = is_projected and bool(reading.associator) and length_unit(table) == "km"
     if words_in(label)[:1] != ["z"]:  # An elevation, which they keep in m.
         if not is_theirs or on_a_map:
             return table
         in_metres = table.columns[z]._replace(unit=table.unit(z, "m"))
         return dataclasses.replace(table, columns=table.columns | {z: in_metres}).renamed({depth: ""})
-    if depth in table and (is_theirs or on_a_map):
+    if depth in table and is_projected and (is_theirs or on_a_map):
         return table.renamed({z: ""})
     if is_theirs:
         return table.renamed({z: depth})
-    if on_a_map and table.unit(z, "") == "km":
+    if on_a_map and (end == "source" or table.unit(z, "") == "km"):
         advice = f"Say which, with {table.flag} '{depth}={label}' or '{z}={label}'."
         reading.doubt(table.rows.path, [], f"'{label}' could be a depth or a height. {advice}")
     return table
@@ -114,12 +116,16 @@ def _on_a_map(table: Table, end: str, parts: list[str]) -> dict[str, np.ndarray]
         low = ELEVATIONS[0] if end.endswith("receiver") else -1000 * DEPTHS[1]
         height = size * table.numbers(f"{end}_z", low / 1000 / size, ELEVATIONS[1] / 1000 / size, level, "m")
     if "depth" in parts:
-        unit = "m" if "z" in parts else "km"
+        unit = table.unit(f"{end}_z", "m") if "z" in parts else "km"
+        if "z" in parts and end.endswith("source") and not table.unit(f"{end}_depth", ""):
+            advice = f"Say so, as in {table.flag} '{end}_depth/km={table.labels[table.index(f'{end}_depth')]}'."
+            table.rows.reading.doubt(table.rows.path, [], f"beside an elevation, a depth could be in m or km. {advice}")
         size = table.factor(f"{end}_depth", unit, KILOMETRES)
         depth = size * table.numbers(f"{end}_depth", DEPTHS[0] / size, DEPTHS[1] / size, level, unit)
-    # Beside an elevation, a depth counts from the ground, unless it only repeats the elevation with the other sign.
-    if "z" in parts and height.any() and np.allclose(depth, -height, atol=1e-3, equal_nan=True):
-        depth = 0 * depth
+    # Beside an elevation, a depth counts from the ground; but from sea level if it mostly repeats the elevation.
+    repeats, telling = np.isclose(depth, -height, atol=1e-3), np.abs(height) > 2e-3
+    if {"z", "depth"} <= set(parts) and 2 * np.sum(repeats & telling) > np.sum(telling):
+        depth = np.where(repeats, 0, depth + height)
     latitude = table.numbers(f"{end}_latitude", -90, 90, np.nan, "degrees")
     return {
         "depth": np.where(np.isnan(latitude), np.nan, depth - height),

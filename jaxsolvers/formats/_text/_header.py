@@ -12,6 +12,8 @@ from ._split import is_figure, separator_of
 
 _LINES_SEARCHED = 300
 _TITLE = re.compile(r"\b(model|list|survey|catalog(ue)?|picks|stations|events)\b", re.IGNORECASE)
+_PROSE = re.compile(r" (and|against|versus|for|from|with) ")
+_LABEL = re.compile(r"\blat\w*.*\blon|\blon\w*.*\blat|[(\[]k?m(/s)?[)\]]", re.IGNORECASE)  # In any language.
 
 
 class Header(NamedTuple):
@@ -50,8 +52,10 @@ def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callab
                 header = header._replace(labels=header.labels[1:])  # The "#" heads no column of row numbers.
             names, fits = header.names(words), len(_trimmed(row)) <= len(header.labels) <= len(row)
             # With few known names, or none, it must stand right above the first row, and not read as a title.
-            is_next = gap == 0 and (rows_alone is None or number <= rows_alone.line) and (names or not header.commented)
-            could_be = (len(names) > 1 and (fits or 2 * len(names) > len(header.labels))) or (fits and is_next)
+            is_next = gap == 0 and (rows_alone is None or number <= rows_alone.line)
+            is_next = is_next and bool(names or not header.commented or _LABEL.search(line))
+            mostly_known = 2 * len(names) > len(header.labels) and not _PROSE.search(line)
+            could_be = (len(names) > 1 and (fits or mostly_known)) or (fits and is_next)
             rank = suffices(names), fits, len(names), -gap, not header.commented
             if could_be and rank > highest and (suffices(names) or not _TITLE.search(line)):
                 best, highest = _with_units(header, "".join(lines[number : number + 1])), rank

@@ -75,15 +75,23 @@ class Table:
         columns = {names.get(name, name): column for name, column in self.columns.items() if names.get(name, name)}
         return dataclasses.replace(self, columns=columns)
 
-    def doubt_unread(self, pattern: str, example: str) -> None:
-        """Refuse to go without a quantity, if a label that was not understood has this pattern in it."""
+    def unknown(self) -> list[int]:
+        """The columns whose labels were not understood."""
         known = {*self.settled, *(column.index for column in self.columns.values())}
-        for index, label in enumerate(self.labels):
-            if index not in known and re.search(pattern, " ".join(words_in(label))):
-                advice = (
-                    f"Say what it is, as in {self.flag} '{example}={label}', or skip it with {self.flag}='-={label}'."
-                )
-                self.rows.reading.doubt(self.rows.path, [], f"the column '{label}' is not understood. {advice}")
+        return [index for index, label in enumerate(self.labels) if label and index not in known]
+
+    def doubt_unread(self, pattern: str, name: str, unit: str = "") -> None:
+        """Refuse to go without a quantity, if a label that was not understood has this pattern in it."""
+        for index in self.unknown():
+            if re.search(pattern, " ".join(words_in(self.labels[index]))):
+                self.doubt(index, name, unit)
+
+    def doubt(self, index: int, name: str, unit: str = "") -> None:
+        """This column may be that quantity, whose usual unit is given."""
+        label = self.labels[index]
+        example = "/".join(filter(None, [name, unit_in(label, name) or unit]))
+        advice = f"Say what it is, as in {self.flag} '{example}={label}', or skip it with {self.flag}='-={label}'."
+        self.rows.reading.doubt(self.rows.path, [], f"the column '{label}' is not understood. {advice}")
 
     def explain(self, prefix: str = "") -> None:
         """Record how each column has been read. The prefix tells the sections of one file apart."""
@@ -179,8 +187,10 @@ def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], flag: str
             both = f"'{label}' and '{labels[others[0].index]}' could both be the {name}"
             rows.reading.doubt(rows.path, [], f"{both}. Say which, as in {flag} '{name}={label}'.")
         if (known := units_of(name).values()) and first.unit and first.unit not in known and not any_unit:
-            usual = next(iter(known))
-            advice = f"Say what it is, as in {flag} '{name}{f'/{usual}' if usual else '/deg'}={label}'."
+            usual = next(iter(known)) or "deg"
+            advice = (
+                f"Convert the values; or if their unit is a known one, name it, as in {flag} '{name}/{usual}={label}'."
+            )
             raise InputError(f"{rows.path}: '{first.unit}' in the column '{label}' is no unit that is known. {advice}")
     settled = {index for index, label in enumerate(new) if label != labels[index]}
     settled |= {column.index for name, found in rivals.items() for column in found if column != columns[name]}
