@@ -29,12 +29,14 @@ _SPEEDS = {
     for x, t, spelling in itertools.product(_LENGTHS, _TIMES, ("{}{}", "{}{}1", "{}per{}", "{}p{}"))
 } | {"fps": "ft/s", "mms": "m/ms"}
 _ABOVE_SEA = {x + level: _LENGTHS[x] for x in _LENGTHS for level in ("asl", "amsl", "abovesealevel")}
+_BELOW_SEA = {x + level: _LENGTHS[x] for x in _LENGTHS for level in ("bsl", "bmsl", "belowsealevel")}
 _DEGREES = "deg", "degree", "degrees", "decimaldegrees", "dd", "wgs84", ""
 # By a word of the quantity's name.
 _UNITS = {
     "velocity": _SPEEDS,
     "z": _LENGTHS | _ABOVE_SEA,
-    **dict.fromkeys(("x", "y", "depth", "top", "thickness"), _LENGTHS),
+    **dict.fromkeys(("depth", "top"), _LENGTHS | _BELOW_SEA),
+    **dict.fromkeys(("x", "y", "thickness"), _LENGTHS),
     **dict.fromkeys(("time", "period"), _TIMES | vocabulary({"": "utc gmt"})),
     "error": _TIMES | vocabulary({"%": "% percent pct"}),
     "latitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "n", "north")},

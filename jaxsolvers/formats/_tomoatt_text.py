@@ -69,7 +69,8 @@ def objective_line(
 
 
 def read_station_corrections(path: FilePath) -> dict[str, float]:
-    rows = read_rows(path).after_title(1)
+    rows = read_rows(path).data()
+    rows = rows.after_title(rows.are_numbers(1))
     rows.refuse(rows.width != 5, "expected a station's name, latitude, longitude, elevation and correction.")
     return dict(zip(rows.names(0), rows.numbers(4, "correction")))
 

@@ -7,7 +7,7 @@ import pytest
 
 from jaxsolvers import InputError, formats
 
-from .network import EVENTS, LIST, PICKS, STATIONS, assert_true_paths, paths, phases
+from .network import EVENTS, LIST, PICKS, STATIONS, assert_true_paths, observations, paths, phases
 from .samples import SGT, TABLE, numbers
 
 IN_FEET = STATIONS.assign(elevation=STATIONS["elevation"] / 0.3048)
@@ -48,6 +48,9 @@ def test_a_half_understood_list_is_refused_with_the_way_out(read, labels, named,
         ("sta,lat,lon,elev,borehole depth\nST1,46,8,200,90\n", "'depth/m=borehole depth'"),
         ("# Stazione Longitudine Latitudine Quota\nST1 8 46 200\n", "Longitudine, Latitudine, Quota do not give"),
         ("# Codes with longitudes and latitudes\nST1 8 46\n", "its title speaks of 'longitudes and latitudes'"),
+        ("# Heights in feet\nsta,lat,lon,elev\nST1,46,8,200\n", "line 1: this speaks of feet"),
+        ("sta,lat,lon,depth\nST1,46,8,200\n", "depth in km is 200"),
+        ("ST1 46,15x 8.0 20.5\nST2 46.1 8.1 0\nST3 46 8.2 0\n", "line 1: this line is laid out unlike"),
         ("ST1 46 9.0 8 0.5 200\n", "line 1: a station has"),
         ("ST1,46.15,8.0\nST2,46.075,8,173\n", "line 2: a station has"),
     ],
@@ -109,10 +112,30 @@ def test_a_file_has_one_separator_and_one_decimal_mark(read):
         read("\n".join(x.replace(" ", ",") if k == 6 else x for k, x in enumerate(phases().split("\n"))), LIST)
 
 
+def test_a_first_row_with_another_separator_is_no_title(read):
+    def spoilt(text):
+        first, rest = text.split("\n", 1)
+        return f"{first.replace(' ', ';')}\n{rest}"
+
+    events = "".join(f"20240305 10000050 46.02 8.03 6.0 2.0 0 0 0 {k}\n" for k in (1, 2, 3))
+    for picks, options in (spoilt(observations(0)), {}), (phases(), {"events": spoilt(events)}):
+        with pytest.raises(InputError, match="line 1: this line is laid out unlike"):
+            read(picks, LIST, **options)
+    with pytest.raises(InputError, match="line 1: "):
+        read(spoilt("0 2.5 0.01\n0 5 0.02\n0 7.5 0.03\n"), columns="sx,rx,time")
+
+
 def test_spaces_after_commas_and_a_remark_in_a_header(read):
     picks = read("sx, sz, rx, rz, time (ms), error (ms)\n0, 0, 5, 0, 9, 1\n0, 0, 10, 0, 18, 1\n")
     assert (picks.table[["time", "error"]].values.tolist(), picks.time_unit) == ([[9, 1], [18, 1]], "ms")
     assert read("2\n#x y # tag\n0 4 1\n5 3 2\n1\n# s g t\n1 2 0.01\n").receivers["z"].tolist() == [4, 3]
+
+
+@pytest.mark.parametrize(
+    "text", ["sx rx t\n-------\n0 5 9\n", "sx,rx,t\n-,-,-\n0,5,9\n", "|sx|rx|t|\n|--|--|-:|\n|0|5|9|\n"]
+)
+def test_an_underlined_header(read, text):
+    assert read(text).table[["time", "line"]].values.tolist() == [[9, 3]]
 
 
 def test_lines_keep_their_numbers_past_a_cell_with_a_line_break(read):

@@ -61,6 +61,19 @@ def test_picks_that_a_table_flags(read):
     assert read("sx,rx,t,deleted\n0,1,1,\n0,2,2,yes\n").table["fault"].tolist() == ["", "rejected"]
 
 
+def test_events_that_a_table_flags(read):
+    events = EVENTS.assign(id=[1, 2, 3], deleted=["", "yes", ""], valid=[1, 1, 0])
+    picks = read("\n".join(map(observations, range(3))), LIST, events=events.to_csv(index=False))
+    assert picks.table["fault"][::5].tolist() == ["", "event was deleted", ""]
+    assert np.isnan(paths(picks)[::5, 0]).tolist() == [False, False, True]
+
+
+def test_an_event_of_minus_one_is_none(read):
+    table = PICKS.assign(event=PICKS["event"] - 1)[["event", "name", "arrival"]]
+    picks = read(table.to_csv(header=["cluster id", "station", "time"], index=False), LIST, columns="event=1")
+    assert picks.table["fault"][::5].tolist() == ["not associated with an event", "", ""]
+
+
 def test_nonlinloc_files_of_every_kind(read):
     assert_true_paths(
         read("".join(location(k, more=f"PHASE ID\n{observations(k)}END_PHASE\n") for k in range(3)), LIST)

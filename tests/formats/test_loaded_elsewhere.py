@@ -51,7 +51,7 @@ def test_pytomoatt(read, tmp_path):
         .replace("ST5", "NA")
         .replace(f"ST2 {PICKS['time'][1]}", "ST2 nan", 1)
     )
-    picks = read(text, LIST.replace("ST5", "NA"), differential=["# 1 2 0\nST1 0.5 0.25 P\n"])
+    picks = read(text, LIST.replace("ST5", "NA"), differential=["# 1 2 0\nST1 0.5 0.5 P\n"])
     picks.receivers.loc[3, "name"] = "ST3"
     formats.write_picks(picks, tmp_path / "a.dat")
     loaded = src_rec.SrcRec.read(str(tmp_path / "a.dat"))

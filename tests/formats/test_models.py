@@ -127,10 +127,13 @@ def test_only_a_dataset_or_a_result_is_written(tmp_path):
             ("km", "km/s"),
         ),
         ("a", "# Vp and Vs against depth\n0 5.8 3.35\n", [0], [5.8], [3.35], None),
+        ("a", "# Depth and velocity\n0 5.8 3.35\n", [0], [5.8], [3.35], None),
+        ("a", "Velocity vs depth\n9 5.8 3.35\n", [9], [5.8], [3.35], None),
+        ("a", "Depth (km bsl),vp,vs (km/s)\n0,5.8,3.35\n", [0], [5.8], [3.35], ("km", "km/s")),
         ("growclust", "0.0 5.3 0.0\n1.0 5.65 0.0\n", [0, 1], [5.3, 5.65], None, None),
         ("growclust", "0 1.5 0\n1 4 2.5\n2 6.928 0\n", [0, 1, 2], [1.5, 4, 6.928], [0, 2.5, 4], None),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_profiles(save, name, text, depth, vp, vs, units):
     model = formats.read_model(save(name, text))
@@ -149,13 +152,29 @@ def test_profiles(save, name, text, depth, vp, vs, units):
         ("depth,vp,Vs final\n0,5,3\n", "'Vs final' is not understood", "vs=Vs final"),
         ("# Layer tops and their speeds\n0 5 3\n", "speaks of 'Layer tops'", "top,vp,vs"),
         ("0 5 1.6666666667\n", "looks like Vp/Vs", "depth,vp,vp/vs"),
+        ("depth,vp,S\n0,5,3\n", "'S' is not understood", "vs=S"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_half_understood_is_refused_with_the_way_out(save, text, cause, columns):
     with pytest.raises(InputError, match=f"{cause}.*--model-columns"):
         formats.read_model(save("a", text))
     assert formats.read_model(save("a", text), columns=columns)["velocity_s"].values == pytest.approx([3])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("4.5 1\n5.8 8\n6.5 20\n", "first column looks like a velocity"),
+        ("0;4,5;2,6\n8 5.8 3.3\n20 6.5 3.7\n30 7 4\n", "line 1: this line is laid out unlike"),
+        ("# Depths in feet\ndepth,vp\n0,1640\n", "line 1: this speaks of feet"),
+        ("depth (m);vp (m/s)\n0;800\n20;4.500\n", "line 3: a velocity of 4.500 is too slow"),
+        ("x,y,elevation,vp\n0,0,0,5\n0,0,-1,6\n", "'z=elevation'"),
+    ],
+)
+def test_a_model_is_not_read_by_a_guess(save, text, cause):
+    with pytest.raises(InputError, match=cause):
+        formats.read_model(save("a", text))
 
 
 def test_the_cf_conventions(tmp_path):

@@ -70,6 +70,18 @@ def test_other_formats_that_obspy_writes(save, read, tmp_path, kind):
         )  # Nordic has tenths of a second.
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_nordics_classes_of_weight(save, read, tmp_path):
+    events = obspy.read_events(save("a.pha", phases([1, None, None])), "HYPODDPHA")
+    events[0].origins[0].arrivals.clear()
+    for grade, pick in enumerate(events[0].picks):
+        pick.extra = {"nordic_pick_weight": {"value": grade, "namespace": "smi:x"}}
+        pick.waveform_id.channel_code = "HHZ"
+    events.write(str(tmp_path / "written"), "NORDIC")
+    table = read((tmp_path / "written").read_bytes(), LIST).table
+    assert (table["weight"][:4].tolist(), table["fault"][4]) == ([1, 0.75, 0.5, 0.25], "marked invalid")
+
+
 def test_real_files(data, read):
     picks = formats.read_picks(data / "files/select.out")
     assert (len(picks.sources), len(picks), picks.sources["name"].is_unique) == (50, 708, True)

@@ -53,7 +53,7 @@ def test_hypodd_with_differential_files(read):
         PHASES, STATIONS, differential=["# 101 102\nAAA 1.75 1.95 1.0 P\n", "# 101 102 0.01\nBBB -0.18 0.9 S\n"]
     )
     np.testing.assert_allclose(picks.table["time"], [1.75, 3.5, 1.95, -0.2, -0.19])
-    assert picks.table["weight"].tolist() == [1, 0.5, 1, 1, 0.9]
+    assert picks.table["weight"].tolist() == [1, 0.5**2, 1, 1, 0.9**2]
     assert picks.table["other_source"].tolist() == [-1, -1, -1, 1, 1]
     assert faults(picks).tolist() == ["", "position not known", "", "", ""]
 

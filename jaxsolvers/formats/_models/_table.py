@@ -39,7 +39,11 @@ def read_model_table(reading: Reading, path: FilePath, lines: list[str]) -> xr.D
         missing = "a depth" if "velocity" in table else "a P velocity"
         raise InputError(f"{path}, line {header.line}: none of {some(header.labels, 20)} is {missing}. {_ADVICE}")
     if "velocity_s" not in table and "vp_vs" not in table:
-        table.doubt_unread(r"\bvs|shear|\bs (wave|vel)", "vs")
+        table.doubt_unread(r"\bvs|shear|^s\b|\bs (wave|vel)", "vs")
+    if "velocity_s" in table and not table.unit("velocity", ""):
+        table.columns["velocity"] = table.columns["velocity"]._replace(unit=table.unit("velocity_s", ""))
+    if not {"depth", "z", "top", "thickness"} & set(table.columns):
+        table.doubt_unread("elev|altitud|height", "z")
     axes = [name for name in table.columns if name in AXES]
     return _volume(table, axes) if len(axes) > 1 else _profile(table)
 
@@ -59,11 +63,11 @@ def _of_taup(reading: Reading, path: FilePath, lines: list[str]) -> Table:
     """Depth, Vp and Vs, and then what else is known. A `.tvel` has two lines of title, and `.nd` names some depths."""
     lines = [re.sub(r"//.*|/\*.*?\*/|^\s*!.*", "", line) for line in lines]
     rows = read_rows(path, reading, lines).data()
-    numeric = rows.are_numbers(0) & rows.are_numbers(1)
     if suffix_of(path) == ".tvel":
-        numeric &= (rows.line > 2) | np.all([rows.are_numbers(k) | (rows.width <= k) for k in range(2, 6)], 0)
+        rows = rows[(rows.line > 2) | np.all([rows.are_numbers(k) | (rows.width <= k) for k in range(6)], 0)]
     are_names = (rows.width == 1) & rows.each(0, lambda word: re.fullmatch(r"[A-Za-z][-\w]+", word) is not None)
-    rows = rows[np.maximum.accumulate(numeric) & ~are_names]
+    rows = rows[~are_names]
+    rows = rows.after_title(rows.are_numbers(0) & rows.are_numbers(1))
     # TauP's units are km and s, but the layout is also borrowed for soil in m.
     return _by_position(rows, "km" if np.all(rows.glimpse(1) < 20) else "")
 
@@ -71,14 +75,17 @@ def _of_taup(reading: Reading, path: FilePath, lines: list[str]) -> Table:
 def _without_header(rows: Rows, lines: list[str]) -> Table:
     """Depth, Vp and perhaps Vs, as GrowClust has them. Whatever suggests another meaning is refused."""
     rows = rows.data()
-    rows = rows[np.maximum.accumulate(rows.are_numbers(0) & rows.are_numbers(1))]
+    rows = rows.after_title(rows.are_numbers(0) & rows.are_numbers(1))
     table = _by_position(rows)
     rows.refuse(rows.width != rows.width[0], f"expected {rows.width[0]} values, starting with a depth and a velocity.")
     if said := _TITLE_SAYS_MORE.search(" ".join(lines[: rows.line[0] - 1])):
         raise InputError(f"{rows.path} has no header, but its title speaks of '{said[0]}'. {_ADVICE}")
     if len(rows) > 2 and len(set(rows.words(0))) == 1:
         raise rows.error(0, f"the first column never changes, so it is no depth. {_ADVICE}")
-    third, fastest = rows.glimpse(2), rows.glimpse(1).max()
+    first, second, third = map(rows.glimpse, range(3))
+    fastest = second.max()
+    if first[0] < first[-1] < 3 * first[0] and np.all(np.diff(second) > 0) and second[0] < fastest / 8:
+        raise rows.error(0, f"the first column looks like a velocity, and the second like a depth. {_ADVICE}")
     if np.all((third > 1.4) & (third < 2.4)) and fastest > 2.5 * third.max():
         raise rows.error(
             0, f"the third column looks like Vp/Vs, not Vs. Name the columns, as in {FLAG} depth,vp,vp/vs."
@@ -120,6 +127,11 @@ def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
 def _speeds(table: Table, depth: np.ndarray, zero_is_unknown: bool) -> dict[str, np.ndarray]:
     """Vp and, unless it is zero throughout, Vs in the same unit."""
     vp, vs = table.numbers("velocity", 1e-30), np.zeros(len(depth))
+    if table.unit("velocity", "") in ("m/s", "ft/s"):
+        # In a file of whole numbers, nothing else shows that a point parts the thousands.
+        grouped = table.rows.each(table.index("velocity"), lambda x: re.fullmatch(r"\d\d?\.\d{3}", x) is not None)
+        problem = "a velocity of {} is too slow for its unit. Write it with no mark between the thousands."
+        table.rows.refuse(grouped & np.all(grouped | (vp % 1 == 0)), problem, index=table.index("velocity"))
     if "velocity_s" in table:
         vs, unit = table.numbers("velocity_s", 0), table.unit("velocity", "")
         if unit and table.unit("velocity_s", unit) != unit:

@@ -16,7 +16,7 @@ _PLACE = {
     "name": "name id code label no number",
     "x": "x easting",
     "y": "y northing",
-    "z": "z height elevation elev ele el altitude alt",
+    "z": "z height elevation elev elv ele el altitude alt",
     "depth": "depth dep dp",
     "latitude": "latitude lat la",
     "longitude": "longitude long lon lo",
@@ -33,6 +33,9 @@ _EVENT = {
     "magnitude": "magnitude mag ml mw",
     "date": "date",
     "status": "status evaluationstatus",
+    "valid": "valid isvalid use used active accepted",
+    "rejected": "rejected reject excluded exclude invalid bad",
+    "deleted": "deleted isdeleted",
     "source_weight": "sourceweight eventweight",
 }
 _TIME = {
@@ -45,8 +48,6 @@ _PICK = {
     "phase": "phase phasetype phasehint phasename wave wavetype",
     "type": "type",
     "period": "period",
-    "valid": "valid use",
-    "rejected": "rejected deleted excluded",
     "fault": "fault",
 }
 _CLOCK = dict(zip(CLOCK, ("year yr", "month mo mon", "day dy", "hour hr", "minute min mi mn", "second sec sc")))
@@ -81,5 +82,5 @@ STATION_COLUMNS = _of_a_list(
 EVENT_COLUMNS = _of_a_list(
     "source",
     {name: name for name in _EVENT} | {"time": "origin_time"},
-    {"source": "idx", "type": "type eventtype", **_CLOCK},
+    {"source": "idx", "event_type": "type eventtype", **_CLOCK},
 )

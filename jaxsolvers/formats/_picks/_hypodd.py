@@ -42,8 +42,7 @@ def heads_event_list(labels: Sequence[str]) -> bool:
 
 def events_of_list(rows: Rows) -> pd.DataFrame | None:
     """Of hypoDD's event.dat or .reloc, or of GrowClust's list or catalogue. None for any other file."""
-    rows = rows.after_title(0)
-    rows = rows[np.maximum.accumulate(rows.width >= 10)]
+    rows = rows.after_title(rows.are_numbers(0) & (rows.width >= 10))
     if not len(rows):
         return None
     words, reading = rows.fields(0), rows.reading
@@ -139,7 +138,7 @@ def _picks(rows: Rows, is_heading: np.ndarray, ends: np.ndarray) -> pd.DataFrame
     both = paired & (body.width >= 5) & body.are_numbers(3)
     times = ["first event's time, in s", "second event's time, in s"] if both.any() else ["time, in s"]
     times = ["first event's time less the second's, in s"] if paired.any() and not both.any() else times
-    rows.reading.explain_fields(rows.path, "column", ["station", *times, "weight", "phase"])
+    rows.reading.explain_fields(rows.path, "column", ["station", *times, "weight of the residual", "phase"])
     body.refuse(
         (body.width < 4 + both) | body.are_numbers(3 + both), "expected a station, a time, a weight and a phase."
     )
@@ -152,8 +151,8 @@ def _picks(rows: Rows, is_heading: np.ndarray, ends: np.ndarray) -> pd.DataFrame
             "station": pd.Series(body.names(0), dtype=object),
             "time": time - np.where(uncorrected, 0, correction),
             "phase": body.words(3 + both),
-            # A negative weight only tells hypoDD's pairing step to keep the pick.
-            "weight": np.abs(body.numbers(2 + both, "weight")),
+            # hypoDD's weight multiplies the residual, and ours its square. The sign only tells ph2dt to keep the pick.
+            "weight": body.numbers(2 + both, "weight", -1e150, 1e150) ** 2,
             "other_source": ends[block, 1],
             "fault": np.array(["", "no origin time correction"], object)[uncorrected.astype(int)],
             "file": str(rows.path),

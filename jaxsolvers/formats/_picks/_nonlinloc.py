@@ -43,10 +43,9 @@ def read_observations(
 ) -> Picks:
     """Of an .obs file, or of a .hyp file, which gives its own hypocentres."""
     rows, located = everything.data(), are_locations(lines)
-    is_pick = are_observations(rows)
-    begun = np.maximum.accumulate(is_pick | (rows.width >= 9) & rows.are_numbers(6))
     statements = rows.each(0, lambda word: _STATEMENT.fullmatch(word) is not None)
-    body = rows[is_pick | (begun & ~statements & ((rows.width >= 9) | (not located)))]
+    body = rows[are_observations(rows) | (~statements & ((rows.width >= 9) | (not located)))]
+    body = body.after_title(are_observations(body) | (body.width >= 9) & body.are_numbers(6))
     body.refuse(~are_observations(body), "expected a station, four labels, a first motion, a time, GAU and an error.")
     body.reading.explain_fields(body.path, "column", _FIELDS)
     date, clock = body.whole(6, "date as yyyymmdd", 0, 99_981_231), body.whole(7, "time as hhmm", 0, 2460)

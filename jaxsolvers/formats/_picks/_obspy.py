@@ -25,6 +25,7 @@ _SIGNS = {
     rb"(?is).{0,1000}?^DATA_TYPE +(BULLETIN|EVENT)": ("a bulletin", None),
     rb"\d{6}V 010": ("SEED", "SEED"),
 }
+_NORDIC_WEIGHTS = {"1": 0.75, "2": 0.5, "3": 0.25}
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -179,7 +180,8 @@ def _picks(event: Any) -> Iterator[tuple]:
             "not of the preferred origin": bool(arrivals) and arrival is None,
         }
         phase = (arrival and arrival.phase) or pick.phase_hint or ""
-        weight = 1.0 if arrival is None or arrival.time_weight is None else abs(arrival.time_weight)
+        weight = _NORDIC_WEIGHTS.get(_extra(pick, "nordic_pick_weight"), 1.0)
+        weight = weight if arrival is None or arrival.time_weight is None else abs(arrival.time_weight)
         fault = next((reason for reason, holds in faults.items() if holds), "")
         name = ".".join(filter(None, codes[:2]))
         yield name, ".".join(codes), _date(pick.time), str(phase), _error(pick.time_errors), weight, fault

@@ -29,7 +29,7 @@ from . import _hypodd, _nonlinloc, _obspy, _velest
 from ._catalogue import DELETED, distinct, stations_in, without_hypocentres
 from ._columns import EVENT_COLUMNS, STATION_COLUMNS
 from ._picks import GEOGRAPHIC
-from ._values import event_details, length_unit, places_in, sensor_codes
+from ._values import event_details, flags_in, length_unit, places_in, sensor_codes
 
 _KINDS = {
     "station": ("receiver", STATION_COLUMNS, "station,latitude,longitude,elevation/m"),
@@ -57,7 +57,7 @@ def read_stations(reading: Reading, path: FilePath | None, *, projected: bool = 
     elif header := _header(reading, lines, "station"):
         stations = _stations_of_table(_table(reading, path, lines, header, "station"), projected)
     elif _is_plain_list(rows):
-        stations = _stations_of_list(rows, lines)
+        stations = _stations_of_list(rows.data(), lines)
     else:
         return _obspy.read_inventory(reading, path, content, _unknown(path, "station"))
     return _each_once(reading, path, stations, "station")
@@ -75,7 +75,7 @@ def read_events(reading: Reading, path: FilePath | None) -> pd.DataFrame | None:
         events = _nonlinloc.read_locations(rows, lines)
     elif (header := _header(reading, lines, "event")) and not _hypodd.heads_event_list(header.labels):
         events = _events_of_table(_table(reading, path, lines, header, "event"))
-    elif (events := _hypodd.events_of_list(rows)) is None:
+    elif (events := _hypodd.events_of_list(rows.data())) is None:
         events = _obspy.read_origins(reading, path, content, _unknown(path, "event"))
     return _each_once(reading, path, events, "event")
 
@@ -145,9 +145,9 @@ def _stations_of_table(table: Table, projected: bool) -> pd.DataFrame:
 def _events_of_table(table: Table) -> pd.DataFrame:
     events = places_in(table, "source").assign(**event_details(table))
     events = events if "name" in events else events.assign(name="")
-    for flag in (table.rows.each(table.index(name), plain, object) for name in ("status", "type") if name in table):
-        events["fault"] = np.where((flag == "deleted") | (flag == "notexisting"), DELETED, events.get("fault", ""))
-        events = without_hypocentres(table.rows.reading, table.rows.path, events, flag == "rejected")
+    invalid, rejected, deleted = flags_in(table)
+    events = without_hypocentres(table.rows.reading, table.rows.path, events, invalid | rejected)
+    events["fault"] = np.where(deleted, DELETED, "")
     if "origin_time" not in events and "latitude" in events:
         table.doubt_unread("time|origin", "time")
     events.attrs["length_unit"] = length_unit(table)
@@ -156,12 +156,12 @@ def _events_of_table(table: Table) -> pd.DataFrame:
 
 
 def _is_plain_list(rows: Rows) -> bool:
-    rows = rows.after_title(1)
+    rows = rows[np.maximum.accumulate(rows.are_numbers(1)) & (rows.width > 0)]
     return len(rows) > 0 and np.mean(rows.are_numbers(1) & rows.are_numbers(2)) >= 0.5
 
 
 def _stations_of_list(rows: Rows, lines: list[str]) -> pd.DataFrame:
-    rows = rows.after_title(1)
+    rows = rows.after_title(rows.are_numbers(1))
     layout = "a station has a name, a latitude and a longitude in degrees, and may have an elevation in m."
     if said := _TITLE_SAYS_MORE.search(" ".join(lines[: rows.line[0] - 1])):
         advice = f"Name the columns, as in --station-columns {_KINDS['station'][2]}."

@@ -58,7 +58,7 @@ def are_events(rows: Rows) -> np.ndarray:
 
 def read_src_rec(everything: Rows) -> Picks:
     rows = everything.data()
-    rows = rows[np.maximum.accumulate(rows.are_numbers(0) & (rows.width >= 8))]  # After any title.
+    rows = rows.after_title(rows.are_numbers(0) & (rows.width >= 8))
     is_event = are_events(rows)
     heads, body, source = rows[is_event], rows[~is_event], np.cumsum(is_event)[~is_event] - 1
     _check_counts(rows, is_event)

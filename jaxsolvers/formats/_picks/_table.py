@@ -15,12 +15,11 @@ from ._ends import common_axes, is_given, numbered, with_owners
 from ._join import Arrivals, as_id, by_id, by_id_or_picks, by_time_alone, with_listed
 from ._picks import GEOGRAPHIC, Picks
 from ._sensors import find_sensors
-from ._values import ENDS, dates_in, errors_in, event_details, length_unit, places_in, sensor_codes
+from ._values import ENDS, dates_in, errors_in, event_details, flags_in, length_unit, places_in, sensor_codes
 
 _NO_EVENT = "-1"  # As GaMMA writes it.
 _ASSOCIATORS = {"eventindex": "GaMMA", "eventidx": "PyOcto"}
 _PHASE = re.compile(r"[PS]([gbn]|m[PS])?", re.IGNORECASE)
-_TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
 
 def is_complete(names: set[str]) -> bool:
@@ -59,6 +58,8 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
     if has_no_events and (events is None or stations is None or arrivals is None):
         advice = "Associate them first, as GaMMA or PyOcto do; or give times of arrival, --events and --stations."
         raise InputError(f"{rows.path} does not say which event each pick is of. {advice}")
+    # An event that has only a number, and that number -1, is how programs that cluster picks say that they found none.
+    marks_none = rows.reading.associator or (arrivals is not None and not set(PARTS) & set(frames["source"]))
     if has_no_events:
         frames["source"]["name"] = _NO_EVENT
     elif rows.reading.associator and "name" in frames["source"]:
@@ -77,7 +78,7 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
     if events is not None:
         dated = None if arrivals is None else Arrivals(arrivals, _phases(table), ends["receiver"], numbers["receiver"])
         ends["source"], numbers["source"] = _joined(ends["source"], numbers["source"], events, dated, has_no_events)
-    if (has_no_events or rows.reading.associator) and "name" in ends["source"]:
+    if marks_none and "name" in ends["source"]:
         sources = ends["source"].reindex(columns=list(dict.fromkeys([*ends["source"], "fault"])))
         ends["source"] = sources.assign(
             fault=sources["fault"].astype(object).mask(sources["name"] == _NO_EVENT, NO_EVENT)
@@ -218,17 +219,7 @@ def _details(table: Table) -> dict[str, np.ndarray]:
             details["phase"][details["period"] > 0] = "Rayleigh"
             rows.reading.notes.append("The picks have a period and no phase, so they are read as Rayleigh waves.")
     fault = table.names("fault") if "fault" in table else np.full(len(rows), "", object)
-    if "valid" in table:
-        fault[~_truths(table, "valid") & (fault == "")] = INVALID
-    if "rejected" in table:
-        fault[_truths(table, "rejected", blank=0.0) & (fault == "")] = REJECTED
-    if "status" in table:
-        rejected = rows.each(table.index("status"), lambda word: plain(word) in ("rejected", "deleted"))
-        fault[rejected & (fault == "")] = REJECTED
+    invalid, rejected, deleted = flags_in(table)
+    fault[invalid & (fault == "")] = INVALID
+    fault[(rejected | deleted) & (fault == "")] = REJECTED
     return details | {"fault": fault}
-
-
-def _truths(table: Table, name: str, blank: float | None = None) -> np.ndarray:
-    truth = table.rows.each(table.index(name), lambda word: _TRUTHS.get(word.lower(), np.nan), float)
-    truth[np.isnan(truth)] = table.rows[np.isnan(truth)].numbers(table.index(name), name, blank=blank)
-    return truth != 0

@@ -1,4 +1,4 @@
-"""Positions, origin times and errors from the named columns of a table, in the units that `Picks` uses."""
+"""Positions, origin times, errors and flags from the named columns of a table, in the units that `Picks` uses."""
 
 import dataclasses
 import re
@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from .._names import KILOMETRES, SECONDS, words_in
+from .._names import KILOMETRES, SECONDS, plain, words_in
 from .._text import Table, from_fields, from_words, per_distinct
 from ._catalogue import DEPTHS, ELEVATIONS
 from ._columns import CLOCK, PARTS
@@ -14,6 +14,29 @@ from ._picks import GEOGRAPHIC
 
 ENDS = ("source", "receiver", "other_source", "other_receiver")
 UNIX_TIMES = 1e8, 1e10  # In s: from 1973 on. No travel time comes near.
+_TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+
+
+def flags_in(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which rows are marked invalid, which rejected, and which deleted."""
+    rows = table.rows
+
+    def holds(name: str, otherwise: bool, blank: float | None = 0.0) -> np.ndarray:
+        if name not in table:
+            return np.full(len(rows), otherwise)
+        truth = rows.each(table.index(name), lambda word: _TRUTHS.get(word.lower(), np.nan), float)
+        truth[np.isnan(truth)] = rows[np.isnan(truth)].numbers(table.index(name), name, blank=blank)
+        return truth != 0
+
+    def says(*words: str) -> np.ndarray:
+        columns = [table.index(name) for name in ("status", "event_type") if name in table]
+        return np.any([np.zeros(len(rows), bool), *(rows.each(k, lambda x: plain(x) in words) for k in columns)], 0)
+
+    return (
+        ~holds("valid", True, None) | says("invalid", "bad"),
+        holds("rejected", False) | says("rejected", "excluded", "discarded"),
+        holds("deleted", False) | says("deleted", "notexisting"),
+    )
 
 
 def errors_in(table: Table, time: np.ndarray, time_unit: str) -> np.ndarray:
@@ -121,7 +144,9 @@ def _on_a_map(table: Table, end: str, parts: list[str]) -> dict[str, np.ndarray]
             advice = f"Say so, as in {table.flag} '{end}_depth/km={table.labels[table.index(f'{end}_depth')]}'."
             table.rows.reading.doubt(table.rows.path, [], f"beside an elevation, a depth could be in m or km. {advice}")
         size = table.factor(f"{end}_depth", unit, KILOMETRES)
-        depth = size * table.numbers(f"{end}_depth", DEPTHS[0] / size, DEPTHS[1] / size, level, unit)
+        # With no unit, a station's depth of 500 is not in km.
+        deepest = DEPTHS[1] if end.endswith("source") or table.unit(f"{end}_depth", "") else -ELEVATIONS[0] / 1000
+        depth = size * table.numbers(f"{end}_depth", DEPTHS[0] / size, deepest / size, level, unit)
     # Beside an elevation, a depth counts from the ground; but from sea level if it mostly repeats the elevation.
     repeats, telling = np.isclose(depth, -height, atol=1e-3), np.abs(height) > 2e-3
     if {"z", "depth"} <= set(parts) and 2 * np.sum(repeats & telling) > np.sum(telling):

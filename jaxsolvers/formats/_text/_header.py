@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from .._names import is_unit, meaning
 from ._files import LONGEST_LINE
+from ._numbers import is_mostly_numbers
 from ._split import is_figure, separator_of
 
 _LINES_SEARCHED = 300
 _TITLE = re.compile(r"\b(model|list|survey|catalog(ue)?|picks|stations|events)\b", re.IGNORECASE)
-_PROSE = re.compile(r" (and|against|versus|for|from|with) ")
+_PROSE = re.compile(r" (and|against|versus|for|from|with|the) |velocit\w+[ -](vs\.? depth|depth model)", re.IGNORECASE)
 _LABEL = re.compile(r"\blat\w*.*\blon|\blon\w*.*\blat|[(\[]k?m(/s)?[)\]]", re.IGNORECASE)  # In any language.
 
 
@@ -75,7 +76,8 @@ def _ways_to_split(number: int, line: str, separator: str, *, tabs: bool) -> Ite
     text = line.lstrip("#%/ ") if commented else line
     ways = [(own, _split(text, own)) for own in "\t;|," if own in re.sub(r"\([^()]*\)", "", text)]
     if commented or all(own == "\t" for own, _ in ways):
-        ways += [(" ", _split(text, " ")), (" ", re.split(r"\s\s+", text.strip()))]
+        ways += [] if _PROSE.search(text) else [(" ", _split(text, " "))]
+        ways += [(" ", re.split(r"\s\s+", text.strip()))]
     for own, labels in ways:
         if sum(map(bool, labels)) > 1 and not any(map(is_figure, labels)):
             of_rows = own if not commented else "\t" if tabs and own == "\t" else separator
@@ -85,13 +87,13 @@ def _ways_to_split(number: int, line: str, separator: str, *, tabs: bool) -> Ite
 def _without_header(filled: Sequence[tuple[int, str]], separator: str) -> Header | None:
     """The rows start at the first line that is like the last few. A title may hold numbers too."""
     rows = {k: _split(line, separator) for k, line in filled if not is_comment(line)}
-    rows = {k: row for k, row in rows.items() if any(map(is_figure, row))}
+    rows = {k: row for k, row in rows.items() if any(map(is_figure, row)) or is_mostly_numbers(" ".join(row))}
     if not rows:
         return None
     last = list(rows.values())[-9:]
     usual = sorted(last, key=len)[len(last) // 2]
     enough = sum(map(is_figure, usual)) - 1  # One bad value does not make a row a title.
-    first = next(k for k, row in rows.items() if _is_a_row(row, len(usual), enough))
+    first = next(k for k, row in rows.items() if _is_a_row(row, len(usual), enough) or is_mostly_numbers(" ".join(row)))
     return Header(first - 1, separator, [""] * max(len(_trimmed(row)) for row in last if len(row) <= len(usual)))
 
 
@@ -101,7 +103,9 @@ def _is_a_row(fields: list[str], width: int, figures: int) -> bool:
 
 
 def _with_units(header: Header, line: str) -> Header:
-    """The header with the row of units under it, if that line is one."""
+    """The header with the row of units under it, if that line is one; or past its underline."""
+    if re.fullmatch(r"[\s,;|:+]*[-=][-=\s,;|:+]*", line):
+        return header._replace(line=header.line + 1)
     cells = line.lstrip("# ").split() if header.separator == " " else _split(line.lstrip("# "), header.separator)
     units = [unit.strip("()[] ") for unit in _trimmed(cells)]
     if not any(map(is_unit, units)) or any(map(is_figure, units)) or len(units) > len(header.labels):

@@ -25,6 +25,12 @@ def is_number(word: str) -> bool:
     return bool(_WRITTEN_WITH["."].fullmatch(word)) or any(s.fullmatch(_bare(word)) for s in _WRITTEN_WITH.values())
 
 
+def is_mostly_numbers(line: str) -> bool:
+    """Whether a line is a row of data and no title, whatever its separator."""
+    fractions = re.findall(r"(?<![\w.])\d+[.,]\d+(?!\d|[.:/-]\d)", line)
+    return len(fractions) > 1 and len(re.findall(r"[^\W\d_]{2,}", line)) < 3 and not re.search(r"[:=(\[]", line)
+
+
 def decimal_mark(words: np.ndarray) -> str | None:
     """The mark that most of a file's numbers show to be its own: "" if it has no such comma, None if none shows."""
     text = "\n".join(words)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from ._files import FilePath, line_error
-from ._numbers import BLANKS, as_floats, is_number
+from ._numbers import BLANKS, as_floats, is_mostly_numbers, is_number
 from ._reading import Reading
 
 
@@ -50,10 +50,13 @@ class Rows:
         last = np.maximum.accumulate(filled)[self.start + self.width - 1]
         return dataclasses.replace(self, width=np.clip(last + 1 - self.start, 0, self.width))
 
-    def after_title(self, numeric: int) -> "Rows":
-        """From the first line that has a number in this field."""
-        rows = self.data()
-        return rows[np.maximum.accumulate(rows.are_numbers(numeric))]
+    def after_title(self, is_row: np.ndarray) -> "Rows":
+        """From the first of these rows on. One that is damaged must not be lost with the title above it."""
+        begun = np.maximum.accumulate(is_row)
+        title = self[~begun][-20:] if begun.any() else self[:0]
+        damaged = np.array([is_mostly_numbers(" ".join(title.fields(k))) for k in range(len(title))], bool)
+        title.refuse(damaged, "this line is laid out unlike those below it. If it is a title, start it with '#'.")
+        return self[begun]
 
     def fields(self, row: int) -> list[str]:
         return list(self.spellings[self.cells[self.start[row] : self.start[row] + self.width[row]]])

@@ -1,6 +1,7 @@
 """The rows under a header, and their columns by name. No column is ever taken for what its place suggests."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -62,7 +63,8 @@ class Table:
     ) -> np.ndarray:
         """`unit` is the one that the caller takes if the label gives none."""
         index = self.index(name, self.unit(name, unit))
-        return self.rows.numbers(index, name.replace("_", " "), low, high, blank=blank)
+        title = self.read_as[index].replace(", in", " in") if high < np.inf else name.replace("_", " ")
+        return self.rows.numbers(index, title, low, high, blank=blank)
 
     def factor(self, name: str, default: str, units: Mapping[str, float]) -> float:
         """The size of the column's unit."""
@@ -113,6 +115,7 @@ def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: H
     for k in comments:
         body[k] = ""
     _join_quoted(path, body, header)
+    _doubt_feet(reading, path, lines[: header.line], header.labels)
     rows = split(reading, path, body, header.separator, header.line + 1)
     filled = rows.trimmed().width
     rows = dataclasses.replace(rows, width=np.clip(wanted, filled, rows.width))[filled > 0]
@@ -126,6 +129,15 @@ def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: H
     hint = " Do its numbers have decimal commas?" * bool(header.separator == "," and rows.width.min() > wanted)
     rows.refuse(rows.width != wanted, f"expected {wanted} values, but found {{}}.{hint}", rows.width)
     return rows
+
+
+def _doubt_feet(reading: Reading, path: FilePath, title: Sequence[str], labels: Sequence[str]) -> None:
+    """A title is not read, but must not contradict the unit that is taken for a column with none."""
+    said = [k for k, line in enumerate(title, 1) if re.search(r"\bin (feet|ft)\b", line, re.IGNORECASE)]
+    names = [*labels, *itertools.chain(*reading.columns.values())]
+    if said and not any(word in units_of("x") for name in names for word in words_in(name)[1:]):
+        problem = "this speaks of feet, but no column's name has a unit of length. Add it, as in 'elevation (ft)'."
+        reading.doubt(path, said[:1], problem)
 
 
 def _join_quoted(path: FilePath, body: list[str], header: Header) -> None:
@@ -187,7 +199,7 @@ def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], flag: str
             both = f"'{label}' and '{labels[others[0].index]}' could both be the {name}"
             rows.reading.doubt(rows.path, [], f"{both}. Say which, as in {flag} '{name}={label}'.")
         if (known := units_of(name).values()) and first.unit and first.unit not in known and not any_unit:
-            usual = next(iter(known)) or "deg"
+            usual = next((word for word in words_in(first.unit) if word in known), next(iter(known))) or "deg"
             advice = (
                 f"Convert the values; or if their unit is a known one, name it, as in {flag} '{name}/{usual}={label}'."
             )
