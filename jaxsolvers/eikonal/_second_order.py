@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .._kernels import in_every_lane
 from ._factoring import Factoring, rescaled
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import Geometry, Vector
@@ -29,7 +30,8 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relax
 
     def improved(before: Relaxed) -> Relaxed:
         tau = Around(before.values, reach=2, beyond=UNREACHED)
-        slowness = over_nodes(_corrected_slowness, scheme.engine.name, scheme.geometry, tau, medium, source, least)
+        on_nodes, static = (scheme.engine.name, scheme.geometry), (scheme.takes_shortcut(medium, source),)
+        slowness = over_nodes(_corrected_slowness, *on_nodes, tau, medium, source, least, static=static)
         rank = solved_ranks(scheme.geometry, scheme.engine.tiling, before.values, source) if scheme.ordered else None
         after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
         return after._replace(converged=before.converged & after.converged)
@@ -43,7 +45,13 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relax
 
 
 def _corrected_slowness(
-    geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None, least: Array
+    takes_shortcut: bool,
+    geometry: Geometry,
+    index: Vector,
+    around: Stencil,
+    medium: Medium,
+    source: Source | None,
+    least: Array,
 ) -> Array:
     tau = around[CENTRE]
     factoring = Factoring.at(geometry, index, source, Guarded())
@@ -55,15 +63,12 @@ def _corrected_slowness(
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
     per_unit = lax.stop_gradient(1 / slowness)
 
+    neighbours = _rescaled_neighbours(takes_shortcut, factoring, index, around, cap)
     first, second = [], []
     for axis, (e, step) in enumerate(zip(factoring.stretch, geometry.steps(index))):
-        has, fall, away = {}, {}, {hop: span(index, axis, hop) for hop in (-2, -1, 1, 2)}
-        for hop in away:
-            near = around[axis, hop]
-            has[hop] = near < REACHED_BELOW
-            spreading = factoring.spreading(axis, away[hop] if hop > 0 else -away[hop], Plain())
-            near = rescaled(jnp.where(has[hop], near, 0), spreading, cap)
-            fall[hop] = jnp.where(has[hop], near - here, 0) * per_unit
+        away = {hop: span(index, axis, hop) for hop in (-2, -1, 1, 2)}
+        has = {hop: around[axis, hop] < REACHED_BELOW for hop in away}
+        fall = {hop: jnp.where(has[hop], neighbours[axis, hop] - here, 0) * per_unit for hop in away}
         slopes, curved = [], []
         for hop in (-1, 1):
             arm, back, further = away[hop], away[-hop], away[2 * hop]
@@ -99,6 +104,23 @@ def _corrected_slowness(
     ratio = jnp.clip((size(first) * per_goal + 1e-12) / (size(second) * per_goal + 1e-12), 0.25, 4)
     corrected = medium.slowness * jnp.where(reached, jnp.sqrt(1 + freedom * (ratio - 1)), 1)
     return jnp.where(reached & (corrected < least), least, corrected)
+
+
+def _rescaled_neighbours(
+    takes_shortcut: bool, factoring: Factoring, index: Vector, around: Stencil, cap: Array
+) -> Stencil:
+    """Those that no wave reaches are 0."""
+    plain = {hop: jnp.where(near < REACHED_BELOW, near, 0) for hop, near in around.items() if hop != CENTRE}
+
+    def rescale() -> Stencil:
+        def spreading(axis: int, hop: int) -> Array:
+            return factoring.spreading(axis, span(index, axis, hop) * (1 if hop > 0 else -1), Plain())
+
+        return {hop: rescaled(near, spreading(*hop), cap) for hop, near in plain.items()}
+
+    if not takes_shortcut:
+        return rescale()
+    return lax.cond(in_every_lane(functools.reduce(jnp.maximum, plain.values()) <= cap), lambda: plain, rescale)
 
 
 def _fastest_nearby(slowness: Array) -> Array:
