@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.experimental import pallas as pl
 from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -71,9 +71,11 @@ def call(
         fresh = [jax.ShapeDtypeStruct((sizes[number],), kernel.outputs[number]) for number in filled]
         return pl.kernel(block, fresh, mesh=mesh, compiler_params=options, name=kernel.name)(*inputs)
 
-    references = [jax.new_ref(jnp.asarray(x)) for x in changed]
+    # In a loop, XLA would let a kernel read from one stack and write straight to another. It then forgets that an
+    # array is changed in place, and the result is lost. The barriers keep those arrays out of such a fusion.
+    references = [jax.new_ref(x) for x in lax.optimization_barrier([jnp.asarray(x) for x in changed])]
     fresh = run(references)
-    return in_order([jax.freeze(x) for x in references], fresh)
+    return in_order(lax.optimization_barrier([jax.freeze(x) for x in references]), fresh)
 
 
 def _warps_in_a_block(kernel: Traced) -> int:

@@ -149,7 +149,8 @@ def march(
 
     def one_burst(carry: Any) -> tuple[Any, None]:
         assert care is not None
-        careful, plain = repeated(care.step, burst, 0, 1), repeated(step, burst, 0, unroll)
+        # A loop inside the branch would copy the fields on its way in and out.
+        careful, plain = repeated(care.step, burst, 0, 1), repeated(step, burst, 0, burst if unroll > 1 else 1)
         number, state = rarely(care.is_needed(carry[1], carry[0], burst), careful, plain, carry)
         is_due = (number % _INSPECTION < burst) | (number == schedule.steps)
         return (number, care.inspect(state, number, is_due)), None

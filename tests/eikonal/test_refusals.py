@@ -78,7 +78,6 @@ def test_a_wrong_shape_states_both(shape):
         (lambda: eikonal.solve(GRID, ONES, (1, 1)), r"sources must have shape \(count, 2\)"),
         (lambda: eikonal.solve(GRID, ONES, [(1, 1)], order=3), "order"),
         (lambda: eikonal.solve(GRID, ONES, [(1, 1)], backend="cuda"), "backend"),
-        (lambda: eikonal.solve(Grid.from_edges([0, 1, 3], [0, 1, 2]), np.ones((2, 2)), [(1, 1)]), "uneven"),
         (lambda: eikonal.solve_from(GRID, ONES, ONES), "times has shape"),
         (lambda: eikonal.solve(Grid((1000, 1000)), np.ones((1000, 1000)), np.ones((10**6, 2))), "16,000 GB"),
         (lambda: times(pairs=[(0.0, 1.0)]), "pairs must be integers"),

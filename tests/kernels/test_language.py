@@ -142,3 +142,20 @@ def test_lowers_for_a_gpu(lower_for_cuda):
     x = np.ones(64, np.float32)
     assert "mosaic_gpu" in lower_for_cuda(counted, x, np.ones(64, np.int32))
     assert "mosaic_gpu" in lower_for_cuda(lambda x: by_lane(returns(9)(lambda _, x: arithmetic(x, x)), x), x)
+
+
+def test_what_is_changed_in_place_keeps_the_rest_when_a_loop_stacks_it():
+    def kernel(lanes, _, values):
+        lanes.store(values, lanes.lane, -1, lanes.lane < 5)
+
+    def marked(values):
+        return launch(kernel, (), values, programs=1, name="mark")
+
+    def twice(values, _):
+        between = marked(values + 1)
+        return marked(between), between
+
+    rows = np.arange(3.0 * WARP).reshape(3, WARP)
+    mapped, scanned = jax.jit(lambda rows: (lax.map(marked, rows), lax.scan(twice, rows[0], length=3)[1]))(rows)
+    np.testing.assert_array_equal(mapped, np.where(np.arange(WARP) < 5, -1, rows))
+    np.testing.assert_array_equal(scanned, np.where(np.arange(WARP) < 5, -1, rows[0] + [[1], [2], [3]]))
