@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -175,6 +176,13 @@ def test_what_is_half_understood_is_refused_with_the_way_out(save, text, cause, 
 def test_a_model_is_not_read_by_a_guess(save, text, cause):
     with pytest.raises(InputError, match=cause):
         formats.read_model(save("a", text))
+
+
+def test_a_profile_behind_a_cover_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Site": ["Year", "Line"], "North": [2024, 3]}).to_excel(book, sheet_name="Cover", index=False)
+        pd.DataFrame({"depth": [0, 5], "vp": [500, 1500]}).to_excel(book, sheet_name="Model", index=False)
+    assert formats.read_model(tmp_path / "a.xlsx")["velocity"].values.tolist() == [500, 1500]
 
 
 def test_the_cf_conventions(tmp_path):

@@ -57,7 +57,7 @@ def test_a_pick_is_at_its_own_sensor(read):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["NORDIC", "SCML"])
+@pytest.mark.parametrize("kind", ["NORDIC", "SCML" if obspy.__version__ >= "1.5" else "SC3ML"])
 def test_other_formats_that_obspy_writes(save, read, tmp_path, kind):
     events = obspy.read_events(save("a.pha", phases()), "HYPODDPHA")
     for pick in (pick for event in events for pick in event.picks):

@@ -63,7 +63,7 @@ def read_observations(
         events = with_listed(events, row, listed)
     events, time = since_origins(events, source, arrivals)
     if not body.reading.findings and not located:
-        problem = "this pick is over an hour from its event. A blank line must part each event from the next."
+        problem = "this pick is over an hour from its event. Is a date wrong, or a blank line between events missing?"
         body.refuse(np.abs(time) > _LONGEST_RECORD, problem)
         if source.max(initial=0) + 1 == len(body) > 3:
             raise body.error(

@@ -46,7 +46,8 @@ def distances(picks: Picks, source: pd.Series, receiver: pd.Series) -> np.ndarra
     """Along the straight line."""
     start, end = (frame[list(picks.axes)].to_numpy(float) for frame in (picks.sources, picks.receivers))
     start, end = (in_space(start), in_space(end)) if picks.axes == GEOGRAPHIC else (start, end)
-    return np.linalg.norm(start[source] - end[receiver], axis=1)
+    with np.errstate(over="ignore"):  # A wild position is infinitely far, which the speeds then show.
+        return np.linalg.norm(start[source] - end[receiver], axis=1)
 
 
 def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:

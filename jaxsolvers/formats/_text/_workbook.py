@@ -42,7 +42,8 @@ def _rows(sheet: Any, most: int) -> Any:
 def _holds_a_table(sheet: Any) -> bool:
     """As a cover sheet or a list of settings does not."""
     rows = ([str(value) for value in row if value is not None] for row in _rows(sheet, 200))
-    return sum(len(row) > 2 and any(map(str.isdigit, "".join(row))) for row in rows) > 1
+    figures = ([any(map(str.isdigit, cell)) for cell in row] for row in rows)
+    return sum(any(row) if len(row) > 2 else sum(row) == 2 for row in figures) > 1
 
 
 def _as_csv(path: str, sheet: Any) -> str:
