@@ -178,6 +178,16 @@ def test_a_model_is_not_read_by_a_guess(save, text, cause):
         formats.read_model(save("a", text))
 
 
+@pytest.mark.parametrize(("said", "depth", "vp"), [("depth=z (m)", [0, 900], [5, 4]), ("z=z (m)", [-900, 0], [4, 5])])
+def test_z_on_a_map_could_point_either_way(save, said, depth, vp):
+    path = save("a", "lon,lat,z (m),vp\n8,46,0,5\n8,46,900,4\n")
+    with pytest.raises(InputError, match="could be a depth or a height"):
+        formats.read_model(path)
+    model = formats.read_model(path, columns=said)
+    assert (model["depth"].values.tolist(), model["depth"].attrs["units"]) == (depth, "m")
+    assert model["velocity"].values.ravel().tolist() == vp
+
+
 def test_a_profile_behind_a_cover_sheet(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"Site": ["Year", "Line"], "North": [2024, 3]}).to_excel(book, sheet_name="Cover", index=False)

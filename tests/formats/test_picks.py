@@ -81,7 +81,7 @@ def test_nonlinloc_has_no_hypocentres(read):
     assert picks.table["weight"].tolist() == [1, 0.5, 1]
     np.testing.assert_allclose(picks.receivers[list(picks.axes)], [(-0.028, 61.25, -149.5), (-0.2, 61.5, -150.25)])
     assert set(faults(picks)) == {"event not located"}
-    with pytest.raises(InputError, match=r"line 3: .*blank line must part"):
+    with pytest.raises(InputError, match=r"line 3: .*blank line between events"):
         read(OBSERVATIONS.replace("\n\n", "\n"), GTSRCE)
 
 

@@ -158,4 +158,10 @@ def _volume(table: Table, axes: list[str]) -> xr.Dataset:
     model = nodes.set_index(axes)[fields].to_xarray()
     for name in table.columns:
         model[name].attrs = _units(table, name)
-    return model
+    if "latitude" not in axes or "z" not in axes or "depth" in axes:
+        return model
+    if not table.is_given("z"):
+        label = table.labels[table.index("z")]
+        advice = f"Say which, with {FLAG} 'depth={label}' or 'z={label}'."
+        raise InputError(f"{table.rows.path}: '{label}' could be a depth or a height. {advice}")
+    return model.assign_coords(z=model["z"].copy(data=0.0 - model["z"].to_numpy())).rename(z="depth").sortby("depth")
