@@ -1,7 +1,6 @@
 """Second order by defect correction: scale the slowness by how far first-order slopes miss second-order ones."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -18,19 +17,17 @@ from ._ranks import solved_ranks
 from ._seeding import freedom_at
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, elliptical_flow, total
-from ._volumes import shifted
 
 _CORRECTIONS = 2
 
 
 def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relaxed:
     """As `fixed_point`, to second order. Derivatives pass through the corrections too."""
-    # A correction may make up for a front's curvature, but must not open a path much faster than any in the medium.
-    least = 0.95 * _fastest_nearby(medium.slowness)
+    on_nodes, static = (scheme.engine.name, scheme.geometry), (scheme.takes_shortcut(medium, source),)
+    least = over_nodes(_least_slowness, *on_nodes, Around(medium.slowness, reach=1, beyond=0))
 
     def improved(before: Relaxed) -> Relaxed:
         tau = Around(before.values, reach=2, beyond=UNREACHED)
-        on_nodes, static = (scheme.engine.name, scheme.geometry), (scheme.takes_shortcut(medium, source),)
         slowness = over_nodes(_corrected_slowness, *on_nodes, tau, medium, source, least, static=static)
         rank = solved_ranks(scheme.geometry, scheme.engine.tiling, before.values, source) if scheme.ordered else None
         after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
@@ -123,10 +120,9 @@ def _rescaled_neighbours(
     return lax.cond(in_every_lane(functools.reduce(jnp.maximum, plain.values()) <= cap), lambda: plain, rescale)
 
 
-def _fastest_nearby(slowness: Array) -> Array:
-    """The least slowness of each node and its neighbours in the ground."""
-    hops = itertools.product(range(slowness.ndim - 1), (-1, 1))
-    neighbours = [shifted(slowness, axis, hop, 0) for axis, hop in hops]
-    return functools.reduce(
-        lambda least, other: jnp.where((other > 0) & (other < least), other, least), neighbours, slowness
-    )
+def _least_slowness(geometry: Geometry, index: Vector, slowness: Stencil) -> Array:
+    """A correction may make up for a front's curvature, but must not open a path much faster than the ground nearby."""
+    least = slowness[CENTRE]
+    for other in slowness.values():
+        least = jnp.where((other > 0) & (other < least), other, least)
+    return 0.95 * least

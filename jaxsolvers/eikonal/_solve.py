@@ -144,7 +144,12 @@ def sensitivity(
 
 def _is_direct_on_cpu(plan: Plan, *arguments: Any) -> bool:
     """Under `jit` even concrete arguments give traced results, which the probe finds out."""
-    return plan.engine == "native" and plan.devices is None and not is_traced((arguments, jax.device_put(0)))
+    return plan.engine == "native" and plan.devices is None and not is_traced((arguments, _probe()))
+
+
+@jax.jit
+def _probe() -> Array:
+    return jnp.zeros(())
 
 
 def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:

@@ -120,6 +120,7 @@ def _rows(tree: Any, rows: np.ndarray) -> Any:
     return jax.tree.map(lambda column: np.asarray(column)[rows], tree)
 
 
+@functools.lru_cache(16)
 def _in_own_units(plan: Plan) -> Plan:
     """An even Cartesian solve depends neither on the origin nor on the unit of length."""
     if not isinstance(plan.grid, Grid) or not plan.grid.is_uniform:
