@@ -17,6 +17,7 @@ _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _FUNCTIONS = {"abs", "sqrt", "floor", "ceil", "sin", "cos", "exp", "log", "atan2", "population_count"}
 _IDENTITIES = {"stop_gradient", "copy", "broadcast_in_dim", "reshape", "squeeze", "reduce_sum"}  # For scalars.
 _IDENTITIES |= {"reshard", "pvary"}  # Tracing inside `jax.shard_map` adds these.
+_PLACEHOLDERS = {"empty", "empty2"}  # In the derivative of a branch, for what only the other one keeps.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "checkpoint", "remat2"}
 
 
@@ -98,6 +99,8 @@ class Lowering(abc.ABC, Generic[Value]):
         result: Any = equation.outvars[0].aval
         if result.shape:
             raise TypeError(f"Kernel {self.kernel.name} makes an array by {name}, but a kernel's values are scalars.")
+        if name in _PLACEHOLDERS:
+            return self.constant(0, np.dtype(result.dtype))
         return self._arithmetic(name, operands, options, np.dtype(result.dtype))
 
     def _arithmetic(self, name: str, operands: list[Value], options: dict[str, Any], dtype: np.dtype) -> Value:

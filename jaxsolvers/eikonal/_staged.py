@@ -14,6 +14,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from .._interrupt import awaited
 from ..grid import Grid
 from ..indexing._interpolation import corners
 from ._factored import Factored, interpolate
@@ -34,7 +35,7 @@ def solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: P
         return None
     medium, source, unit = posed
     times, tau, converged = _relax(_in_own_units(plan), medium, source, unit, everywhere=True)
-    return (times, Factored(tau, medium, source, unit)) if np.asarray(converged).all() else None
+    return (times, Factored(tau, medium, source, unit)) if np.asarray(awaited(converged)).all() else None
 
 
 def travel_times(
@@ -55,7 +56,7 @@ def travel_times(
         mine = (member >= first) & (member < first + size)
         batch = _rows(source, np.minimum(np.arange(first, first + size), count - 1))
         _, tau, converged = _relax(_in_own_units(plan), medium, batch, unit, everywhere=False)
-        if not np.asarray(converged).all():
+        if not np.asarray(awaited(converged)).all():
             return None
         if mine.any():
             times[mine] = _read(plan.grid, Factored(tau, medium, batch, unit), member[mine] - first, position[mine])

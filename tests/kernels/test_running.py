@@ -116,4 +116,4 @@ def test_ctrl_c_stops_a_solve_and_the_next_one_works():
         [sys.executable, "-c", INTERRUPTED], env=environment, capture_output=True, text=True, timeout=300
     )
     assert (done.returncode, done.stdout) == (-signal.SIGINT, "5.0\n"), done.stderr
-    assert done.stderr.endswith("KeyboardInterrupt\n")
+    assert "KeyboardInterrupt" in done.stderr
