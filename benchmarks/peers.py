@@ -31,7 +31,7 @@ Point = tuple[str, float, float]  # A method, its time and its error.
 # On an H100, at 128³ with 32 sources: seconds per source, and mean error.
 MEASURED_APART = {"eiko 0.9.0, GPU, measured apart": (3.6e-4, 5.9e-3)}
 PANELS = {
-    "travel times": ("Travel times, 32³ to 128³ nodes", "mean error, in a unit cube with v = 1 + 2z"),
+    "travel times": ("Travel times, 33³ to 125³ nodes", "mean error, in a unit cube with v = 1 + 2z"),
     "darcy": ("Darcy flow, 96³ cells of log-normal rock", "largest error in pressure"),
     "tomography": ("Refraction line of the demo", "RMS error in ln(velocity), top 12 m"),
 }
@@ -80,7 +80,8 @@ def travel_times() -> Iterator[Point]:
         for label, name, f in [("scikit-fmm", "skfmm", scikit_fmm), ("pykonal", "pykonal", pykonal)]
         if installed(name)
     }
-    for n in (32, 64, 128):
+    # At a power of two, fast marching is slowed by clashes in the processor's cache.
+    for n in (33, 65, 125):
         source, velocity = source_nodes(n, 3, 1)[0], speed(n, 3, False)
         squared = sum((i - at) ** 2 for i, at in zip(np.indices(velocity.shape), source)) / (n - 1) ** 2
         exact = np.arccosh(1 + 2 * squared / (velocity[tuple(source)] * velocity)) / 2
@@ -90,7 +91,7 @@ def travel_times() -> Iterator[Point]:
             )
             yield f"jaxsolvers, order {order}", seconds, float(np.abs(times - exact).mean())
         for label, peer in peers.items():
-            times, seconds = timed(peer, velocity, source, repeats=1 if n > 64 else 2)
+            times, seconds = timed(peer, velocity, source, repeats=1 if n > 100 else 2)
             yield label, seconds, float(np.abs(times - exact).mean())
 
 
