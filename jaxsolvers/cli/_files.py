@@ -67,17 +67,25 @@ def convert(
     model_columns: ModelColumns = None,
     domain: Domain = None,
     spacing: Annotated[float | None, option("Input", "Of a .npy section, whose rows go down from z = 0.")] = None,
+    even: Annotated[bool, Option("--even", help="Resample a model on evenly spaced nodes, as GMT needs.")] = False,
 ) -> None:
     """Write picks or a model in another format."""
     from .. import formats
+    from ..formats._models._resample import evenly_spaced
     from ..formats._text import suffix_of
 
     refuse_input(out, given_files(*file, stations, events, domain, *(differential or ())), "Choose another name.")
-    if is_model or model_columns or file[0].name == "MOD" or {suffix_of(file[0]), suffix_of(out)} & _MODEL_SUFFIXES:
+    if (
+        is_model
+        or even
+        or model_columns
+        or file[0].name == "MOD"
+        or {suffix_of(file[0]), suffix_of(out)} & _MODEL_SUFFIXES
+    ):
         if len(file) > 1 or stations or events or differential or format or station_columns or event_columns:
             raise InputError("A model is one file, and takes none of the options that describe picks.")
         model = formats.read_model(file[0], domain=domain, spacing=spacing, columns=model_columns or columns or ())
-        formats.write_model(model, out, overwrite=overwrite)
+        formats.write_model(evenly_spaced(model) if even else model, out, overwrite=overwrite)
     else:
         said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
         picks = formats.read_picks(file, stations, **said)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ._picks import GEOGRAPHIC, Picks
+from ._picks import Picks
 from ._text import per_distinct
 
 NO_POSITION, NOT_LOCATED = "position not known", "event not located"
@@ -45,7 +45,7 @@ def awaiting_location(picks: Picks) -> np.ndarray:
 
 def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
     """Per pick, why it cannot be used, or "". `unlocated` is the answer if it only lacks a hypocentre."""
-    table, axes, earthquakes = picks.table, list(picks.axes), picks.axes == GEOGRAPHIC
+    table, axes, earthquakes = picks.table, list(picks.axes), picks.has_events
     sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
     time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
 

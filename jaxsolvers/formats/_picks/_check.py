@@ -12,7 +12,7 @@ from .._text import FilePath, Finding, findings_at, some
 from .._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
 from ._catalogue import NO_EVENT, UNLISTED, UNREADABLE
 from ._clocks import clock_errors
-from ._picks import GEOGRAPHIC, Picks
+from ._picks import Picks
 from ._plausible import implausible
 from ._read import Files, new_reading, read_with
 
@@ -142,7 +142,7 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
     table = picks.table
     for end, frame, kind in (("receiver", picks.receivers, "station"), ("source", picks.sources, "source")):
         unknown = np.append(has_no_position(picks, end), False)
-        reason = NOT_LOCATED if end == "source" and picks.axes == GEOGRAPHIC else NO_POSITION
+        reason = NOT_LOCATED if end == "source" and picks.has_events else NO_POSITION
         chosen = (fault == reason) & unplaced(picks, end)
         numbers = np.unique(table[[end, f"other_{end}"]][chosen])
         names = frame["name"].iloc[numbers[unknown[numbers]]].tolist()
@@ -159,7 +159,7 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
         yield from findings_at(table[fault == reason], kind, message)
     absolute = (table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])
     yield from findings_at(table[absolute & (table["time"] == 0)], "zero time", "the time is 0, so it is left out.")
-    negative, is_out = absolute & (table["time"] < 0), (fault == "time is negative") | (picks.axes != GEOGRAPHIC)
+    negative, is_out = absolute & (table["time"] < 0), (fault == "time is negative") | (not picks.has_events)
     for chosen, outcome in ((is_out, "It is left out."), (~is_out, "Is the origin time late?")):
         yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")
 
@@ -182,14 +182,14 @@ def _repeats(picks: Picks) -> Iterator[Finding]:
         )
         yield from findings_at(repeats, "repeated picks", message)
     events = picks.sources
-    if picks.axes == GEOGRAPHIC and len(twice := events[events["name"].duplicated(keep=False)]):
+    if picks.has_events and len(twice := events[events["name"].duplicated(keep=False)]):
         message = f"these events share a name, and are kept apart: {some(twice['name'].unique().tolist())}."
         yield from findings_at(twice, "repeated event", message, picks.table)
 
 
 def _reciprocals(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
     """A wave takes the same time in both directions, so no model can fit a pair better than they agree."""
-    if picks.axes == GEOGRAPHIC:
+    if picks.has_events:
         return
     both = pd.concat([picks.sources, picks.receivers])
     place = both.groupby(list(picks.axes), dropna=False).ngroup().to_numpy()

@@ -9,7 +9,7 @@ from .._names import KILOMETRES, SECONDS
 from .._text import Finding, findings_at
 from .._usable import waves
 from ._catalogue import NO_EVENT, UNREADABLE
-from ._picks import GEOGRAPHIC, Picks
+from ._picks import Picks
 from ._plausible import distances
 from ._values import UNIX_TIMES
 
@@ -20,7 +20,7 @@ _SLOWEST_SOIL = 0.2  # km/s. Over a thin layer that is any faster, head waves ar
 
 def clock_errors(picks: Picks, fault: np.ndarray) -> tuple[list[Finding], np.ndarray]:
     """The findings, and for each pick whether one of them explains its time."""
-    table, earthquakes = picks.table, picks.axes == GEOGRAPHIC
+    table, earthquakes = picks.table, picks.has_events
     absolute = ((table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])).to_numpy()
     time = np.where(absolute, table["time"], np.nan) * SECONDS.get(picks.time_unit, np.nan)
     in_s, in_ms = ((time > size * UNIX_TIMES[0]) & (time < size * UNIX_TIMES[1]) for size in (1, 1000))

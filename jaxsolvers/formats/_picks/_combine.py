@@ -34,7 +34,7 @@ def combined(reading: Reading, paths: Sequence[FilePath], parts: Sequence[Picks]
     for end, listed in frames.items():
         everyone = pd.concat(listed, ignore_index=True)
         ends[end], number = _merged(everyone, first.axes)
-        if end == "source" and first.axes == GEOGRAPHIC:
+        if end == "source" and first.has_events:
             # The times of an event with no hypocentre count from a moment that each file chose for itself.
             later = (origin_times(everyone) - origin_times(ends[end])[number]) / np.timedelta64(1, "s")
             later = np.append(np.nan_to_num(later), 0)

@@ -30,13 +30,14 @@ class Picks:
 
     Attributes:
         sources: A row per shot or event: `name` and the `axes`. Events may also have `origin_time` and `magnitude`.
+            `kind` is "shot" or "event". Without it, sources on a map are events, and others are shots.
         receivers: A row per geophone or station: `name` and the `axes`, which are NaN if they are not known.
         table: A row per time in the file. `source` and `receiver` are row numbers of those two tables, and `time`
             counts from the origin. These columns are filled in if absent: `phase`; `error`, the standard error or
             NaN; `weight`; `other_source` and `other_receiver`, which are -1, or for a differential time give the
             arrival that is subtracted; `fault`, empty or why the pick must not be used; `file` and `line`.
         axes: ("x", "z") or ("x", "y", "z") with z up, or ("depth", "latitude", "longitude") in km and degrees.
-        length_unit: For labels only.
+        length_unit: On a map it is km, whatever is given.
         time_unit: For labels only.
         notes: What the reader had to decide.
     """
@@ -52,10 +53,14 @@ class Picks:
     def __post_init__(self) -> None:
         if self.axes not in (("x", "z"), ("x", "y", "z"), GEOGRAPHIC):
             raise InputError(f"axes must be ('x', 'z'), ('x', 'y', 'z') or {GEOGRAPHIC}, not {self.axes}.")
+        if self.axes == GEOGRAPHIC:
+            object.__setattr__(self, "length_unit", "km")
         for name in ("sources", "receivers"):
             frame = _completed(name, getattr(self, name), self.axes, {})
             named = frame if "name" in frame else frame.assign(name=(frame.index + 1).astype(str))
             object.__setattr__(self, name, named)
+        if "kind" in self.sources and not self.sources["kind"].dropna().isin(["shot", "event"]).all():
+            raise InputError("sources.kind must be 'shot' or 'event'.")
         table = _completed("table", self.table, ("source", "receiver", "time"), _DEFAULTS)
         for end, count in (("source", len(self.sources)), ("receiver", len(self.receivers))):
             for column, least in ((end, 0), (f"other_{end}", -1)):
@@ -65,12 +70,25 @@ class Picks:
                     raise InputError(f"table.{column} must hold row numbers of the {count} {end}s, from 0.")
         object.__setattr__(self, "table", table)
 
+    @property
+    def has_events(self) -> bool:
+        """Whether the sources' places and origin times are uncertain, as an earthquake's are and a shot's are not."""
+        kinds = self.sources["kind"].dropna() if "kind" in self.sources else ()
+        return "event" in set(kinds) if len(kinds) else self.axes == GEOGRAPHIC
+
     def __len__(self) -> int:
         return len(self.table)
 
     def __repr__(self) -> str:
         sources, receivers = self.table["source"].nunique(), self.table["receiver"].nunique()
         return f"<Picks: {len(self):,} times, {sources:,} sources, {receivers:,} receivers, in {', '.join(self.axes)}>"
+
+
+def with_kind(picks: Picks, kind: str | None) -> Picks:
+    """With sources that are all of this kind, if one is given."""
+    if kind is None or picks.has_events == (kind == "event"):
+        return picks
+    return dataclasses.replace(picks, sources=picks.sources.assign(kind=kind))
 
 
 def _completed(name: str, given: Any, needed: Sequence[str], defaults: Mapping[str, Any]) -> pd.DataFrame:

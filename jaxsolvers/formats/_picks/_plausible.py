@@ -32,7 +32,8 @@ def implausible(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
         yield from findings_at(absolute[absolute["time"] < 0], "likely sign", message)
     if table.empty:
         return
-    yield from (_earthquake_heights if picks.axes == GEOGRAPHIC else _sensor_heights)(picks, table)
+    if picks.has_events == (picks.axes == GEOGRAPHIC):
+        yield from (_earthquake_heights if picks.has_events else _sensor_heights)(picks, table)
     if (table["error"] > table["time"].abs()).mean() > 0.5:
         message = "most errors are larger than their times. Are they in another unit, or per cent? Head them 'err/ms'."
         yield from findings_at(table[table["error"] > table["time"].abs()], "likely unit", message)
@@ -51,7 +52,7 @@ def distances(picks: Picks, source: pd.Series, receiver: pd.Series) -> np.ndarra
 
 
 def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
-    earthquakes, unit = picks.axes == GEOGRAPHIC, f"{picks.length_unit}/{picks.time_unit}"
+    earthquakes, unit = picks.has_events and picks.axes == GEOGRAPHIC, f"{picks.length_unit}/{picks.time_unit}"
     distance = distances(picks, table["source"], table["receiver"])
     time, slack = table["time"].to_numpy(float), _ORIGIN_ERROR * earthquakes
     speed = distance / time

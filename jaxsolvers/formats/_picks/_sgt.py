@@ -15,6 +15,7 @@ from ._tags import settings_in, with_tags
 from ._values import errors_in
 
 _LONG_LIST = 400  # Positions, past which the lines searched may not reach the next count.
+_HIGHEST = 11  # km. No ground is as far from sea level.
 _POSITIONS = vocabulary({"x": "x", "y": "y", "z": "z h height elevation elev", "depth": "depth d"})
 _PICKS = vocabulary(
     {
@@ -171,7 +172,9 @@ def _positions(listed: Table, *, is_volume: bool) -> pd.DataFrame:
         y = None
     elif y is not None and not z.any() and "depth" not in values and not is_volume:
         # pyGIMLi saves a line with its heights under y and zeros under z, which a flat 3-D survey also has.
-        if shape := _as_a_section(rows, x, y):
+        if np.abs(y).min() * KILOMETRES.get(unit, 0) > _HIGHEST:
+            decision = "y is too large for a height, so it is read as the northing of a flat 3-D survey."
+        elif shape := _as_a_section(rows, x, y):
             y, z = None, y
             decision = f"y follows {shape}, so y is read as height. For 3-D, pass --columns x,y,depth."
         else:

@@ -13,7 +13,7 @@ from ._catalogue import INVALID, NO_EVENT, REJECTED, assemble, distinct, origin_
 from ._columns import PARTS, PICK_COLUMNS
 from ._ends import common_axes, is_given, numbered, with_owners
 from ._join import Arrivals, as_id, by_id, by_id_or_picks, by_time_alone, with_listed
-from ._picks import GEOGRAPHIC, Picks
+from ._picks import GEOGRAPHIC, Picks, with_kind
 from ._sensors import find_sensors
 from ._values import ENDS, dates_in, errors_in, event_details, flags_in, length_unit, places_in, sensor_codes
 
@@ -102,7 +102,16 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
         frame if "name" in frame else frame.assign(name=(frame.index + 1).astype(str)) for frame in ends.values()
     )
     table.explain()
-    return assemble(rows.reading, rows.path, sources, receivers, picks, axes, (unit, time_unit))
+    found = assemble(rows.reading, rows.path, sources, receivers, picks, axes, (unit, time_unit))
+    return with_kind(found, _kind_of_sources(table))
+
+
+def _kind_of_sources(table: Table) -> str | None:
+    """As the labels of their columns call them."""
+    labels = [plain(table.labels[column.index]) for name, column in table.columns.items() if name.startswith("source")]
+    if any("shot" in label for label in labels):
+        return "shot"
+    return "event" if any(re.search("event|hypocent|^ev|^eq", label) for label in labels) else None
 
 
 def _associated(name: str) -> str:

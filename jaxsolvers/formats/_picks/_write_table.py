@@ -12,9 +12,11 @@ def write_pick_table(picks: Picks, path: FilePath) -> None:
     table, parts = picks.table, []
     units = {axis: "" if axis in GEOGRAPHIC[1:] else f"/{picks.length_unit}" for axis in picks.axes}
     details = {"origin_time": "origin_time", "magnitude": "magnitude", "weight": "source_weight"}
+    kind = "source" if picks.has_events == (picks.axes == GEOGRAPHIC) else "event" if picks.has_events else "shot"
 
     def columns_of(end: str, frame: pd.DataFrame, numbers: np.ndarray) -> pd.DataFrame:
-        labels = {"name": end, **{axis: f"{end}_{axis}{unit}" for axis, unit in units.items()}}
+        called = kind if end == "source" else end
+        labels = {"name": called, **{axis: f"{called}_{axis}{unit}" for axis, unit in units.items()}}
         labels |= {name: label for name, label in details.items() if name in frame and end == "source"}
         return frame[list(labels)].rename(columns=labels).reindex(numbers).reset_index(drop=True)
 

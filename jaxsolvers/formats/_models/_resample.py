@@ -1,0 +1,27 @@
+"""A model on evenly spaced nodes, for programs that take no others."""
+
+import numpy as np
+import xarray as xr
+
+_MOST_REFINEMENT = 8  # Times an axis's number of nodes.
+
+
+def evenly_spaced(model: xr.Dataset) -> xr.Dataset:
+    """Interpolated linearly, at each axis's finest spacing. `coverage` is a length per node, and keeps its sum."""
+    resampled = model
+    for name in model.sizes:
+        nodes = model[name].to_numpy()
+        steps = np.abs(np.diff(nodes))
+        if len(nodes) < 3 or np.ptp(steps) <= 1e-6 * steps.max():
+            continue
+        cells = min(round(steps.sum() / max(steps.min(), 1e-30)), _MOST_REFINEMENT * len(nodes))
+        even = xr.DataArray(np.linspace(nodes[0], nodes[-1], cells + 1), dims=[name], attrs=model[name].attrs)
+        if "coverage" in model:
+            resampled = resampled.assign(
+                coverage=resampled["coverage"] / model[name].copy(data=np.abs(np.gradient(nodes)))
+            )
+        resampled = resampled.interp({name: even}).assign_coords({name: even})
+    if "coverage" in model:
+        coverage = resampled["coverage"] * float(model["coverage"].sum()) / (float(resampled["coverage"].sum()) or 1)
+        resampled = resampled.assign(coverage=coverage.assign_attrs(model["coverage"].attrs))
+    return resampled
