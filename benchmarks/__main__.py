@@ -17,12 +17,12 @@ ONE_CORE = [
     "native hydro euler integrals sweep-1 sweep-16 gather add set",
 ]
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
-ANYWHERE = ["eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
+ANYWHERE = ["recovery", "eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
 WITH_DATA = [
     "eikonal marmousi {data}/field/marmousi/marmousi.npy",
     "tomoatt {data}/tomoatt",
     *(f"tomography {case} {{data}}" for case in ("koenigsee", "topo", "california", "amatrice", "calaveras")),
-    *(f"tomography {case} {{data}}" for case in ("arrenaes", "alaska", "checkerboard")),
+    *(f"tomography {case} {{data}}" for case in ("scp", "arrenaes", "alaska", "origins", "rounding", "checkerboard")),
 ]
 GPU = [
     *(f"eikonal {case}" for case in ("gpu", "memory")),

@@ -2,10 +2,12 @@
 
     python benchmarks/tomography.py CASE [DATA]
 
-CASE is koenigsee, topo, california, amatrice or arrenaes, which time the whole command from a cold compilation cache;
-or alaska, calaveras, checkerboard or million. DATA is the folder that holds field/ and tomoatt/.
+CASE is koenigsee, topo, scp, california, amatrice or arrenaes, which time the whole command from a cold compilation
+cache; or alaska, calaveras, origins, rounding, checkerboard or million.
+DATA is the folder that holds field/ and tomoatt/.
 """
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -24,6 +26,7 @@ AXES = ["depth", "latitude", "longitude"]
 COMMANDS = {
     "koenigsee": "{}/koenigsee_sgt/koenigsee.sgt",
     "topo": "{}/gimli_refraction_sgt/example_topo.sgt",
+    "scp": "{}/../files/scp_l12.txt --columns sx,rx,time",
     "california": "{}/california_src_rec/src_rec_file_eg",
     "amatrice": "{}/amatrice_hypodd/phase.P4PS6.20161018 --stations {}/amatrice_hypodd/station.dat",
     "arrenaes": "{}/arrenaes_crosshole/AM13_data.eas --columns sx,sdepth,rx,rdepth,time/ns,error",
@@ -39,7 +42,8 @@ def command(case: str, data: Path) -> None:
         subprocess.run(call, check=True, env=os.environ | {"XDG_CACHE_HOME": scratch})
         print(f"{case}: {time.perf_counter() - begin:.0f} s")
         summary = json.loads((out / "summary.json").read_text())
-        print({name: summary[name] for name in ("held_back_at_start", "trials")})
+        model = xr.load_dataset(out / "model.nc")
+        print(summary["classes"], f"fastest covered: {float(model['velocity'].where(model['coverage'] > 0).max()):.4g}")
 
 
 def in_km(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -59,19 +63,46 @@ def alaska(data: Path) -> None:
 
 
 def calaveras(data: Path) -> None:
-    """Relocate from catalogue differences within 150 km, and compare with hypoDD, which also had correlation lags."""
+    """With the correlation lags and no options, against hypoDD. Less the mean shift, which lags do not determine."""
     folder = data / "field/calaveras_hypodd"
-    picks = tomography.select(formats.read_picks(folder / "Calaveras.pha", folder / "station.dat"), distances=(0, 150))
-    picks = tomography.weigh(
-        tomography.add_differences(picks, event_separation=2, neighbours=10), type_weights=(0, 1, 1)
-    )
-    result = tomography.relocate(picks, model=formats.read_model(folder / "model_1d.txt"), spacing=(4, 1), depth=28)
+    picks = formats.read_picks(folder / "Calaveras.pha", folder / "station.dat", differential=[folder / "dt.cc"])
     reference = np.loadtxt(folder / "hypoDD.reloc", usecols=(0, 3, 1, 2))
-    for label, events in [("catalogue", picks.sources), ("relocated", result.catalogue)]:
-        ours = events.set_index("name").loc[reference[:, 0].astype(int).astype(str), AXES].to_numpy()
-        apart = in_km(ours, ours[0]) - in_km(reference[:, 1:], ours[0])
-        print(f"{label}: median {1e3 * np.median(np.linalg.norm(apart - apart.mean(0), axis=1)):.0f} m from hypoDD")
-    print(result.summary["start"], result.summary["final"])
+    theirs = in_km(reference[:, 1:], reference[0, 1:])
+
+    def judge(label: str, points: np.ndarray) -> None:
+        points = points - points.mean(0)
+        apart = np.linalg.norm(points - theirs + theirs.mean(0), axis=1)
+        off_plane = np.abs(points @ np.linalg.svd(points, full_matrices=False)[2][-1])
+        from_theirs, from_plane = 1e3 * np.median([apart, off_plane], axis=1)
+        print(f"{label}: median {from_theirs:.0f} m from hypoDD, and {from_plane:.1f} m from a plane")
+
+    judge("hypoDD", theirs)
+    for function in (None, tomography.relocate, tomography.invert):
+        events = (picks.sources if function is None else function(picks).catalogue).set_index("name")
+        ours = events.loc[reference[:, 0].astype(int).astype(str), AXES].to_numpy()
+        judge("catalogue" if function is None else function.__name__, in_km(ours, reference[0, 1:]))
+
+
+def compare(picks: formats.Picks, times: np.ndarray) -> None:
+    """The models from the picks' own times and from these."""
+    other = dataclasses.replace(picks, table=picks.table.assign(time=times))
+    one, two = (tomography.invert(each).to_xarray() for each in (picks, other))
+    change = np.abs(np.log(two["velocity"] / one["velocity"])).where(one["coverage"] > 0)
+    rms, most = float(np.sqrt((change**2).mean())), float(change.max())
+    print(f"The covered model moves by {rms:.2%} RMS, and at most {most:.2%}.")
+
+
+def origins(data: Path) -> None:
+    """Amatrice, with every origin time 0.47 s later."""
+    folder = data / "field/amatrice_hypodd"
+    picks = formats.read_picks(folder / "phase.P4PS6.20161018", folder / "station.dat")
+    compare(picks, picks.table["time"].to_numpy() - 0.47)
+
+
+def rounding(data: Path) -> None:
+    """Koenigsee, with times that differ in their fifth digit."""
+    picks = formats.read_picks(data / "field/koenigsee_sgt/koenigsee.sgt")
+    compare(picks, picks.table["time"].to_numpy() * np.random.default_rng(0).normal(1, 1e-5, len(picks)))
 
 
 def checkerboard(data: Path) -> None:
@@ -86,9 +117,7 @@ def checkerboard(data: Path) -> None:
         found["velocity"] = found["velocity"] / found["start_velocity"] - 1
         found, truth = found.interp_like(true).fillna(0), true.assign(velocity=true["velocity"] / start["velocity"] - 1)
         print(label, [f"{float(xr.corr(found[name], truth[name])):.3f}" for name in ("velocity", "xi", "eta")])
-        print(
-            {name: result.summary[name] for name in ("relocated", "trials", "deviation", "widths", "error", "seconds")}
-        )
+        print({name: result.summary[name] for name in ("relocated", "priors", "error", "seconds")})
 
 
 def million(_: Path | None = None) -> None:
@@ -117,4 +146,4 @@ if __name__ == "__main__":
     if case in COMMANDS:
         command(case, data)
     else:
-        {f.__name__: f for f in (alaska, calaveras, checkerboard, million)}[case](data)
+        {f.__name__: f for f in (alaska, calaveras, origins, rounding, checkerboard, million)}[case](data)

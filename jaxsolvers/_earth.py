@@ -1,7 +1,5 @@
 """Distances and directions between points given as (depth, latitude, longitude)."""
 
-from typing import Any
-
 import numpy as np
 
 EARTH_RADIUS = 6371.0  # km
@@ -19,15 +17,6 @@ def epicentral_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """In km along sea level."""
     chord = np.linalg.norm(in_space(a * (0, 1, 1)) - in_space(b * (0, 1, 1)), axis=-1)
     return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
-
-
-def flattened(depth: Any) -> Any:
-    """Depth in the flat Earth that has the sphere's travel times."""
-    return -EARTH_RADIUS * np.log1p(-np.asarray(depth) / EARTH_RADIUS)
-
-
-def unflattened(depth: np.ndarray) -> np.ndarray:
-    return -EARTH_RADIUS * np.expm1(-depth / EARTH_RADIUS)
 
 
 def azimuth(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -49,5 +38,5 @@ def central_longitude(longitudes: np.ndarray) -> float:
     return float(near_longitude(centre, longitudes[0]))
 
 
-def near_longitude(longitudes: np.ndarray, centre: float) -> np.ndarray:
+def near_longitude(longitudes: np.ndarray, centre: float | np.ndarray) -> np.ndarray:
     return longitudes - 360 * np.round((longitudes - centre) / 360)

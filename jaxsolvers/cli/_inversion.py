@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from .. import formats, tomography
 from .._backend import choose_engine
 from ..formats._spreadsheet import write_csv
-from ..tomography._checkpoint import discard, stages_in
+from ..tomography._fit._checkpoint import discard, stages_in
 from ..tomography._processes import leads
 from ._hardware import announce
 from ._output import Output

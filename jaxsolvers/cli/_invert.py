@@ -49,24 +49,29 @@ def invert(
     model: Annotated[Path | None, option(_GRID, "The start: a table, .tvel, .nd, MOD, NetCDF or HDF5.")] = None,
     model_columns: ModelColumns = None,
     domain: Domain = None,
-    spacing: Annotated[float | None, option(_GRID, "Of the nodes, in the picks' unit of length.")] = None,
+    spacing: Annotated[float | None, option(_GRID, "Of an even grid, in the picks' unit of length.")] = None,
     vertical_spacing: Annotated[float | None, option(_GRID, "Needs --spacing.")] = None,
     depth: Annotated[float | None, option(_GRID, "Of the grid's floor.")] = None,
     bounds: Annotated[Pair, option(_GRID, "On the velocity.", metavar="LOW HIGH")] = None,
-    order: Annotated[int, option(_GRID, "Of the travel times: 1 (default) or 2.")] = 1,
+    order: Annotated[int | None, option(_GRID, "Of the travel times: 1 or 2.")] = None,
     smoothing: Annotated[float | None, option(_FIT, "The weight of the prior. Larger is smoother.")] = None,
     error: Annotated[float | None, option(_FIT, "The standard error of picks that have none.")] = None,
+    class_error: Annotated[
+        list[str] | None, option(_FIT, "That of a class, as in S=0.1 or 'P lags=0.002'. Repeat for more.")
+    ] = None,
     width: Annotated[list[float] | None, option(_FIT, "A size of the model's features. Repeat for more.")] = None,
     inversion_grid: Annotated[Pair, option(_FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
     layered: Annotated[bool, option(_FIT, "Invert for a 1-D model.", "--layered")] = False,
     depth_taper: Annotated[Pair, option(_FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
     anisotropy: Annotated[bool, option(_FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
-    station_delays: Annotated[bool, option(_FIT, "Invert for each receiver's delay.", "--station-delays")] = False,
-    optimizer: Annotated[str, option(_FIT, "lbfgs (default) or gauss-newton.")] = "lbfgs",
-    steps: Annotated[int | None, option(_FIT, "The most gradients in each stage.")] = None,
+    station_delays: Annotated[bool | None, option(_FIT, "Invert for each receiver's delay, as by default.")] = None,
+    optimizer: Annotated[str, option(_FIT, "gauss-newton (default) or lbfgs.")] = "gauss-newton",
+    steps: Annotated[int | None, option(_FIT, "The most gradients in each round.")] = None,
     seed: Annotated[int, option(_FIT, "For the split of the picks.")] = 0,
     backend: Backend = "auto",
-    relocate: Annotated[bool | None, option(_QUAKES, "By default, only if the tuning picks gain by it.")] = None,
+    sources: Annotated[str | None, option(_QUAKES, "shots or events, if the file does not say.")] = None,
+    relocate: Annotated[bool | None, option(_QUAKES, "By default, events move as far as the picks call for.")] = None,
+    fix_origin_times: Annotated[bool, option(_QUAKES, "Take them as exact.", "--fix-origin-times")] = False,
     joint: Annotated[str, option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
     event_separation: Annotated[
         float | None, option(_QUAKES, "Add differences for events this near.", metavar="KM")
@@ -96,13 +101,18 @@ def invert(
         raise InputError("--vertical-spacing needs --spacing.")
     if model_columns is not None and model is None:
         raise InputError("--model-columns needs --model.")
+    if sources not in (None, "shots", "events"):
+        raise InputError(f"--sources must be shots or events, not {sources!r}.")
+    errors = _class_errors(class_error) if class_error else None
     configure_jax(backend)
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
+        from ..formats._picks._picks import with_kind
         from ._inversion import output_for, print_problems, run
 
         said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
         table = formats.read_picks(picks, stations, **said)
+        table = with_kind(table, sources and sources.removesuffix("s"))
         start = None if model is None else formats.read_model(model, domain=domain, columns=model_columns or ())
         print_problems(formats.check(table))
         table = tomography.locate(table, model=start, hold_back=True, seed=seed)
@@ -124,6 +134,7 @@ def invert(
             "order": order,
             "smoothing": smoothing,
             "error": error,
+            "errors": errors,
             "widths": width,
             "inversion_grid": inversion_grid,
             "layered": layered,
@@ -135,19 +146,27 @@ def invert(
             "seed": seed,
             "backend": backend,
             "relocate": relocate,
+            "fix_origin_times": fix_origin_times,
             "joint": joint,
             "checkerboard": checkerboard,
             "spread": spread,
         }
         inputs = given_files(*picks, stations, events, model, domain, *(differential or ()))
-        may_relocate = "latitude" in table.axes if relocate is None else relocate
-        output = output_for(out, inputs, overwrite, catalogue=may_relocate, station_delays=station_delays)
+        may_relocate = table.has_events if relocate is None else relocate
+        output = output_for(out, inputs, overwrite, catalogue=may_relocate, station_delays=station_delays is not False)
         run(
             lambda: (table, None),
             ", ".join(file.name for file in picks[:3]) + ", …" * (len(picks) > 3),
             output,
             options,
         )
+
+
+def _class_errors(settings: list[str]) -> dict[str, float]:
+    try:
+        return {name.strip(): float(size) for name, size in (setting.split("=") for setting in settings)}
+    except ValueError:
+        raise InputError(f"--class-error takes a class and its error, as in S=0.1, not {settings}.") from None
 
 
 def demo(
@@ -166,4 +185,4 @@ def demo(
         print("Making up the picks. A first run compiles the solver for this, and again for the inversion.")
         return demo_survey()
 
-    run(survey, "Demo: a buried channel and a fast block", output_for(out, [], overwrite), {"steps": 25})
+    run(survey, "Demo: a buried channel and a fast block", output_for(out, [], overwrite, station_delays=True), {})

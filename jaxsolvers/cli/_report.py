@@ -24,7 +24,7 @@ _FURTHER_FIELDS = {
 
 
 def report(result: Result, title: str, truth: xr.DataArray | None) -> str:
-    present = result.to_xarray()
+    present, delays = result.to_xarray(), result.station_delays
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     return pages.get_template("report.html").render(
         title=title,
@@ -37,7 +37,8 @@ def report(result: Result, title: str, truth: xr.DataArray | None) -> str:
         rays=_embedded(draw_rays(result)),
         fit=_embedded(draw_fit(result)),
         convergence=_embedded(draw_convergence(result)),
-        events=None if result.catalogue is None else result.catalogue[result.catalogue["arrivals"] > 0],
+        events=None if result.catalogue is None else result.catalogue[result.catalogue["relocated"]],
+        delays=None if delays is None else (delays.filter(like="delay_").stack() ** 2).mean() ** 0.5,
     )
 
 

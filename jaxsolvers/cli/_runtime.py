@@ -24,6 +24,8 @@ def configure_jax(backend: str = "auto", *, cores_as_devices: bool | None = None
     # The products of matrices here are small, and tuning them would take far longer than all of them do.
     untuned = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
     os.environ["XLA_FLAGS"] = f"{patience} {untuned} {os.environ.get('XLA_FLAGS', '')}"
+    # NumPy's products here are small too, and its idle threads would spin on the cores that the solves need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing and tracing make millions of objects that last, and searching them for garbage takes a tenth of a run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # Python would search them several times more as it exits.

@@ -105,11 +105,6 @@ def minimize(
     return fit
 
 
-def lower_gradient(loss: Callable[..., Any], start: Any, *, args: tuple[Any, ...], has_aux: bool) -> None:
-    """Do Python's share of compiling the loss now. `minimize` will then have only XLA's to wait for."""
-    _value_and_gradient.lower(loss, has_aux, as_parameters(start), args)  # type: ignore[attr-defined]
-
-
 def as_parameters(start: Any) -> Any:
     # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
     return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)

@@ -40,17 +40,16 @@ def draw_fit(result: Result) -> Figure:
 
 
 def draw_convergence(result: Result) -> Figure:
-    figure, ((losses, tuning),) = new_figure(1, 2, (11, 3.4))
+    figure, ((losses, priors),) = new_figure(1, 2, (11, 3.4))
     step = 0
     for name, values in result.losses:
-        if len(values) > 1 and not name.startswith("checkerboard"):
-            losses.semilogy(step + np.arange(len(values)), values, label=name)
+        if len(values) > 1 and name != "checkerboard":
+            losses.plot(step + np.arange(len(values)), values, ".-", label=name)
             step += len(values) - 1
-    losses.set(xlabel="step", ylabel="loss")
+    losses.set(xlabel="round", ylabel="loss, which rises as the errors fall")
     if step:
         losses.legend(fontsize=7, ncols=2)
-    trials = result.summary["trials"]
-    tuning.plot([trial["tuning_misfit"] for trial in trials], "o-", c="#24527a")
-    tuning.set_xticks(range(len(trials)), [trial["stage"].replace(" ", "\n") for trial in trials], fontsize=7)
-    tuning.set(ylabel="mean size of tuning residuals\n(in first-guess errors)", visible=bool(trials))
+    sizes = {name.split(": ")[1]: x for name, x in result.summary["priors"].items() if name.startswith("velocity")}
+    priors.bar([name.replace(" ", "\n") for name in sizes], 100 * np.array(list(sizes.values())), color="#24527a")
+    priors.set(xlabel="features", ylabel="prior deviation of velocity (%)", visible=bool(sizes))
     return figure

@@ -1,9 +1,10 @@
 """What a user may set. Whatever is left as None is derived from the picks."""
 
 import dataclasses
+import inspect
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -28,18 +29,22 @@ class Options:
             `formats.read_model`. Depth counts from the surface; for earthquakes, from sea level.
         bounds: The least and the greatest velocity allowed.
         error: The standard error of picks that have none of their own.
-        smoothing: The weight of the prior. Larger is smoother, and 1 is typical.
+        errors: The standard errors of whole classes, such as {"S": 0.1, "P lags": 0.002}. See `summary["classes"]`.
+        smoothing: The weight of the prior, in place of the sizes estimated for it. Larger is smoother; 1 is typical.
         widths: The horizontal sizes of the features that make up the model's change.
         inversion_grid: In place of those, the (horizontal, vertical) spacing of five staggered coarse grids.
         layered: Let the model change with depth alone.
         depth_taper: The model stays fixed above the first of these depths, and is free below the second.
         anisotropy: Invert for azimuthal anisotropy, xi and eta, too.
-        station_delays: Invert for a delay at each receiver too.
-        relocate: Invert for hypocentres and origin times too. None does if the tuning picks gain by it.
+        station_delays: Invert for a delay at each receiver too. None does, and they stay small unless
+            the picks call for them.
+        relocate: Invert for hypocentres too. None does for events, which move only as far as the picks call for.
+        fix_origin_times: Take the events' origin times as exact.
         joint: Whether model and hypocentres move in the same steps, or by turns.
-        optimizer: "lbfgs", or "gauss-newton", whose steps are fewer and dearer.
-        steps: The most gradients in each stage of the fit.
-        order: Of the travel times.
+        optimizer: "gauss-newton", or "lbfgs", which does the last stages and follows each step of the tuning. It
+            reaches a slightly lower loss, but takes longer and is more sensitive to rounding.
+        steps: The most gradients in each round of the fit.
+        order: Of the travel times. None is 1 in a volume of crust, and otherwise 2.
         spread: Map the posterior's spread from this many samples.
         checkerboard: Test how well the survey recovers a checkerboard.
         seed: For the split of the picks, and any noise.
@@ -53,18 +58,20 @@ class Options:
     model: Any = None
     bounds: tuple[float, float] | None = None
     error: float | None = None
+    errors: Mapping[str, float] | None = None
     smoothing: float | None = None
     widths: Sequence[float] | None = None
     inversion_grid: tuple[float, float] | None = None
     layered: bool = False
     depth_taper: tuple[float, float] | None = None
     anisotropy: bool = False
-    station_delays: bool = False
+    station_delays: bool | None = None
     relocate: bool | None = None
+    fix_origin_times: bool = False
     joint: Literal["simultaneous", "alternating"] = "simultaneous"
-    optimizer: Literal["lbfgs", "gauss-newton"] = "lbfgs"
+    optimizer: Literal["lbfgs", "gauss-newton"] = "gauss-newton"
     steps: int | None = None
-    order: int = 1
+    order: int | None = None
     spread: int = 0
     checkerboard: bool = False
     seed: int = 0
@@ -89,7 +96,7 @@ class Options:
         require("depth_taper", lambda x: x.size == 2 and x[0] < x[1], "two depths, the shallower first")
         one_of("joint", self.joint, ("simultaneous", "alternating"))
         one_of("optimizer", self.optimizer, ("lbfgs", "gauss-newton"))
-        one_of("order", self.order, (1, 2))
+        one_of("order", 1 if self.order is None else self.order, (1, 2))
         one_of("backend", self.backend, get_args(Backend))
         whole("steps", self.steps or 0, 0)
         whole("seed", self.seed, 0)
@@ -98,6 +105,8 @@ class Options:
         for name in ("bounds", "widths"):  # An array has no truth value.
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
+        if self.errors is not None:
+            object.__setattr__(self, "errors", _checked_errors(self.errors))
         if self.devices is not None:
             object.__setattr__(self, "devices", checked_devices(self.devices))
         if self.grid is not None and (self.spacing is not None or self.depth is not None):
@@ -108,6 +117,26 @@ class Options:
             refuse(self, ("widths",), "with inversion_grid, which takes its place")
         if self.relocate is False:
             refuse(self, ("joint",), "unless events are relocated")
+
+
+def _checked_errors(errors: Any) -> dict[str, float]:
+    if isinstance(errors, Mapping):
+        sizes = shaped("errors", list(errors.values()))
+        if sizes.ndim == 1 and np.all((sizes > 0) & (sizes < math.inf)):
+            return dict(sorted(zip(map(str, errors), map(float, sizes))))
+    raise InputError(f"errors must map classes to positive numbers, as in {{'S': 0.1}}, not {errors!r}.")
+
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def takes_options(function: _Function) -> _Function:
+    """List the fields of `Options` in the signature of a function that passes its `**options` on to it."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    listed = [*own, *inspect.signature(Options).parameters.values()]
+    function.__signature__ = signature.replace(parameters=listed)  # type: ignore[attr-defined]
+    return function
 
 
 def refuse(options: Options, names: Sequence[str], why: str) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from .._earth import azimuth, epicentral_distance, in_space
+from .._earth import azimuth
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks import GEOGRAPHIC, MOST_PICKS
 from ..formats._usable import ABSOLUTE, COMMON_SOURCE, awaiting_location, faults, kinds, waves
+from ._frame import Frame
 
 Range = tuple[float, float]
 Ramp = tuple[float, float, float, float]
@@ -33,14 +34,14 @@ def select(
     Args:
         latitudes: (south, north), of both event and station.
         longitudes: (west, east), likewise.
-        depths: Of the event, in km.
-        distances: Epicentral for earthquakes, and otherwise in a straight line.
+        depths: Of the source, below sea level or below z = 0.
+        distances: Epicentral on a map, and otherwise in a straight line.
         phases: Those to keep, in any letter case.
         min_picks: Per source, of the picks that pass the tests above.
         max_gap: The widest gap in azimuth between those picks' stations, in degrees.
     """
-    if any(test is not None for test in (latitudes, longitudes, depths, max_gap)):
-        _need_earthquakes(picks, "Selection by box, depth or gap")
+    if latitudes is not None or longitudes is not None:
+        _need_map(picks, "Selection by box")
     for name, span in {"latitudes": latitudes, "depths": depths, "distances": distances}.items():
         if span is not None and not span[0] <= span[1]:
             raise InputError(f"{name} must be a range with its lower end first, not {span}.")
@@ -62,7 +63,7 @@ def select(
         west, east = longitudes
         reject(outside((both[..., 2] - west) % 360, (0, east - west + 360 * (east < west))), "outside the box")
     if depths is not None:
-        reject(outside(start[..., 0], depths), "depth not selected")
+        reject(outside(Frame.of(picks.axes).depth(start), depths), "depth not selected")
     if distances is not None:
         reject(outside(_distance(picks, start, end), distances), "distance not selected")
     if phases is not None:
@@ -77,7 +78,9 @@ def select(
         )
         reject((counts[events] < min_picks).any(0), "too few picks")
     if max_gap is not None:
-        gaps = _widest_gaps(events[:, live].ravel(), azimuth(start[:, live], end[:, live]).ravel(), len(picks.sources))
+        gaps = _widest_gaps(
+            events[:, live].ravel(), _azimuth(picks, start[:, live], end[:, live]).ravel(), len(picks.sources)
+        )
         reject((gaps[events] > max_gap).any(0), "azimuthal gap too wide")
     return dataclasses.replace(picks, table=table.assign(fault=fault))
 
@@ -87,10 +90,10 @@ def add_differences(
 ) -> Picks:
     """Add differential times made from the usable absolute ones.
 
-    Each event is paired with its nearest `neighbours` within `event_separation` km, at every station and for every wave
-    that they share. Stations are paired likewise within `station_separation` km, for every event.
+    Each event is paired with its nearest `neighbours` within `event_separation`, at every station and for every wave
+    that they share. Stations are paired likewise within `station_separation`, for every event. On a map, both are
+    in km.
     """
-    _need_earthquakes(picks, "Pairing")
     _need_hypocentres(picks)
     _need_positive(event_separation=event_separation, station_separation=station_separation, neighbours=neighbours)
     usable = picks.table.assign(wave=waves(picks.table))[(faults(picks) == "") & (picks.table["other_source"] < 0)]
@@ -100,7 +103,7 @@ def add_differences(
         if reach is None or usable.empty:
             continue
         numbers = usable[end].unique()
-        points = in_space(getattr(picks, f"{end}s")[list(GEOGRAPHIC)].to_numpy(float)[numbers])
+        points = Frame.of(picks.axes).in_space(getattr(picks, f"{end}s")[list(picks.axes)].to_numpy(float)[numbers])
         near = KDTree(points).query(points, list(range(1, neighbours + 2)), distance_upper_bound=reach)[1]
         one, rank = np.nonzero(near < len(points))
         links = np.unique(np.sort(numbers[np.column_stack([one, near[one, rank]])]), axis=0)
@@ -148,13 +151,13 @@ def weigh(
     if cluster_size is not None:
         numbers, index = np.unique(table["source"][live], return_inverse=True)
         points = picks.sources[list(picks.axes)].to_numpy(float)[numbers]
-        weight[live] /= _crowding(in_space(points) if picks.axes == GEOGRAPHIC else points, cluster_size)[index]
+        weight[live] /= _crowding(Frame.of(picks.axes).in_space(points), cluster_size)[index]
     if distance_ramp is not None:
         weight[live & (kind == ABSOLUTE)] *= _ramp(_distance(picks, start, end)[0], distance_ramp)[
             live & (kind == ABSOLUTE)
         ]
     if azimuth_ramp is not None:
-        _need_earthquakes(picks, "A ramp in azimuth")
+        _need_map(picks, "A ramp in azimuth")
         # The angle is at the end that the two paths share.
         turn = np.diff(np.where(kind == COMMON_SOURCE, azimuth(start, end), azimuth(end, start)), axis=0)[0]
         weight[live & (kind != ABSOLUTE)] *= _ramp(np.abs((turn + 180) % 360 - 180), azimuth_ramp)[
@@ -188,7 +191,15 @@ def _ends(picks: Picks) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _distance(picks: Picks, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    return epicentral_distance(start, end) if picks.axes == GEOGRAPHIC else np.linalg.norm(start - end, axis=-1)
+    frame = Frame.of(picks.axes)
+    return frame.epicentral_distance(start, end) if picks.axes == GEOGRAPHIC else frame.distance(start, end)
+
+
+def _azimuth(picks: Picks, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    if picks.axes == GEOGRAPHIC:
+        return azimuth(start, end)
+    _, north, east = np.moveaxis((end - start) @ Frame.of(picks.axes).compass.T, -1, 0)
+    return np.degrees(np.arctan2(east, north)) % 360
 
 
 def _widest_gaps(event: np.ndarray, angle: np.ndarray, count: int) -> np.ndarray:
@@ -203,7 +214,7 @@ def _ramp(x: np.ndarray, ramp: Ramp) -> np.ndarray:
     return np.interp(x, ramp[:2], ramp[2:])
 
 
-def _need_earthquakes(picks: Picks, what: str) -> None:
+def _need_map(picks: Picks, what: str) -> None:
     if picks.axes != GEOGRAPHIC:
         raise InputError(f"{what} needs picks in latitude and longitude.")
 

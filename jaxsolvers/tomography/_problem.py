@@ -3,19 +3,34 @@
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .._status import enforce
+from .._status import Status, enforce
 from ..formats import Picks
 from ..grid import Grid, SphericalGrid
-from ._forward import Parameters
-from ._locate import locate
-from ._loss import loss, prediction
-from ._options import Options, refuse
+from ._fit._loss import misfit
+from ._fit._objective import Forward
+from ._options import Options, refuse, takes_options
+from ._processes import placed
 from ._setup import Setup
-from ._survey import Survey
+from ._unknowns._unknown import Values
+
+
+class _Target(eqx.Module):
+    forward: Forward
+    deviations: Values
+    prior_weights: Values
+    first: Array
+    second: Array
+    observed: Array
+    error: Array
+    weight: Array
+
+    def values(self, parameters: Values) -> Array:
+        return jnp.concatenate([self.deviations[name] * parameters[name] for name, _ in self.forward.sizes])
 
 
 class Problem:
@@ -28,40 +43,64 @@ class Problem:
     """
 
     grid: Grid | SphericalGrid
-    start: Parameters
+    start: Values
     observed: np.ndarray
 
     def __init__(self, setup: Setup) -> None:
-        self.grid = setup.domain.grid
-        self.start = setup.zeros()
-        self.observed = setup.survey.observed
-        self._forward = setup.forward
-        self._target = setup.target(True, setup.options.smoothing or 1.0, setup.error, 1.0)
+        survey, classes, objective = setup.survey, setup.classes, setup.objective()
+        self.grid, self.observed = setup.domain.grid, survey.observed
+        self.start = placed(objective.split(objective.join({})), setup.options.devices)
+        # A fit typically halves the misfit of a layered model, so that is the guess at the picks' error.
+        is_guess = np.isfinite(classes.least[classes.law]) & (classes.law % 2 == 0)
+        error = np.where(is_guess, setup.domain.misfit / 2, classes.base)
+        deviations = {block.name: np.array(block.deviation) for block in objective.blocks}
+        prior_weights = {block.name: np.array(float(not block.is_free)) for block in objective.blocks}
+        per_pick = survey.first.astype(np.int32), survey.second.astype(np.int32), self.observed, error, classes.weight
+        target = _Target(objective.forward, deviations, prior_weights, *per_pick)  # type: ignore[arg-type]
+        self._target = placed(target, setup.options.devices)
 
-    def loss(self, parameters: Parameters) -> Array:
+    def loss(self, parameters: Values) -> Array:
         """The robust misfit of all used picks, plus the prior's penalty. It is inf if a solve fails."""
-        return _loss(parameters, self._forward, self._target)[0]
+        return _loss(self._target, parameters)
 
-    def predicted(self, parameters: Parameters) -> Array:
+    def predicted(self, parameters: Values) -> Array:
         """The times that match `observed`."""
-        times, status = prediction(parameters, self._forward)
+        times, status = _predicted(self._target, parameters)
         return enforce(status, times)
 
-    def velocity(self, parameters: Parameters) -> Array:
+    def velocity(self, parameters: Values) -> Array:
         """On the grid, and NaN in the air. With P and S picks, it is that of P."""
-        model = self._forward.model
-        return jnp.where(model.ground, 1 / model.slownesses(parameters["model"])[0], jnp.nan)
+        return _velocity(self._target, parameters)
 
 
-_loss = eqx.filter_jit(loss)
+@jax.jit
+def _predicted(target: _Target, parameters: Values) -> tuple[Array, Status]:
+    times, status = target.forward.times(target.values(parameters))
+    return times[target.first] - jnp.where(target.second >= 0, times[target.second], 0), status
 
 
+@jax.jit
+def _loss(target: _Target, parameters: Values) -> Array:
+    times, status = _predicted(target, parameters)
+    penalty = sum(target.prior_weights[name] * jnp.sum(x**2) for name, x in parameters.items()) / 2
+    total = jnp.sum(target.weight * misfit((times - target.observed) / target.error, jnp)) + penalty
+    return jnp.where(status.ok, total, jnp.inf)
+
+
+@jax.jit
+def _velocity(target: _Target, parameters: Values) -> Array:
+    by_wave = target.forward.earth(target.values(parameters)).slowness
+    slowness = by_wave[min(by_wave)]
+    return jnp.where(slowness < jnp.inf, 1 / slowness, jnp.nan)
+
+
+@takes_options
 def problem(picks: Picks, **options: Any) -> Problem:
     """Set up an inversion as `invert` does, to drive it yourself. The keywords are those of `Options`.
 
-    All usable picks are fitted. Nothing is tuned: `smoothing` is 1 and `relocate` False unless you set them.
+    All usable picks are fitted. Nothing is tuned: `smoothing` is 1, and `relocate` and `station_delays` are False,
+    unless you set them.
     """
-    chosen = Options(**{"relocate": False, **options})
+    chosen = Options(**{"relocate": False, "station_delays": False, **options})
     refuse(chosen, ("spread", "checkerboard", "steps", "optimizer", "joint"), "on problem, which leaves the fit to you")
-    survey = Survey.of(locate(picks, model=chosen.model))
-    return Problem(Setup.of(survey, chosen, np.ones(len(survey.first), bool)))
+    return Problem(Setup.of(picks, chosen, hold_back=False))

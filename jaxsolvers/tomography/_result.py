@@ -21,9 +21,9 @@ class Result:
         summary: Counts, misfits, the choices made and any warnings, fit for JSON.
         residuals: A row for each pick that was read, with its prediction or the reason that it was left out.
         catalogue: The relocated events with their error ellipsoids, or None.
-        station_delays: Each receiver's delay for each wave, or None.
+        station_delays: Each receiver's delay for each wave, which is NaN where it has no used pick; or None.
         rays: A sample of them, each an array of points.
-        losses: Per stage of the fit, its name and the loss at each step.
+        losses: Per stage of the fit, its name and the loss after each round.
         picks: What was inverted.
     """
 

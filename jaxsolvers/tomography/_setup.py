@@ -1,135 +1,117 @@
-"""An inversion set up from its picks: the grid, the start and the parameters."""
+"""The parts of an inversion, assembled from its picks and options."""
 
 import dataclasses
-from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from .._exceptions import InputError
-from ..grid import Grid, SphericalGrid
-from ._domain import Domain, choose_domain
-from ._forward import Forward, Parameters, plan_waves
-from ._hypocentres import build_hypocentres
-from ._loss import Target
-from ._model import ModelChoices, build_model
+from ..formats import Picks
+from ..formats._picks._picks import with_kind
+from ._data._branches import without_later_branches
+from ._data._classes import Classes
+from ._data._data_set import DataSet
+from ._data._first_arrivals import FirstArrivals, Wave, plan_waves
+from ._data._survey import Survey
+from ._domain._domain import Domain, choose_domain
+from ._earth import Earth
+from ._fit._objective import Objective
+from ._frame import Frame
+from ._locate import locate
 from ._options import Options, refuse
 from ._processes import placed
-from ._start import given_velocities, in_units
-from ._survey import Survey, robust_deviation
+from ._unknowns._anisotropy import Anisotropy
+from ._unknowns._features import Features
+from ._unknowns._hypocentres import Hypocentres
+from ._unknowns._origin_times import OriginTimes
+from ._unknowns._station_terms import StationTerms
+from ._unknowns._unknown import Unknown
+from ._unknowns._velocity import Velocity
 
-_MOST_MISMATCH = 50  # A factor, between a given model and the picks. Beyond it, the units must differ.
-_LEAST_RELATIVE_ERROR = 5e-4  # Of the median time. The solver's own error on a default grid is no smaller.
+_COST_IN_FIXED_ROCK = 0.25  # Its solves are made once, so it can afford more nodes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Setup:
-    options: Options
+    options: Options  # With `relocate` and `station_delays` decided.
     survey: Survey
+    held_back: np.ndarray  # Per used pick. Their times have no say in any choice.
     domain: Domain
-    choices: ModelChoices
-    forward: Forward
-    error: float  # Of picks that have none of their own.
+    waves: dict[str, Wave]
+    classes: Classes
+    fixed_rock: bool
 
     @staticmethod
-    def of(survey: Survey, options: Options, fitted: np.ndarray, *, from_receivers: bool | None = None) -> "Setup":
-        """Only the `fitted` picks' times have a say in the choices."""
-        if options.relocate and not survey.geographic:
-            raise InputError("relocate is for earthquakes, but these picks have shots at known positions.")
-        if not survey.geographic:
-            refuse(options, ("joint",), "on shots at known positions")
-        if options.anisotropy and len(survey.picks.axes) == 2:
-            raise InputError("anisotropy is azimuthal, so it needs a 3-D survey.")
-        if not survey.table["weight"].gt(0).any():
-            raise InputError("Every usable pick has a weight of zero.")
-        relocating = survey.geographic and options.relocate is not False
-        waves = plan_waves(survey, relocating, from_receivers)
-        domain = choose_domain(survey, options, fitted, sum(len(wave.starts) for wave in waves))
-
-        # A fit typically halves the misfit of a plain gradient, so that is the first guess at the picks' error.
-        misfits, absolute = domain.gradient_times - survey.observed, survey.second < 0
-        typical = fitted & absolute if (fitted & absolute).any() else fitted
-        typical_time = float(np.median(survey.distance) / domain.gradient.velocity(np.median(domain.depth) / 2))
-        misfit = max(robust_deviation(misfits[typical]), 2 * _LEAST_RELATIVE_ERROR * typical_time)
-        model, choices = build_model(domain, _velocities(survey, domain, options), misfit / typical_time, options)
-
-        grid, sources, receivers = _in_grid_frame(survey, domain)
-        station_deviation = jax.device_put(np.asarray(misfit / 2)) if options.station_delays else None
-        arrivals, first, second = (
-            jax.device_put(x.astype(np.int32)) for x in (survey.arrivals, survey.first, survey.second)
-        )
-        forward = Forward(
-            grid,
-            Forward.solver_of(options),
-            model,
-            None,
-            station_deviation,
-            sources,
-            receivers,
-            waves,
-            arrivals,
-            first,
-            second,
-        )
-        setup = Setup(options, survey, domain, choices, forward, options.error or misfit / 2)
-        if relocating:
-            precision = setup.weights * fitted / setup.errors(setup.error) ** 2
-            hypocentres = build_hypocentres(survey, domain, precision, max(2 * misfit, 0.02 * typical_time))
-            forward = dataclasses.replace(forward, hypocentres=hypocentres)
-        return dataclasses.replace(setup, forward=setup.placed(forward))
+    def of(picks: Picks, options: Options, *, hold_back: bool, fixed_rock: bool = False) -> "Setup":
+        picks = _as_events(picks) if options.relocate else picks
+        located = locate(picks, model=options.model, hold_back=hold_back, seed=options.seed)
+        survey = Survey.of(without_later_branches(located))
+        options = _decided(options, survey)
+        held_back = survey.split(options.seed) & hold_back
+        waves = plan_waves(survey, bool(options.relocate), True if fixed_rock else None)
+        solves = sum(len(wave.starts) for wave in waves.values()) * (_COST_IN_FIXED_ROCK if fixed_rock else 1)
+        domain = choose_domain(survey, options, ~held_back, solves, _has_free_origins(survey, options))
+        classes = Classes.of(survey, domain.typical_time, options.error, options.errors or {})
+        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock)
 
     @property
-    def weights(self) -> np.ndarray:
-        given = self.survey.table["weight"].to_numpy(float)
-        return given / np.median(given[given > 0])
+    def solves(self) -> int:
+        return sum(len(wave.starts) for wave in self.waves.values())
 
-    def errors(self, default: float) -> np.ndarray:
-        own = self.survey.table["error"].to_numpy(float)
-        return np.where(own > 0, own, default)
+    def objective(self) -> Objective:
+        options, survey, domain, start = self.options, self.survey, self.domain, self._start()
+        unknowns: list[Unknown] = []
+        if not self.fixed_rock:
+            features = Features.of(domain, options)
+            unknowns.append(Velocity(domain, features, options))
+            if options.anisotropy:
+                unknowns.append(Anisotropy(domain, features, options))
+        if options.relocate:
+            unknowns.append(Hypocentres(survey, domain, np.asarray(start.sources)))
+        if _has_free_origins(survey, options):
+            unknowns.append(OriginTimes(survey, domain))
+        if options.station_delays:
+            unknowns.append(StationTerms(survey, domain))
 
-    def target(
-        self, chosen: Any, smoothing: float, error: float, damping: float | None, *, model: bool = True
-    ) -> Target:
-        """Fit the `chosen` picks. With no `damping`, hypocentres stay where they are."""
-        arrays = self.survey.observed, self.errors(error), self.weights * chosen, smoothing, damping or 1
-        free = {"model": np.array(model), "hypocentres": np.array(damping is not None)}
-        return self.placed(Target(*(np.asarray(x, float) for x in arrays), free))  # type: ignore[arg-type, call-arg]
+        solver = ("order", domain.order), ("backend", options.backend), ("devices", options.devices)
+        data: list[DataSet] = [FirstArrivals(domain.chart.grid, solver, self.waves)]
+        if self.fixed_rock:
+            data = [each.in_fixed_rock(placed(start, options.devices)) for each in data]
+        return Objective.of(survey, start, unknowns, data, options.devices)
 
-    def zeros(self) -> Parameters:
-        """The parameters of the start. `jnp.zeros` would compile a program for each shape."""
-        return self.placed(
-            jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(Forward.zeros, self.forward))
-        )
+    def _start(self) -> Earth:
+        survey, domain = self.survey, self.domain
+        slowness = {wave: np.where(domain.ground, 1 / speed, np.inf) for wave, speed in domain.velocities.items()}
+        low, high = np.array([(x[0], x[-1]) for x in domain.chart.grid.axes]).T
+        points = []
+        for column, given in ((1, survey.sources), (2, survey.receivers)):
+            # Those that no pick uses may be anywhere, or nowhere.
+            used = np.isin(np.arange(len(given)), survey.arrivals[:, column])
+            stand_in = given[survey.arrivals[0, column]]
+            points.append(np.clip(domain.chart.forward(np.where(used[:, None], given, stand_in)), low, high))
+        delays = np.zeros(len(survey.sources)), np.zeros((len(survey.waves), len(survey.receivers)))
+        return Earth(slowness, None, points[0], points[1], *delays)  # type: ignore[arg-type]
 
-    def placed(self, tree: Any) -> Any:
-        return placed(tree, self.options.devices)
+
+def _as_events(picks: Picks) -> Picks:
+    """Sources that are to be relocated are events, unless they are called shots or stand among the receivers."""
+    if not isinstance(picks, Picks) or picks.has_events or "kind" in picks.sources:
+        return picks
+    sources, receivers = (
+        Frame.of(picks.axes).depth(x[list(picks.axes)].to_numpy(float)) for x in (picks.sources, picks.receivers)
+    )
+    return picks if np.isin(sources, receivers).all() else with_kind(picks, "event")
 
 
-def _velocities(survey: Survey, domain: Domain, options: Options) -> list[np.ndarray]:
-    if options.model is None:
-        given = {survey.waves[0]: domain.gradient.velocity(domain.depth)}
-    else:
-        model = in_units(options.model, survey.picks.length_unit, survey.picks.time_unit)
-        given = given_velocities(model, survey.picks.axes, domain.grid.axes, domain.depth)
-        typical, fitted = (
-            float(np.median(v[domain.ground])) for v in (given["P"], domain.gradient.velocity(domain.depth))
-        )
-        if not 1 / _MOST_MISMATCH < typical / fitted < _MOST_MISMATCH:
+def _decided(options: Options, survey: Survey) -> Options:
+    if not survey.has_events:
+        if options.relocate:
             raise InputError(
-                f"model has velocities near {typical:.4g}, but the picks suggest {fitted:.4g} "
-                f"{survey.picks.length_unit}/{survey.picks.time_unit}. Give the model's unit, as in 'vp (km/s)'."
+                "relocate is for earthquakes, but these are shots. If not, give --sources events or sources.kind."
             )
-    return [given[wave] if wave in given else given["P"] / domain.gradient.vp_vs for wave in survey.waves]
+        refuse(options, ("joint", "fix_origin_times"), "on shots at known positions")
+    relocate = survey.has_events and options.relocate is not False
+    return dataclasses.replace(options, relocate=relocate, station_delays=options.station_delays is not False)
 
 
-def _in_grid_frame(survey: Survey, domain: Domain) -> tuple[Grid | SphericalGrid, Array, Array]:
-    """The grid and the points as the solver gets them. Map coordinates have too many digits for float32."""
-    grid, origin = domain.grid, np.array(domain.grid.origin)
-    frame, shift = (grid, 0 * origin) if survey.geographic else (Grid(grid.shape, grid.spacing), origin)
-    points = []
-    for column, coordinates in ((1, survey.sources), (2, survey.receivers)):
-        # Those that no pick uses may be anywhere, or nowhere.
-        used = np.isin(np.arange(len(coordinates)), survey.arrivals[:, column])
-        points.append(jax.device_put(np.where(used[:, None], coordinates, origin) - shift))
-    return frame, points[0], points[1]
+def _has_free_origins(survey: Survey, options: Options) -> bool:
+    return survey.has_events and not options.fix_origin_times

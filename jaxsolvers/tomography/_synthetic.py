@@ -11,7 +11,7 @@ from .. import eikonal
 from .._exceptions import InputError
 from ..formats import Picks
 from ..grid import Grid, SphericalGrid, _axis_names
-from ._start import given_velocities
+from ._domain._given import given_velocities
 
 
 def checkerboard(grid: Grid | SphericalGrid, size: ArrayLike, *, amplitude: float = 0.05) -> np.ndarray:
@@ -49,7 +49,7 @@ def demo_survey(seed: int = 0) -> tuple[Picks, xr.DataArray]:
     geophones, shots = np.arange(0.0, 97, 2), np.arange(1.0, 97, 5.875).round(1)
     receivers, sources = (pd.DataFrame({"x": x, "z": surface(x)}) for x in (geophones, shots))
     slowness = np.nan_to_num(1 / velocity, nan=np.inf)
-    times = np.asarray(eikonal.travel_times(grid, slowness, sources.to_numpy(), receivers.to_numpy(), order=1), float)
+    times = np.asarray(eikonal.travel_times(grid, slowness, sources.to_numpy(), receivers.to_numpy()), float)
     source, receiver = np.nonzero(np.abs(shots[:, None] - geophones) > 0.9)
     noisy = times[source, receiver] + np.random.default_rng(seed).normal(0, 3e-4, len(source))
     table = pd.DataFrame({"source": source, "receiver": receiver, "time": noisy, "error": 3e-4})

@@ -74,7 +74,7 @@ def test_earthquakes_from_a_table_with_fast_axes(tmp_path):
     pd.DataFrame(columns).to_csv(tmp_path / "picks.csv", sep=";", decimal=",", index=False)
     pd.DataFrame(stations[:, 1:], columns=["lat", "lon"]).to_csv(tmp_path / "stations.csv", index_label="station")
 
-    flags = "--anisotropy --no-relocate --spacing 7 --vertical-spacing 4 --smoothing 0.05 --steps 10 --depths 0 11"
+    flags = "--anisotropy --no-relocate --spacing 7 --vertical-spacing 4 --steps 4 --class-error P=0.01 --depths 0 11"
     flags += " --event-separation 10 --cluster-size 2 --balance --inversion-grid 40 20"
     files = tmp_path / "picks.csv", "--stations", tmp_path / "stations.csv", "--out", tmp_path / "out"
     done = command("invert", *files, *flags.split())

@@ -151,7 +151,7 @@ def invert(tmp_path, monkeypatch, capsys):
     result = types.SimpleNamespace(summary={name: {"picks": 0} for name in ("start", "final", "held_back")})
     result.summary["warnings"] = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_invert, "configure_jax", lambda: None)
+    monkeypatch.setattr(_invert, "configure_jax", lambda backend: None)
     monkeypatch.setattr(tomography, "invert", lambda *picks, **options: result)
     monkeypatch.setattr(_inversion, "_write", lambda result, folder, *rest: (folder / "model.nc").write_text("new"))
     Path("line.csv").write_text(LINE)

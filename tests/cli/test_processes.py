@@ -13,7 +13,23 @@ import xarray as xr
 
 
 def start(picks, out, *flags, cores=None):
-    words = ["invert", picks, "--out", out, "--spacing", 2, "--steps", 8, "--smoothing", 1, *flags]
+    words = [
+        "invert",
+        picks,
+        "--out",
+        out,
+        "--spacing",
+        2,
+        "--order",
+        1,
+        "--steps",
+        4,
+        "--smoothing",
+        1,
+        "--error",
+        0.002,
+        *flags,
+    ]
     # A shell ignores Ctrl-C for what it runs in the background, and so would this.
     program = "import os, signal, jaxsolvers.cli; signal.signal(signal.SIGINT, signal.default_int_handler); "
     if hasattr(os, "sched_setaffinity"):

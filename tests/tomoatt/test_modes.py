@@ -89,7 +89,7 @@ def test_teleseismic_differences_are_tomoatts(data, tmp_path):
     run(read_settings(data / "tomoatt/teleseismic/teleseismic.yaml"), tmp_path, warn=print, report=print)
     files = tmp_path / "src_rec_file_forward.dat", data / "tomoatt/teleseismic/times_upwind.dat"
     ours, theirs = (formats.read_picks(file).table.query("other_source >= 0")["time"] for file in files)
-    assert len(ours) > 10 and np.sqrt(np.mean((ours - theirs) ** 2)) < 0.06
+    assert len(ours) > 10 and np.sqrt(np.mean((ours - theirs) ** 2)) < 0.008
 
 
 def test_relocation_finds_the_events_and_their_origins(bench):

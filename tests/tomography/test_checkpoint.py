@@ -2,25 +2,24 @@ import numpy as np
 import pytest
 
 from jaxsolvers import InputError, formats, tomography
-from jaxsolvers.tomography import _checkpoint
-from jaxsolvers.tomography._checkpoint import Checkpoint, discard
+from jaxsolvers.tomography._fit import _checkpoint
+from jaxsolvers.tomography._fit._checkpoint import Checkpoint, discard
 from jaxsolvers.tomography._setup import Setup
-from jaxsolvers.tomography._survey import Survey
 
 ENDS = {"x": [0.0, 10, 20], "z": 0.0}
 TABLE = {"source": 0, "receiver": [1, 2, 1, 2], "time": [0.01, 0.02, 0.02, 0.04], "phase": list("PPSS")}
 
 
 def checkpoint(folder, **options):
-    survey = Survey.of(formats.Picks(ENDS, ENDS, TABLE, ("x", "z")))
     chosen = tomography.Options(**{"spacing": (4, 2), "model": [(0, 1000, 500)], **options})
-    return Checkpoint(folder, Setup.of(survey, chosen, np.ones(4, bool)))
+    setup = Setup.of(formats.Picks(ENDS, ENDS, TABLE, ("x", "z")), chosen, hold_back=False)
+    return Checkpoint(folder, setup.survey, setup.domain, setup.options)
 
 
 def test_a_checkpoint_knows_its_run_however_the_options_are_spelt(tmp_path):
     checkpoint(tmp_path).store(0, [np.arange(k) for k in range(12)])
     assert [len(array) for array in checkpoint(tmp_path, spacing=np.array([4.0, 2.0])).recall(0)] == list(range(12))
-    for change in ({"seed": 1}, {"model": [(0, 1000, 600)]}):
+    for change in ({"seed": 1}, {"errors": {"S": 0.1}}, {"model": [(0, 1000, 600)]}):
         with pytest.raises(InputError, match="other picks or options"):
             checkpoint(tmp_path, **change)
 

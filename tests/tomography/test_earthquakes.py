@@ -1,4 +1,4 @@
-"""A small made-up network over a uniform Earth with one slow body, whose straight-ray times need no solver."""
+"""Small made-up networks. Most lie over a uniform Earth, whose straight-ray times need no solver."""
 
 import dataclasses
 
@@ -8,12 +8,18 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from benchmarks import known_earths
 from jaxsolvers import InputError, SphericalGrid, formats, plot, tomography
-from jaxsolvers._earth import epicentral_distance, in_space, km_per_unit
-from jaxsolvers.tomography._survey import HELD_BACK, Survey
+from jaxsolvers._earth import epicentral_distance, km_per_unit
+from jaxsolvers.tomography._data._survey import HELD_BACK, Survey
+from jaxsolvers.tomography._frame import Geographic
+from jaxsolvers.tomography._setup import Setup
+
+pytestmark = pytest.mark.filterwarnings("ignore:Outliers")
 
 AXES = ("depth", "latitude", "longitude")
 GRID = SphericalGrid((9, 13, 13), (-2, 22), (-0.3, 0.3), (179.7, -179.7))
+in_space = Geographic().in_space
 
 
 def network(events=40, stations=12, phases=("P",), displace=0.0, noise=0.0):
@@ -48,6 +54,20 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
     assert result.catalogue["longitude"].abs().between(179, 180.1).all()
 
 
+def test_lags_get_their_own_error_and_sharpen_a_cluster():
+    (noisy, true), exact = network(displace=1.0, noise=0.05), network(displace=1.0)[0]
+    lags = tomography.add_differences(exact, event_separation=20).table[len(exact) :]
+    lags = lags.assign(time=lags["time"] + np.random.default_rng(1).normal(0, 0.002, len(lags)), file="dt.cc")
+    picks = tomography.add_differences(noisy, event_separation=20)
+    picks = dataclasses.replace(picks, table=pd.concat([picks.table, lags]))
+    result = tomography.relocate(picks, model=6.0, grid=GRID)
+    errors = {name: row["error"] for name, row in result.summary["classes"].items()}
+    assert errors == pytest.approx({"P": 0.05, "P differences": 0.07, "P lags": 0.002}, rel=0.25)
+    assert np.median(mislocation(result, true)) < 0.05
+    told = tomography.relocate(picks, model=6.0, grid=GRID, errors={"P lags": 0.5})
+    assert told.summary["classes"]["P lags"]["error"] == 0.5 and np.median(mislocation(told, true)) > 0.15
+
+
 @pytest.fixture
 def compiled():
     """The names of the programs that any thread compiles."""
@@ -62,27 +82,32 @@ def compiled():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
-@pytest.mark.parametrize(("joint", "steps"), [("simultaneous", 12), ("alternating", 30)])
-def test_joint_inversion_of_p_and_s_with_differences(joint, steps, compiled):
-    picks, true = network(phases=("P", "S"), displace=1.0, noise=0.01)
-    picks = tomography.add_differences(picks, event_separation=6, neighbours=2)
-    result = tomography.invert(
-        picks, grid=GRID, model=[(0, 5.8, 3.4)], steps=steps, smoothing=4, station_delays=True, joint=joint
-    )
-    model = result.to_xarray()
-    seen = model["coverage"] > model["coverage"].quantile(0.9)
-    assert result.summary["relocated"]
-    assert result.summary["solves"] == 24
-    assert mislocation(result, true).mean() < 0.5
-    assert float(model["velocity"].where(seen).mean()) == pytest.approx(6, rel=0.02)
-    assert float(model["vp_vs"].where(seen).mean()) == pytest.approx(1.8, rel=0.02)
-    assert float(model["velocity"].where(seen).std()) < 0.1  # The events' errors have not gone into the model.
-    assert result.summary["held_back"]["median_abs"] < result.summary["start"]["median_abs"] / 4
-    assert len(result.station_delays) == 12
+def test_a_network_recovers_its_earth_whatever_the_origin_times(compiled):
+    survey, options = known_earths.network(small=True), {"spacing": (5.5, 2.5), "depth": 16, "steps": 4}
+    picks = formats.Picks(*survey.picks)
+    result = tomography.invert(picks, **options)
+    model, start = result.to_xarray(), survey.sampled(result.to_xarray(), "start_velocity")
+    for name in survey.truth:
+        error, bias = survey.errors(survey.sampled(model, name), name)
+        assert error < 0.035 and abs(bias) < 0.02
+    anomalies = (survey.points.assign(v=np.log(v)) for v in (survey.truth["velocity"], survey.sampled(model)))
+    true, found = (x["v"] - x.groupby(x["depth"].round())["v"].transform("mean") for x in anomalies)
+    assert true.corr(found) > 0.7 and survey.errors(start)[0] > survey.errors(survey.sampled(model))[0]
+    assert np.median(mislocation(result, survey.hypocentres)) < 0.5
+    errors = {name: row["error"] for name, row in result.summary["classes"].items()}
+    assert errors == pytest.approx({"P": 0.03, "S": 0.06}, rel=0.3)
     assert len(plot.show(result, field="vp_vs").axes) >= 5
-    # The loss has two forms: with solves, and with the stations' times kept. Eager arithmetic would add dozens.
-    others = [name for name in compiled if name != "jit(_value_and_gradient)"]
-    assert len(set(others)) == len(others) <= 10 and len(compiled) - len(others) <= 2, compiled
+    assert len(set(compiled)) == len(compiled) <= 10, compiled  # Eager arithmetic would add dozens.
+
+    delays = np.random.default_rng(0).normal(0.47, 1, len(picks.sources))[picks.table["source"]]
+    late = dataclasses.replace(picks, table=picks.table.assign(time=picks.table["time"] - delays))
+    again = tomography.invert(late, **options).to_xarray()
+    for name in ("start_velocity", "velocity", "vp_vs"):
+        assert np.abs(again[name] / model[name] - 1).where(model["coverage"] > 0).max() < 0.005
+
+    by_turns = tomography.invert(picks, joint="alternating", **options | {"steps": 1})
+    catalogue = dataclasses.replace(result, catalogue=picks.sources)
+    assert mislocation(by_turns, survey.hypocentres).mean() < 0.8 * mislocation(catalogue, survey.hypocentres).mean()
 
 
 def without_hypocentres(picks):
@@ -102,7 +127,7 @@ def test_events_with_no_hypocentre_are_located_without_the_held_back_picks():
     late = dataclasses.replace(picks, table=picks.table.assign(time=picks.table["time"] + held))
     again = tomography.locate(late, model=[(0, 6, 6 / 1.8)], hold_back=True)
     assert again.sources.equals(located.sources)
-    assert held.sum() > 20 and np.array_equal(Survey.of(located).split(0) == HELD_BACK, held[3:])
+    assert held.sum() > 20 and np.array_equal(Survey.of(located).split(0), held[3:])
     with pytest.raises(InputError, match="locate first"):
         tomography.select(picks, depths=(0, 10))
 
@@ -151,8 +176,7 @@ def test_elevation_counts_and_a_table_continues_above_sea_level():
 
 
 def test_solves_start_from_the_stations_when_they_are_fewer():
-    problem = tomography.problem(network(events=2501, stations=152)[0])
-    assert [len(wave.starts) for wave in problem._forward.waves] == [152]
+    assert Setup.of(network(events=400, stations=52)[0], tomography.Options(), hold_back=False).solves == 52
 
 
 def test_selection_keeps_every_row_and_gives_reasons():

@@ -16,7 +16,7 @@ from ...formats._tomoatt_volumes import read_volumes
 from ...formats._tomoatt_yaml import Settings
 from ...formats._usable import waves
 from ...grid import SphericalGrid
-from .._survey import Survey
+from .._data._survey import Survey
 
 FORWARD, TOMOGRAPHY, RELOCATION, JOINT, LAYERED = range(5)
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from ..._exceptions import InputError
-from .._model import depth_taper
+from .._unknowns._features import depth_taper
 from ._project import LAYERED, Project
 
 Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]  # Depths, then per depth its latitudes, and its longitudes.

@@ -12,7 +12,8 @@ from jax import Array
 from ... import eikonal
 from ..._status import Status
 from ...grid import SphericalGrid
-from .._forward import Wave, plan_waves
+from .._data._first_arrivals import FirstArrivals, Wave, plan_waves
+from .._earth import Earth
 from ._project import JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Project, State, box_of
 from ._sections import LayeredPaths, incoming_times
 
@@ -45,7 +46,7 @@ class Paths(eqx.Module):
         sweeps: tuple[tuple[str, Any], ...] = ()
         if not far.all():
             near = dataclasses.replace(survey, arrivals=survey.arrivals[~far])
-            (local,), sweeps = plan_waves(near, False, settings["source.swap_src_rec"]), _sweeps(project)
+            (local,), sweeps = plan_waves(near, False, settings["source.swap_src_rec"]).values(), _sweeps(project)
         if far.any():
             events, solve = np.unique(survey.arrivals[far, 1], return_inverse=True)
             pairs = np.column_stack([solve, survey.arrivals[far, 2]])
@@ -68,14 +69,15 @@ class Paths(eqx.Module):
         near: Any = None
         far: Any = None
         if self.local is not None:
-            starts, ends = (self.stations, hypocentres) if self.local.from_receivers else (hypocentres, self.stations)
-            model, pairs = (self.grid, slowness, starts[self.local.starts]), self.local.pairs
+            starts, ends = self.local.ends(hypocentres, self.stations)
+            model, pairs = (self.grid, slowness, starts), self.local.pairs
             if self.sweeps:
                 near = eikonal.sweep(*model, anisotropy=anisotropy, throw=False, **dict(self.sweeps))
             elif self.keep_fields:
                 near = eikonal.solve(*model, **upwind)
             else:
-                readings.append(eikonal.travel_times(*model, ends, pairs=pairs, **upwind))
+                arrivals = FirstArrivals(self.grid, (("order", 1), ("devices", self.devices)), {"P": self.local})
+                readings.append(arrivals.travel_times(Earth({"P": slowness}, anisotropy, hypocentres, self.stations)))
             if near is not None:
                 readings.append(near.at(ends, pairs=pairs, throw=False))
         if self.distant is not None:

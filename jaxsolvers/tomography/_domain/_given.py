@@ -1,78 +1,15 @@
-"""The starting model: the velocity gradient that best fits the picks, or the user's table or volume."""
+"""A starting model from the user: a number, a table or a volume."""
 
-import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy.ndimage import distance_transform_edt, map_coordinates
-from scipy.optimize import least_squares
 
-from .._earth import near_longitude
-from .._exceptions import InputError
-from ..formats._names import KILOMETRES, SECONDS
-from ._survey import Survey, robust_deviation
-
-USUAL_VP_VS = 1.73
-USUAL_CRUST = 5.5, 0.03  # km/s at sea level, and per km.
-
-
-@dataclasses.dataclass(frozen=True)
-class Gradient:
-    """Velocity linear in depth, for the survey's first wave. S waves beside P are slower by `vp_vs`."""
-
-    top: float
-    slope: float
-    vp_vs: float
-    knee: float = math.inf  # Below this depth, no faster a rise than the crust's usual one.
-
-    def velocity(self, depth: np.ndarray) -> np.ndarray:
-        beyond = min(self.slope, USUAL_CRUST[1]) * np.maximum(depth - self.knee, 0)
-        return np.maximum(self.top + self.slope * np.clip(depth, 0, self.knee) + beyond, self.top / 4)
-
-    def times(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """Per arrival, along circular rays."""
-        straight = survey.distance / np.sqrt(self.velocity(depths[0]) * self.velocity(depths[1]))
-        bend = np.maximum(abs(self.slope) * straight / 2, 1e-9)
-        return straight * np.arcsinh(bend) / bend * np.where(survey.arrivals[:, 0] > 0, self.vp_vs, 1)
-
-    def ray_depths(self, survey: Survey, depths: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """Per arrival, the greatest depth that its ray reaches."""
-        deepest = np.maximum(*depths)
-        if self.slope <= 0:
-            return deepest
-        # Rays are arcs about the level at which the velocity would be zero.
-        a, b = (np.maximum(depth, 0) + self.top / self.slope for depth in depths)
-        level = np.sqrt(np.maximum(survey.distance**2 - (a - b) ** 2, 1e-12 * survey.distance.max() ** 2))
-        centre = (level**2 + b**2 - a**2) / (2 * level)
-        turning = np.hypot(centre, a) - self.top / self.slope
-        return np.where((centre > 0) & (centre < level), turning, deepest)
-
-
-def fit_gradient(survey: Survey, depths: tuple[np.ndarray, np.ndarray], fitted: np.ndarray) -> Gradient:
-    absolute = fitted & (survey.second < 0) & (survey.observed > 0)
-    if not absolute.any():
-        slower = USUAL_VP_VS if survey.waves == ("S",) else 1
-        # Differential times alone say too little about the whole path.
-        return Gradient(USUAL_CRUST[0] / slower, USUAL_CRUST[1] / slower, USUAL_VP_VS)
-    arrival, observed = survey.first[absolute], survey.observed[absolute]
-    speed = float(np.median(survey.distance[arrival] / observed))
-    reach = max(np.median(survey.distance) / 2, np.max(depths))
-
-    def gradient(x: np.ndarray) -> Gradient:
-        top, bottom = speed * np.exp(x[:2])
-        return Gradient(float(top), float((bottom - top) / reach), float(USUAL_VP_VS * np.exp(x[2])))
-
-    def misfits(x: np.ndarray, unit: float) -> np.ndarray:
-        # The last terms settle whatever the picks leave open.
-        return np.append((gradient(x).times(survey, depths)[arrival] - observed) / unit, [x[1] - x[0], 10 * x[2]])
-
-    x = np.array([-0.1, 0.1, 0.0])
-    for _ in range(2):
-        unit = max(robust_deviation(misfits(x, 1)[:-2]), 1e-4 * float(np.median(observed)))
-        x = least_squares(misfits, x, args=(unit,), loss="soft_l1", bounds=([-4, -4, -0.3], [4, 4, 0.8]), xtol=1e-4).x
-    return gradient(x)
+from ..._earth import near_longitude
+from ..._exceptions import InputError
+from ...formats._names import KILOMETRES, SECONDS
+from ._defaults import USUAL_VP_VS
 
 
 def in_units(model: Any, length: str, time: str) -> Any:
@@ -94,6 +31,10 @@ def given_velocities(model: Any, names: tuple[str, ...], axes: tuple[np.ndarray,
         model = model.to_dataset(name="velocity")
     if not isinstance(model, xr.Dataset):
         model = _as_dataset(np.asarray(model, float), names, axes)
+    if "velocity" in model and "velocity_s" in model:
+        # No first S runs through water, so any slow speed will do there.
+        is_water = model["velocity_s"] == 0
+        model = model.assign(velocity_s=model["velocity_s"].where(~is_water, model["velocity"] / USUAL_VP_VS))
     variables = {"P": "velocity", "S": "velocity_s"}
     found = {wave: _at_nodes(model[name], names, axes, depth) for wave, name in variables.items() if name in model}
     if "P" not in found:
@@ -124,7 +65,8 @@ def _at_nodes(
     if field.dims == ("depth",):
         if (np.diff(field["depth"]) < 0).any():
             raise InputError("model's depths must not decrease.")
-        return np.interp(depth, field["depth"], field)
+        # A node on a jump, such as the sea bed, belongs to the rock below it however its depth was rounded.
+        return np.interp(depth + 1e-9 * np.abs(depth), field["depth"], field)
     if set(field.dims) != set(names) or not set(names) <= set(field.coords):
         raise InputError(
             f"model needs the coordinates {', '.join(names)}, but it has {', '.join(map(str, field.coords))}."

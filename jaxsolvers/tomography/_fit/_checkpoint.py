@@ -12,31 +12,31 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._exceptions import InputError
-from ..formats._archive import read_archive, write_archive
-from ..formats._whole_file import clear_litter, whole_file
-from ._options import Options
-from ._processes import from_leader, leads
-from ._setup import Setup
+from ..._exceptions import InputError
+from ...formats._archive import read_archive, write_archive
+from ...formats._whole_file import clear_litter, whole_file
+from .._data._survey import Survey
+from .._domain._domain import Domain
+from .._options import Options
+from .._processes import from_leader, leads
 
 FORMAT_VERSION = 1
 # Stages made by another solver, or in another order, must not be mixed with ours. Change this when either changes.
-_METHOD = "causal times, blended smoothing"
+_METHOD = "Gauss-Newton rounds, tuned by the evidence"
 
 
 class Checkpoint:
-    def __init__(self, folder: str | os.PathLike[str], setup: Setup) -> None:
-        self.folder, self.devices = Path(folder), setup.options.devices
+    def __init__(self, folder: str | os.PathLike[str], survey: Survey, domain: Domain, options: Options) -> None:
+        self.folder, self.devices = Path(folder), options.devices
         # Only what the user gave goes in: derived numbers can differ in their last digits between machines.
-        survey = setup.survey
         given = [survey.sources, survey.receivers, survey.arrivals, survey.first, survey.second, survey.observed]
-        given += [setup.weights, setup.errors(0.0)]
-        digest = hashlib.sha256(
-            repr((_METHOD, _chosen(setup.options), setup.domain.grid.shape, setup.options.model is None)).encode()
-        )
-        if setup.options.model is not None:
-            starts = setup.forward.model.log_slowness, setup.forward.model.log_vp_vs
-            given += [np.round(np.asarray(start, float), 3) for start in starts if start is not None]
+        given += [np.nan_to_num(survey.table[column].to_numpy(float)) for column in ("weight", "error")]
+        choices = _METHOD, _chosen(options), domain.grid.shape, options.model is None, survey.has_events
+        digest = hashlib.sha256(repr(choices).encode())
+        if options.model is not None:
+            given += [np.round(np.log(start), 3) for start in domain.velocities.values()]
+        if options.grid is not None:
+            given += options.grid.axes
         for array in given:
             digest.update(np.ascontiguousarray(array).tobytes())
         self.fingerprint = digest.hexdigest()
@@ -84,7 +84,7 @@ def _chosen(options: Options) -> list[tuple[str, Any]]:
     """Those that shape the fit and are not at their defaults, so that a release with more options can carry on."""
     chosen = []
     for field in dataclasses.fields(options):
-        if field.name not in ("model", "backend", "devices"):
+        if field.name not in ("model", "grid", "backend", "devices"):
             # This spells 2 as it does 2.0, and a tuple as it does a list.
             array = np.asarray(getattr(options, field.name))
             if (value := (array.astype(float) if array.dtype.kind in "iu" else array).tolist()) != field.default:

@@ -1,20 +1,20 @@
-"""The picks that can be predicted, as arrays, and their split into shares for fitting, tuning and judging."""
+"""The picks that can be predicted, as arrays, and the share of them that is held back."""
 
 import dataclasses
 import functools
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from .._earth import central_longitude, in_space, near_longitude
-from .._exceptions import InputError
-from ..formats import Picks
-from ..formats._picks import GEOGRAPHIC
-from ..formats._usable import faults, in_words, waves
+from ..._exceptions import InputError
+from ...formats import Picks
+from ...formats._usable import faults, in_words, waves
+from .._frame import Frame
 
-FITTED, TUNING, HELD_BACK = 0, 1, 2
-_SHARES = {HELD_BACK: 0.10, TUNING: 0.12}
-_FEWEST_TO_SPLIT = 20
+FITTED, HELD_BACK = 0, 2
+FEWEST_TO_SPLIT = 20
+_HELD_BACK_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,17 +46,27 @@ class Survey:
         subtracted = np.full(len(table), -1)
         subtracted[differential] = index[len(table) :]
         sources, receivers = (np.array(f[list(picks.axes)], float) for f in (picks.sources, picks.receivers))
-        if picks.axes == GEOGRAPHIC:
-            centre = central_longitude(receivers[arrivals[:, 2], 2])
-            sources[:, 2], receivers[:, 2] = (
-                near_longitude(sources[:, 2], centre),
-                near_longitude(receivers[:, 2], centre),
-            )
+        frame = Frame.of(picks.axes)
+        centre = frame.centre(receivers[arrivals[:, 2]])
+        sources, receivers = frame.near(sources, centre), frame.near(receivers, centre)
         return Survey(picks, fault, sources, receivers, tuple(names), arrivals, index[: len(table)], subtracted)
 
+    @functools.cached_property
+    def frame(self) -> Frame:
+        return Frame.of(self.picks.axes)
+
     @property
-    def geographic(self) -> bool:
-        return self.picks.axes == GEOGRAPHIC
+    def has_events(self) -> bool:
+        return self.picks.has_events
+
+    @functools.cached_property
+    def layout(self) -> "Survey":
+        """With the picks whose time is zero too. Which those are depends on origin times, and the layout must not."""
+        zero = self.fault == "time is zero"
+        if not (self.has_events and zero.any()):
+            return self
+        table = self.picks.table
+        return Survey.of(dataclasses.replace(self.picks, table=table.assign(time=table["time"].mask(zero, 1.0))))
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
@@ -74,8 +84,7 @@ class Survey:
     @functools.cached_property
     def distance(self) -> np.ndarray:
         """Per arrival, in a straight line."""
-        start, end = map(self.in_space, self.ends)
-        return np.linalg.norm(start - end, axis=1)
+        return self.frame.distance(*self.ends)
 
     @functools.cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -83,37 +92,42 @@ class Survey:
         used = self.sources[np.unique(self.arrivals[:, 1])], self.receivers[np.unique(self.arrivals[:, 2])]
         return unique_rows(used[0])[0], unique_rows(used[1])[0]
 
-    def in_space(self, points: np.ndarray) -> np.ndarray:
-        return in_space(points) if self.geographic else points
+    @functools.cached_property
+    def differences(self) -> sparse.csr_array:
+        """The matrix from arrivals to used picks."""
+        (paired,), rows = np.nonzero(self.second >= 0), np.arange(len(self.first))
+        signs = np.append(np.ones(len(rows)), -np.ones(len(paired)))
+        places = np.append(rows, paired), np.append(self.first, self.second[paired])
+        return sparse.csr_array((signs, places), (len(rows), len(self.arrivals)))
 
     def combine(self, per_arrival: np.ndarray) -> np.ndarray:
         """Per used pick."""
-        return per_arrival[self.first] - np.where(self.second >= 0, per_arrival[self.second], 0)
+        return self.differences @ per_arrival
 
     def split(self, seed: int) -> np.ndarray:
-        """Per used pick, its share. Picks between the same two places, in either direction, stay together."""
-        points = self.in_space(np.vstack([self.sources, self.receivers]))
+        """Per used pick, whether it is held back. Picks between the same two places, either way, stay together."""
+        if self.layout is not self:
+            return self.layout.split(seed)[self.fault[self.layout.fault == ""] == ""]
+        wave, source, receiver = self.arrivals.T
+        points = self.frame.in_space(np.vstack([self.sources, self.receivers]))
         place = unique_rows(np.round(np.nan_to_num(points) / (1e-6 * self.distance.max())))[1]
-        start, end = place[self.arrivals[:, 1]], place[len(self.sources) + self.arrivals[:, 2]]
-        paths, path = unique_rows(
-            np.column_stack([self.arrivals[:, 0], np.minimum(start, end), np.maximum(start, end)])
-        )
+        start, end = place[source], place[len(self.sources) + receiver]
+        paths, path = unique_rows(np.column_stack([wave, np.minimum(start, end), np.maximum(start, end)]))
         share = shares(len(paths), seed)
         if "share" in self.table:  # Locating the events has seen some picks, and left the others for this.
             settled = (self.table["share"] >= 0).to_numpy() & (self.second < 0)
             share[path[self.first[settled]]] = self.table["share"][settled]
+        held = share[path] == HELD_BACK
+        if self.has_events:  # An origin time needs a pick.
+            held &= np.bincount(self.arrivals[:, 1], ~held)[self.arrivals[:, 1]] > 0
         # A difference holds the errors of both its arrivals, so it is kept out of the fit if either is.
-        return np.maximum(share[path][self.first], np.where(self.second >= 0, share[path][self.second], FITTED))
+        return held[self.first] | (held[self.second] & (self.second >= 0))
 
 
 def shares(paths: int, seed: int) -> np.ndarray:
-    """Per path, whether it is fitted, used for tuning or held back."""
-    share = np.full(paths, FITTED)
-    if paths >= _FEWEST_TO_SPLIT:
-        rank = (np.random.default_rng(seed).permutation(paths) + 0.5) / paths
-        share[rank < _SHARES[HELD_BACK] + _SHARES[TUNING]] = TUNING
-        share[rank < _SHARES[HELD_BACK]] = HELD_BACK
-    return share
+    """Per path, whether it is fitted or held back."""
+    rank = (np.random.default_rng(seed).permutation(paths) + 0.5) / paths
+    return np.where((rank < _HELD_BACK_SHARE) & (paths >= FEWEST_TO_SPLIT), HELD_BACK, FITTED)
 
 
 def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,3 +143,8 @@ def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def robust_deviation(values: np.ndarray) -> float:
     """The standard deviation about zero, if the values were Gaussian but for outliers."""
     return float(1.4826 * np.median(np.abs(values)))
+
+
+def medians_by(group: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each of the groups from 0 to `count`; 0 for an empty one."""
+    return pd.Series(values).groupby(group).median().reindex(range(count), fill_value=0).to_numpy(float)

@@ -1,0 +1,186 @@
+"""An inversion's result: its model, residuals and summary."""
+
+import time
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..._backend import choose_engine, device_name
+from ...formats._usable import count_faults, in_words
+from .._data._survey import robust_deviation
+from .._earth import Earth
+from .._fit._rounds import State
+from .._fit._stages import Progress, Stages
+from .._result import Result
+from .._setup import Setup
+from .._unknowns._origin_times import ORIGIN_TIMES
+from .._unknowns._velocity import bounds_for
+from . import _doubts
+from ._catalogue import catalogue, station_delays
+
+_OUTLIER = 6  # Standard errors, and as many robust standard deviations of the final residuals.
+_MOST_OUTLIERS_LISTED = 20
+
+
+class Outcome(NamedTuple):
+    start: State
+    judged: State  # The last that the held-back picks had no part in.
+    final: State
+
+
+def describe(setup: Setup) -> list[str]:
+    """The choices made before the fit, in words."""
+    survey, domain, unit = setup.survey, setup.domain, setup.survey.picks.length_unit
+    speed, lines = f"{unit}/{survey.picks.time_unit}", list(survey.picks.notes)
+    left_out = f" Left out: {in_words(survey.fault)}." if (survey.fault != "").any() else ""
+    lines.append(f"Using {len(survey.first):,} of {len(survey.picks):,} picks.{left_out}")
+    spans = ", ".join(f"{name} {x[0]:.7g} to {x[-1]:.7g}" for name, x in zip(survey.picks.axes, domain.grid.axes))
+    nodes, finest = " x ".join(map(str, domain.grid.shape)), "" if domain.grid.is_uniform else " at the finest"
+    lines.append(
+        f"Grid: {nodes} nodes, {domain.cell[0]:.3g} {unit} wide and {domain.cell[1]:.3g} {unit} tall{finest}; {spans}."
+    )
+    for name, wave in setup.waves.items():
+        end = "receivers" if wave.from_receivers else "sources"
+        lines.append(f"{name} times: {len(wave.starts):,} solves of order {domain.order}, from the {end}.")
+    start = f"{domain.profile.speeds[0]:.4g} {speed} at the top, levelling off at {domain.profile.speeds[-1]:.4g}"
+    start = start if setup.options.model is None else "the given model"
+    low, high = bounds_for(domain, setup.options)
+    lines.append(f"Start: {start}. Bounds: {low:.3g} to {high:.3g} {speed}.")
+    return lines
+
+
+def build_result(setup: Setup, stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray], begin: float) -> Result:
+    fitter, final, survey, options = stages.fitter, outcome.final, setup.survey, setup.options
+    objective = fitter.objective
+    stages.report(Progress(stage="rays"))
+    earth = objective.earth(final.parameters)
+    rays = [data.rays(earth, setup.domain, options.seed) for data in objective.rough.data]
+    extras = {"coverage": np.sum([each.coverage for each in rays], 0), **extras}
+    model = _dataset(setup, jax.device_get(objective.earth(outcome.start.parameters)), jax.device_get(earth), extras)
+
+    # The start is reported as the catalogue has it, with no change to the origin times.
+    origins = objective.split(outcome.start.parameters).get(ORIGIN_TIMES, np.zeros(len(survey.sources)))
+    first_residual = survey.observed - outcome.start.predicted
+    table = _residual_table(setup, final, first_residual + survey.combine(origins[survey.arrivals[:, 1]]))
+    doubts = _doubts.of_fit(setup, model, table, first_residual, max(each.on_floor for each in rays))
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+    summary = _summary(setup, stages, outcome, table) | {"warnings": doubts + _doubts.of_picks(survey.picks)}
+    events = catalogue(setup, fitter, final) if options.relocate else None
+    stations = station_delays(setup, fitter, final) if options.station_delays else None
+    summary["seconds"] = time.perf_counter() - begin
+    velocity, sample = model["velocity"].to_numpy().copy(), [ray for each in rays for ray in each.sample]
+    return Result(
+        setup.domain.grid, velocity, summary, table, events, stations, sample, stages.history, survey.picks, model
+    )
+
+
+def _dataset(setup: Setup, start: Earth, earth: Earth, extras: dict[str, np.ndarray]) -> xr.Dataset:
+    picks, domain, (first, *others) = setup.survey.picks, setup.domain, setup.survey.waves
+    speed = f"{picks.length_unit}/{picks.time_unit}"
+    fields: dict[str, Any] = {"velocity": (1 / earth.slowness[first], speed)}
+    fields["start_velocity"] = 1 / start.slowness[first], speed
+    if others:
+        fields["velocity_s"] = 1 / earth.slowness["S"], speed
+        fields["vp_vs"] = fields["velocity"][0] * np.where(domain.ground, earth.slowness["S"], 1), "1"
+    if earth.anisotropy is not None:
+        fields |= {"xi": (earth.anisotropy.xi, "1"), "eta": (earth.anisotropy.eta, "1")}
+    fields |= {name: (values, picks.length_unit if name == "coverage" else "1") for name, values in extras.items()}
+    units = {"latitude": "degrees_north", "longitude": "degrees_east"}
+    coordinates = {
+        name: (name, x, {"units": units.get(name, picks.length_unit)}) for name, x in zip(picks.axes, domain.grid.axes)
+    }
+    coordinates[picks.axes[domain.frame.vertical]][2]["positive"] = "down" if domain.frame.down > 0 else "up"
+    variables = {
+        name: (picks.axes, np.where(domain.ground, values, 0 if name == "coverage" else np.nan), {"units": unit})
+        for name, (values, unit) in fields.items()
+    }
+    return xr.Dataset(variables, coordinates, {"wave": first})
+
+
+def _residual_table(setup: Setup, final: State, start_residual: np.ndarray) -> pd.DataFrame:
+    survey, picks, classes = setup.survey, setup.survey.picks, setup.classes
+    table = picks.table[["file", "line"]].copy()
+    for end in ("source", "receiver", "other_source", "other_receiver"):
+        names, rows = getattr(picks, f"{end.removeprefix('other_')}s")["name"].to_numpy(object), picks.table[end]
+        if (rows >= 0).any():
+            table[end] = np.where(rows >= 0, names[rows], "")
+    residual, errors = survey.observed - final.predicted, classes.errors(final.laws)
+    used = {
+        "distance": survey.distance[survey.first],
+        "predicted": final.predicted,
+        "residual": residual,
+        "start_residual": start_residual,
+        "error": np.where(classes.law % 2, classes.base, errors),
+        "class": np.array(classes.names, object)[classes.law // 2],
+        "share": np.where(setup.held_back, "held back", "fitted"),
+    }
+    outlier = np.abs(residual / errors) > _OUTLIER * max(1, robust_deviation(residual / errors))
+    table = table.assign(phase=picks.table["phase"], observed=picks.table["time"])
+    table = table.join(pd.DataFrame(used, survey.table.index))
+    return table.assign(outlier=table.index.isin(survey.table.index[outlier]), left_out=survey.fault)
+
+
+def _misfit(residual: np.ndarray) -> dict[str, Any]:
+    if not len(residual):
+        return {"picks": 0, "rms": None, "median_abs": None}
+    rms, median = np.sqrt(np.mean(residual**2)), np.median(np.abs(residual))
+    return {"picks": len(residual), "rms": float(rms), "median_abs": float(median)}
+
+
+def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame) -> dict[str, Any]:
+    survey, grid, classes, final = setup.survey, setup.domain.grid, setup.classes, outcome.final
+    used, outliers = table[table["left_out"] == ""], table[table["outlier"]]
+    start, residual, errors = used["start_residual"].to_numpy(), used["residual"].to_numpy(), classes.errors(final.laws)
+    worst = outliers.loc[outliers["residual"].abs().nlargest(_MOST_OUTLIERS_LISTED).index]
+    by_class = {
+        name: _misfit(residual[mine]) | {"error": float(np.median(errors[mine])), "growth": float(final.laws[2 * k, 1])}
+        for k, name in enumerate(classes.names)
+        for mine in [classes.law // 2 == k]
+    }
+    priors = [
+        (block, size) for block, size in zip(stages.fitter.objective.blocks, final.deviations) if not block.is_free
+    ]
+    of_velocity = np.array([(block.deviation, size) for block, size in priors if block.name.startswith("velocity")])
+    first, deviation = np.linalg.norm(of_velocity.reshape(-1, 2), axis=0).tolist()
+    return {
+        "format_version": 1,
+        "device": device_name(setup.options.devices),
+        "backend": choose_engine(setup.options.backend, setup.options.devices, on_cpu="native"),
+        "picks_read": len(survey.picks),
+        "picks_used": len(survey.first),
+        "left_out": count_faults(survey.fault),
+        "time_unit": survey.picks.time_unit,
+        "length_unit": survey.picks.length_unit,
+        "start": _misfit(start),
+        "final": _misfit(residual),
+        "held_back": _misfit((survey.observed - outcome.judged.predicted)[setup.held_back]),
+        "held_back_at_start": _misfit(start[setup.held_back]),
+        "classes": by_class,
+        "chi_squared": float(np.mean((residual / used["error"]) ** 2)),
+        "outliers": {
+            "count": len(outliers),
+            "worst": worst[["file", "line", "source", "receiver", "observed", "predicted"]].to_dict("records"),
+        },
+        "grid": {
+            "axes": survey.picks.axes,
+            "shape": grid.shape,
+            "origin": grid.origin,
+            "spacing": [float(np.diff(x).min()) for x in grid.axes],
+            "even": grid.is_uniform,
+        },
+        "solves": setup.solves,
+        "order": setup.domain.order,
+        "smoothing": None if setup.fixed_rock else setup.options.smoothing or (first / deviation) ** 2,
+        "error": next(iter(by_class.values()))["error"],
+        "errors_estimated": bool(np.isfinite(classes.least[::2]).any()),
+        "relocated": bool(setup.options.relocate),
+        "deviation": deviation,
+        "priors": {block.name: float(size) for block, size in priors},
+        "bounds": bounds_for(setup.domain, setup.options),
+        "choices": describe(setup),
+    }

@@ -1,0 +1,18 @@
+"""All that predicted times depend on. Unknowns change it, and data sets read it."""
+
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from .. import eikonal
+
+
+class Earth(NamedTuple):
+    """Positions are in the coordinates of the solver's grid."""
+
+    slowness: dict[str, Array]  # By wave, with inf in the air.
+    anisotropy: eikonal.Anisotropy | None
+    sources: Array
+    receivers: Array
+    origin_delays: Any = None  # Per source.
+    station_delays: Any = None  # Per wave and receiver.
