@@ -109,7 +109,9 @@ def _search(problem: _Problem) -> Array:
 
     low, high = _End(zero, none, none, zero), _End(zero + np.inf, none, none, zero)
     _, found = lax.while_loop(goes_on, try_once, (np.int32(0), _Bracket(low, high, zero > 0, high.speed, none)))
-    return jnp.where(found.high.speed < np.inf, (found.low.speed + found.high.speed) / 2, np.nan)
+    # At the half-space's own speed, the secular function would have no derivative.
+    speed = jnp.minimum((found.low.speed + found.high.speed) / 2, fastest * (1 - tolerance))
+    return jnp.where(found.high.speed < np.inf, speed, np.nan)
 
 
 def _evaluate(problem: _Problem, speed: Array) -> tuple[Array, Array]:

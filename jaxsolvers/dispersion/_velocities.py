@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Literal
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +17,7 @@ from .._backend import Backend, Engine, choose_engine
 from .._exceptions import InputError
 from .._status import Status, check, check_each, enforce, nan_if_failed
 from ._derivatives import group_speed, phase_speed
-from ._layers import Layer, check_layers, column_of, flattened
+from ._layers import Column, Layer, check_layers, column_of, flattened
 from ._love import LOVE
 from ._rayleigh import RAYLEIGH
 from ._search import phase_speeds
@@ -24,8 +26,10 @@ from ._wave import Wave
 if TYPE_CHECKING:
     import xarray
 
+T = TypeVar("T")
+
 WAVES = {wave.name: wave for wave in (RAYLEIGH, LOVE)}
-_HIGHEST_MODE = 10_000
+HIGHEST_MODE = 10_000
 
 
 @jax.tree_util.register_dataclass
@@ -36,14 +40,19 @@ class Curve:
     Attributes:
         periods: As they were given.
         phase: Shape `(*columns, periods)`; NaN where the mode does not exist.
-        group: Likewise.
         status: Whether the input was sound. It matters only with `throw=False`.
     """
 
     periods: Array
     phase: Array
-    group: Array
     status: Status = dataclasses.field(repr=False)
+    _columns: Column = dataclasses.field(repr=False)
+    _wave: Wave = dataclasses.field(repr=False, metadata={"static": True})
+
+    @property
+    def group(self) -> Array:
+        """The group speed, with the shape of `phase`. It is computed each time that it is asked for."""
+        return _group_speeds(self._wave, self.phase, self.periods, self._columns)
 
     def to_xarray(self) -> "xarray.Dataset":
         """`phase` and `group`, along `period` and any axes of columns."""
@@ -93,7 +102,7 @@ def velocities(
     periods, layers = shaped("periods", periods), _as_layers(thickness, vp, vs, density)
     if periods.ndim != 1 or len(periods) == 0:
         raise InputError(f"periods must be a list of numbers, but its shape is {periods.shape}.")
-    options = WAVES[wave], choose_engine(backend, on_cpu="native"), np.int32(whole("mode", mode, 0, _HIGHEST_MODE))
+    options = WAVES[wave], choose_engine(backend, on_cpu="native"), np.int32(whole("mode", mode, 0, HIGHEST_MODE))
     curve = _curve(*options, periods, layers, None if radius is None else shaped("radius", radius, ()))
     return enforce(curve.status, curve) if throw else curve
 
@@ -130,26 +139,31 @@ def _curve(wave: Wave, engine: Engine, mode: Array, periods: Array, layers: Laye
         message = "radius is {radius}, but the layers reach a depth of {depth}. Give both in the same unit."
         status &= check(~((depth < 0.999 * radius) & (radius < jnp.inf)), message, radius=radius, depth=depth)
 
-    columns = layers.vs.shape[:-1]
-    layers = Layer(*(values.reshape(-1, values.shape[-1]) for values in layers))
-    speeds = jax.vmap(functools.partial(_of_one_column, wave, engine, mode, periods, radius))(layers)
-    phase, group = nan_if_failed(status, [values.reshape(*columns, len(periods)) for values in speeds])
-    return Curve(periods, phase, group, status)
+    def of_one_column(layers: Layer) -> tuple[Array, Column]:
+        column = column_of(layers if radius is None else flattened(layers, radius, wave.flattening_exponent))
+        zeros = phase_speeds(wave, engine, mode, *lax.stop_gradient((periods, column)))
+        return _where_it_exists(phase_speed, wave, zeros, periods, column), column
+
+    phase, columns = _over_columns(of_one_column, layers.vs.shape[:-1], layers)
+    return Curve(periods, nan_if_failed(status, phase), status, columns, wave)
 
 
-def _of_one_column(
-    wave: Wave, engine: Engine, mode: Array, periods: Array, radius: Array | None, layers: Layer
-) -> tuple[Array, Array]:
-    column = column_of(layers if radius is None else flattened(layers, radius, wave.flattening_exponent))
-    known = lax.stop_gradient(column)
-    zeros = phase_speeds(wave, engine, mode, lax.stop_gradient(periods), known)
-    exists, fastest = ~jnp.isnan(zeros), known.solid.vs[-1]
-    # A missing mode gets a harmless speed. At the half-space's own, the secular function would have no derivative.
-    zeros = jnp.where(exists, jnp.minimum(zeros, fastest * (1 - jnp.finfo(zeros.dtype).eps)), 0.9 * fastest)
+@functools.partial(jax.jit, static_argnums=0)
+def _group_speeds(wave: Wave, phase: Array, periods: Array, columns: Column) -> Array:
+    # In a curve that came from `vmap`, the periods have the batch's axes but not the columns'.
+    periods = jnp.broadcast_to(jnp.expand_dims(periods, range(periods.ndim - 1, phase.ndim - 1)), phase.shape)
+    of_one_column = functools.partial(_where_it_exists, group_speed, wave)
+    return _over_columns(of_one_column, phase.shape[:-1], phase, periods, columns)
 
-    def at_one_period(zero: Array, period: Array) -> tuple[Array, Array]:
-        phase = phase_speed(wave, zero, period, column)
-        return phase, group_speed(wave, phase, period, column)
 
-    phase, group = jax.vmap(at_one_period)(zeros, periods)
-    return jnp.where(exists, phase, jnp.nan), jnp.where(exists, group, jnp.nan)
+def _over_columns(function: Callable[..., T], leading: tuple[int, ...], *arguments: Any) -> T:
+    stacked = jax.tree.map(lambda x: x.reshape(math.prod(leading), *x.shape[len(leading) :]), arguments)
+    return jax.tree.map(lambda x: x.reshape(leading + x.shape[1:]), jax.vmap(function)(*stacked))
+
+
+def _where_it_exists(speed: Callable[..., Array], wave: Wave, phase: Array, periods: Array, column: Column) -> Array:
+    """`speed(wave, phase, period, column)` at each period. A missing mode is NaN, and spoils no derivative."""
+    exists, fastest = ~jnp.isnan(phase), lax.stop_gradient(column.solid.vs[-1])
+    harmless = jnp.where(exists, phase, 0.9 * fastest)
+    speeds = jax.vmap(functools.partial(speed, wave), (0, 0, None))(harmless, periods, column)
+    return jnp.where(exists, speeds, jnp.nan)
