@@ -5,7 +5,7 @@ walk's roughness and the data's error are those under which the data are most pr
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -35,7 +35,8 @@ _EXCESS_VP_VS = 0.5, 0.7  # Over the least.
 _LEAST_VP_VS, _LEAST_ERROR = 1.35, 1e-3
 _DENSITY_EXPONENT = 0.25  # Density goes as this power of Vs, as it does of Vp in Gardner's rule.
 _OUTLIER = 3.0  # Errors. Beyond, a point loses its weight as in Cauchy's distribution.
-_LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.3, 1e-3, 200  # The first two are changes of ln Vs.
+_LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.3, 2e-3, 60  # The first two are changes of ln Vs.
+_LID_FEET, _LID_CONTRAST = (0.1, 0.2, 0.3, 0.45, 0.6), 0.5  # Shares of the layers, and a step in ln Vs.
 _WORST_FIT = 0.1
 
 
@@ -112,22 +113,17 @@ def invert(
         ConvergenceError: If no profile comes near the curve.
     """
     problem = _Problem(Measured.of(periods, speeds, errors, wave=wave, kind=kind, mode=mode), rock, radius)
-    fit = problem.fit(problem.start)
-    weights = np.ones(len(fit.residuals))
-    for _ in range(_MOST_STEPS):
-        linearised = _Linearised.most_probable(problem, fit, weights)
-        before, fit = fit, _stepped(problem, fit, linearised)
-        weights = 1 / (1 + (fit.residuals / (_OUTLIER * linearised.errors)) ** 2)
-        if np.abs(fit.unknowns - before.unknowns)[: _LAYERS + 1].max() < _SETTLED:
-            break
-    else:
-        raise ConvergenceError(f"The profile did not settle in {_MOST_STEPS} steps.")
+    solutions = [_solved(problem, start) for start in problem.starts()]
+    fit, linearised = min(solutions, key=lambda solution: solution[1].surprise)
     if (misfit := np.median(np.abs(fit.residuals))) > _WORST_FIT:
         raise ConvergenceError(
             f"No profile comes nearer the curve than {misfit:.0%}. Check its wave, kind and mode, and that the periods "
             "are not frequencies."
         )
-    spread = np.sqrt(np.diag(np.linalg.inv(linearised.hessian))[: _LAYERS + 1])
+    # Each solution counts by its probability, with its own variance and its distance from the best.
+    odds = [np.exp((linearised.surprise - other.surprise) / 2) for _, other in solutions]
+    variances = [np.diag(np.linalg.inv(other.hessian)) + (x.unknowns - fit.unknowns) ** 2 for x, other in solutions]
+    spread = np.sqrt(np.average(variances, axis=0, weights=odds))[: _LAYERS + 1]
     _, vp, vs, density = (np.asarray(values, float) for values in problem.layers(fit.unknowns))
     data = problem.data
     points = data.periods, data.speeds, data.speeds * np.exp(-fit.residuals), data.speeds * linearised.errors
@@ -165,6 +161,13 @@ class _Problem:
         except InputError as error:
             raise InputError(f"rock does not suit these speeds, or their unit: {error}") from None
 
+    def starts(self) -> Iterator[np.ndarray]:
+        """The trend, with a stiff lid of each of several depths. A reversal is seldom found from a start with none."""
+        yield self.start
+        for foot in _LID_FEET:
+            lid = np.append(np.arange(_LAYERS + 1) < foot * _LAYERS, np.zeros(_LAYERS + 1))
+            yield self.start + _LID_CONTRAST * lid
+
     def layers(self, unknowns: ArrayLike) -> Layer:
         vs, excess = jnp.exp(jnp.reshape(unknowns, (2, -1)))
         if self.rock is None:
@@ -198,7 +201,12 @@ class _Linearised(NamedTuple):
     precision: np.ndarray
     hessian: np.ndarray
     best: np.ndarray
+    least_objective: float
     surprise: float  # -2 ln of the probability of the data.
+
+    def objective(self, problem: _Problem, fit: _Fit) -> float:
+        change = fit.unknowns - problem.start
+        return self.weights @ fit.residuals**2 + change @ self.precision @ change
 
     @staticmethod
     def most_probable(problem: _Problem, fit: _Fit, robust_weights: np.ndarray) -> "_Linearised":
@@ -212,29 +220,38 @@ class _Linearised(NamedTuple):
             precision = problem.precision(_ROUGHNESS[0] * roughness)
             hessian = precision + normal / factor**2
             change = np.linalg.solve(hessian, pull / factor**2)
-            surprise = weights @ (target - fit.jacobian @ change) ** 2 / factor**2 + change @ precision @ change
-            surprise += np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1] + len(errors) * np.log(factor**2)
-            surprise += np.sum((logarithms / (_ROUGHNESS[1], _ERROR[1])) ** 2)
+            least = weights @ (target - fit.jacobian @ change) ** 2 / factor**2 + change @ precision @ change
+            volume = np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1] + len(errors) * np.log(factor**2)
+            surprise = least + volume + np.sum((logarithms / (_ROUGHNESS[1], _ERROR[1])) ** 2)
             best = problem.start + change
-            return _Linearised(factor * errors, weights / factor**2, precision, hessian, best, surprise)
+            return _Linearised(factor * errors, weights / factor**2, precision, hessian, best, least, surprise)
 
         least_factor = _LEAST_ERROR / _ERROR[0] if data.errors is None else 1
         bounds = [(-3, 3), (np.log(least_factor), -np.log(errors.min()))]
         return given(scipy.optimize.minimize(lambda x: given(x).surprise, np.zeros(2), bounds=bounds).x)
 
 
+def _solved(problem: _Problem, start: np.ndarray) -> tuple[_Fit, _Linearised]:
+    """A start that leads nowhere only gives an improbable solution, so running out of steps is no failure."""
+    fit, weights = problem.fit(start), np.ones(len(problem.data.speeds))
+    for _ in range(_MOST_STEPS):
+        linearised = _Linearised.most_probable(problem, fit, weights)
+        before, fit = fit, _stepped(problem, fit, linearised)
+        weights = 1 / (1 + (fit.residuals / (_OUTLIER * linearised.errors)) ** 2)
+        if np.abs(fit.unknowns - before.unknowns)[: _LAYERS + 1].max() < _SETTLED:
+            break
+    # The linearised fit may promise more than the steps could reach.
+    shortfall = linearised.objective(problem, fit) - linearised.least_objective
+    return fit, linearised._replace(surprise=linearised.surprise + shortfall)
+
+
 def _stepped(problem: _Problem, fit: _Fit, linearised: _Linearised) -> _Fit:
     """Towards the best unknowns, as far as lowers the objective."""
-
-    def objective(fit: _Fit) -> float:
-        change = fit.unknowns - problem.start
-        return linearised.weights @ fit.residuals**2 + change @ linearised.precision @ change
-
     step = linearised.best - fit.unknowns
     step /= max(np.abs(step[: _LAYERS + 1]).max() / _LONGEST_STEP, 1)
     while np.abs(step).max() > _SETTLED / 2:
         trial = problem.fit(fit.unknowns + step)
-        if objective(trial) < objective(fit) and np.isfinite(trial.jacobian).all():
+        if linearised.objective(problem, trial) < linearised.objective(problem, fit) and np.isfinite(trial.jacobian).all():
             return trial
         step /= 2
     return fit
