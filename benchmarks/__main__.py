@@ -12,12 +12,14 @@ from pathlib import Path
 ONE_CORE = [
     "peers --out {out}",
     *(f"eikonal {case}" for case in ("marching", "sphere", "further")),
+    "dispersion speed",
     "formats",
     "darcy_speed cubes",
     "native hydro euler integrals sweep-1 sweep-16 gather add set",
 ]
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
 ANYWHERE = ["recovery", "eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
+ANYWHERE += ["dispersion modes", "dispersion profiles"]
 WITH_DATA = [
     "eikonal marmousi {data}/field/marmousi/marmousi.npy",
     "tomoatt {data}/tomoatt",
@@ -28,6 +30,7 @@ GPU = [
     *(f"eikonal {case}" for case in ("gpu", "memory")),
     "sweeps 128 32 weno3 first gradient",
     "tomography million",
+    "dispersion columns",
     "darcy_speed cubes anisotropy large",
     *(f"hydro {case}" for case in ("problem 4", "gradient")),
     *(f"indexing {case}" for case in ("copies", "split")),

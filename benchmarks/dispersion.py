@@ -102,16 +102,27 @@ def modes(count: int = 300) -> None:
     print(tally)
 
 
+def random_earth(seed: int) -> tuple[np.ndarray, tuple[float, float]]:
+    """Five layers whose speeds mostly rise with depth, and a band that spans them."""
+    rng = np.random.default_rng(seed)
+    vs = 0.3 * np.exp(np.cumsum(rng.normal(0.25, 0.25, 5)))
+    vs[-1], thickness = max(vs[-1], 1.15 * vs[:-1].max()), 0.01 * np.cumprod(rng.uniform(0.8, 2.5, 5))
+    rows = np.column_stack([thickness, vs * rng.uniform(1.6, 2.6, 5), vs, np.sort(rng.uniform(1.7, 2.4, 5))])
+    return rows, (thickness[0] / vs[0], 4 * thickness[:-1].sum() / vs[-1])
+
+
 def profiles(seeds: int = 5) -> None:
     """Known Earths, whose curves come from disba with 1 % of noise. Depths go down to half the longest wavelength."""
     import disba
 
-    for name, (rows, band) in EARTHS.items():
-        model, periods = np.array(rows).T, np.geomspace(*band, 30)
+    groups = {name: [earth] * seeds for name, earth in EARTHS.items()}
+    for name, earths in (groups | {"random layers": list(map(random_earth, range(4 * seeds)))}).items():
         for kind, peer in (("phase", disba.PhaseDispersion), ("group", disba.GroupDispersion)):
-            exact, errors, spreads = peer(*model, dc=2e-4)(periods).velocity, [], []
-            for seed in range(seeds):
-                speeds = exact * (1 + 0.01 * np.random.default_rng(seed).normal(size=len(periods)))
+            errors, spreads = [], []
+            for seed, (rows, band) in enumerate(earths):
+                model, periods = np.array(rows).T, np.geomspace(*band, 30)
+                noise = 0.01 * np.random.default_rng(seed).normal(size=len(periods))
+                speeds = peer(*model, dc=2e-4)(periods).velocity * (1 + noise)
                 profile = dispersion.invert(periods, speeds, kind=kind)
                 middles = profile.depth[:-1] + profile.thickness / 2
                 true = model[2, np.searchsorted(np.cumsum(model[0, :-1]), middles)]

@@ -11,7 +11,14 @@ import pytest
 import jaxsolvers
 
 PACKAGE = Path(jaxsolvers.__file__).parent
-LAYERS = ["boundaries indexing", "eikonal darcy hydro spiral inverse", "formats", "tomography", "plot", "cli __main__"]
+LAYERS = [
+    "boundaries indexing",
+    "eikonal dispersion darcy hydro spiral inverse",
+    "formats",
+    "tomography",
+    "plot",
+    "cli __main__",
+]
 LAYER = {name: number for number, names in enumerate(LAYERS, 1) for name in names.split()}
 
 

@@ -16,10 +16,10 @@ import jaxsolvers
 from jaxsolvers import cli, plot
 
 PROMISED = Path(__file__).with_name("public_names.txt")
-PACKAGES = "boundaries cli darcy eikonal formats hydro indexing inverse plot spiral tomography"
+PACKAGES = "boundaries cli darcy dispersion eikonal formats hydro indexing inverse plot spiral tomography"
 # Only the package makes these, so their constructors are not promised.
 RETURNED = "Contour Finding Fit Flow FluidStep Frozen Problem Progress Report Result Rotation Solution SweepSolution"
-RETURNED += " State Status Tips"
+RETURNED += " Curve Profile State Status Tips"
 
 
 def spelt(name, default):

@@ -16,7 +16,7 @@ def times(*batch):
     return eikonal.SweepSolution(GRID, np.broadcast_to(np.hypot(x, y), (*batch, 1, 5, 4)), np.ones(1), Status())
 
 
-@pytest.mark.parametrize("solver", ["eikonal", "darcy", "hydro", "spiral", "tomography"])
+@pytest.mark.parametrize("solver", ["eikonal", "dispersion", "darcy", "hydro", "spiral", "tomography"])
 def test_whatever_converts_to_xarray_can_be_shown(solver):
     module = importlib.import_module(f"jaxsolvers.{solver}")
     assert {name for name in module.__all__ if hasattr(getattr(module, name), "to_xarray")} == {*plot._RESULTS[solver]}

@@ -1,7 +1,7 @@
 """The group speed, and the derivatives of both speeds, by the implicit function theorem at a zero that is known.
 
-The search is never differentiated. One reverse pass through the layers gives all of a period's sensitivity kernels, so a
-whole Jacobian costs little more than a gradient.
+The search is never differentiated. One reverse pass through the layers gives all of a period's sensitivity kernels, so
+a whole Jacobian costs little more than a gradient.
 """
 
 import functools

@@ -31,7 +31,7 @@ class _End(NamedTuple):
 
     speed: Array
     zeros: Array  # Of the secular function, below this speed.
-    count: Array  # The same, but with -1 for each whose group speed is negative.
+    modes: Array  # The same, but with -1 for each whose group speed is negative.
     weight: Array  # The size of the secular function, lessened while this end stays put.
 
 
@@ -108,7 +108,7 @@ def _search(problem: _Problem) -> Array:
         return trials + 1, jax.tree.map(functools.partial(jnp.where, is_open(bracket)), narrowed, bracket)
 
     low, high = _End(zero, none, none, zero), _End(zero + np.inf, none, none, zero)
-    _, found = lax.while_loop(goes_on, try_once, (np.int32(0), _Bracket(low, high, zero > 0, high.speed, none)))
+    _, found = lax.while_loop(goes_on, try_once, (jnp.int32(0), _Bracket(low, high, zero > 0, high.speed, none)))
     # At the half-space's own speed, the secular function would have no derivative.
     speed = jnp.minimum((found.low.speed + found.high.speed) / 2, fastest * (1 - tolerance))
     return jnp.where(found.high.speed < np.inf, speed, np.nan)
@@ -138,7 +138,7 @@ def _within(bracket: _Bracket, tolerance: float) -> Array:
 
 
 def _narrowed(bracket: _Bracket, mode: Array, speed: Array, count: Array, size: Array) -> _Bracket:
-    new = _End(speed, bracket.low.zeros + jnp.abs(count - bracket.low.count), count, size)
+    new = _End(speed, bracket.low.zeros + jnp.abs(count - bracket.low.modes), count, size)
     is_low = new.zeros <= mode
     # Anderson and Björck's rule keeps false position from creeping up on the zero from one side.
     progress = 1 - size / jnp.where(is_low, bracket.low.weight, bracket.high.weight)

@@ -115,9 +115,7 @@ def _as_layers(thickness: ArrayLike, vp: ArrayLike, vs: ArrayLike, density: Arra
     for name, values, wanted in zip(Layer._fields, layers, (count - 1, count, count, count)):
         if values.shape[-1:] != (wanted,) and (name, values.shape) != ("density", ()):
             reason = ", since the half-space has none" if name == "thickness" else ""
-            raise InputError(
-                f"vs has {count} entries, so {name} needs {wanted}{reason}. Its shape is {values.shape}."
-            )
+            raise InputError(f"vs has {count} entries, so {name} needs {wanted}{reason}. Its shape is {values.shape}.")
     try:
         np.broadcast_shapes(*(values.shape[:-1] for values in layers))
     except ValueError:

@@ -12,6 +12,7 @@ __all__ = ["animate", "show"]
 
 _RESULTS = {
     "eikonal": ("Solution", "SweepSolution"),
+    "dispersion": ("Curve", "Profile"),
     "darcy": ("Flow", "FluidStep"),
     "hydro": ("Result",),
     "spiral": ("Result", "Frozen"),

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxsolvers import Grid, SphericalGrid, eikonal, hydro, indexing, spiral
+from jaxsolvers import Grid, SphericalGrid, dispersion, eikonal, hydro, indexing, spiral
 from jaxsolvers._kernels import _native
 from jaxsolvers._kernels._native import Processor
 from jaxsolvers.boundaries import Periodic, Wall
@@ -70,8 +70,18 @@ def copies(dtype, backend):
     )
 
 
+def modes(dtype, backend):
+    def both(vs):
+        options = {"backend": backend, "throw": False}
+        return [
+            dispersion.velocities([1, 2], [3], 2 * vs, vs, 1, wave=w, **options).phase for w in ("rayleigh", "love")
+        ]
+
+    return both, np.ones((3, 2), dtype)
+
+
 # With the fewest different kernels that each must launch.
-JOBS = {tiles: 3, sweeps: 3, gas: 8, spirals: 2, copies: 3}
+JOBS = {tiles: 3, sweeps: 3, gas: 8, spirals: 2, copies: 3, modes: 2}
 FLOATS = [np.float32, np.float64]
 
 
