@@ -111,7 +111,7 @@ def random_earth(seed: int) -> tuple[np.ndarray, tuple[float, float]]:
     return rows, (thickness[0] / vs[0], 4 * thickness[:-1].sum() / vs[-1])
 
 
-def profiles(seeds: int = 5) -> None:
+def profiles(seeds: int = 3) -> None:
     """Known Earths, whose curves come from disba with 1 % of noise. Depths go down to half the longest wavelength."""
     import disba
 

@@ -30,7 +30,7 @@ _ERROR = 0.01, 2.0  # As a share of the speed.
 _EXCESS_VP_VS = 0.5, 0.7  # Over the least.
 _LEAST_VP_VS, _LEAST_ERROR = 1.35, 1e-3
 _DENSITY_EXPONENT = 0.25  # Density goes as this power of Vs, as it does of Vp in Gardner's rule.
-_OUTLIER = 3.0  # Errors. Beyond, a point loses its weight as in Cauchy's distribution.
+_OUTLIER = 3.0  # Errors. Beyond, a point loses its weight as in Student's distribution.
 _LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.3, 2e-3, 60  # The first two are changes of ln Vs.
 _LID_FEET, _SLOW_LAYER = (0.1, 0.2, 0.3, 0.45), 0.15  # As shares of the layers.
 _LID_CONTRAST = 0.4  # In ln Vs.
@@ -124,6 +124,9 @@ class _Linearised(NamedTuple):
         weights, target = robust_weights / errors**2, fit.residuals + fit.jacobian @ (fit.unknowns - problem.start)
         normal, pull = fit.jacobian.T @ (weights[:, None] * fit.jacobian), fit.jacobian.T @ (weights * target)
 
+        # With this price for setting points aside, the weights give Student's distribution.
+        price = _OUTLIER**2 * np.sum(robust_weights - 1 - np.log(robust_weights))
+
         def given(logarithms: np.ndarray) -> _Linearised:
             roughness, factor = np.exp(logarithms)
             precision = problem.precision(_ROUGHNESS[0] * roughness)
@@ -131,7 +134,7 @@ class _Linearised(NamedTuple):
             change = np.linalg.solve(hessian, pull / factor**2)
             least = weights @ (target - fit.jacobian @ change) ** 2 / factor**2 + change @ precision @ change
             volume = np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1] + len(errors) * np.log(factor**2)
-            surprise = least + volume + np.sum((logarithms / (_ROUGHNESS[1], _ERROR[1])) ** 2)
+            surprise = least + price + volume + np.sum((logarithms / (_ROUGHNESS[1], _ERROR[1])) ** 2)
             best = problem.start + change
             return _Linearised(factor * errors, weights / factor**2, precision, hessian, best, least, surprise)
 
