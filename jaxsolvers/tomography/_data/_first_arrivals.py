@@ -114,7 +114,10 @@ class FirstArrivals(DataSet):
     def compile_rays(self, earth: Earth) -> None:
         name, (group, width) = next(iter(self.waves)), self._batches
         starts, ends = self._ends(earth, name)
-        rays_to.lower(self._solve(earth, name, starts[:group], group), ends, np.zeros((width, 2), np.int32)).compile()
+        solve, arguments = _solver_for(dict(self.solver)["devices"]), self._arguments(earth, name, starts, group)
+        # Nothing runs here: two threads' programs on the same devices could wait for each other.
+        solve.lower(*arguments).compile()
+        rays_to.lower(solve.eval_shape(*arguments), ends, np.zeros((width, 2), np.int32)).compile()
 
     @property
     def _most_solves(self) -> int:
@@ -130,9 +133,12 @@ class FirstArrivals(DataSet):
         return jax.device_get(self.waves[name]).ends(np.asarray(earth.sources), np.asarray(earth.receivers))
 
     def _solve(self, earth: Earth, name: str, starts: np.ndarray, count: int) -> eikonal.Solution:
+        return _solver_for(dict(self.solver)["devices"])(*self._arguments(earth, name, starts, count))
+
+    def _arguments(self, earth: Earth, name: str, starts: np.ndarray, count: int) -> tuple[Any, ...]:
         """The starts are repeated to make up the count, so that one compilation serves every batch."""
-        solve, starts = _solver_for(dict(self.solver)["devices"]), np.resize(starts, (count, self.grid.ndim))
-        return solve(self.grid, self.solver, earth.slowness[name], earth.anisotropy, starts)
+        starts = np.resize(starts, (count, self.grid.ndim))
+        return self.grid, self.solver, earth.slowness[name], earth.anisotropy, starts
 
 
 @functools.cache
