@@ -31,6 +31,12 @@ def configure_jax(backend: str = "auto", *, cores_as_devices: bool | None = None
     atexit.register(gc.freeze)  # Python would search them several times more as it exits.
     import jax
 
+    from .._backend import cpu_cores
+
+    if jax.__version_info__ < (0, 11):
+        # Compiling is most of a small survey's time, and these cut it by two fifths. Later versions lack the first.
+        sooner = f"--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count={cpu_cores()}"
+        os.environ["XLA_FLAGS"] = f"{sooner} {os.environ['XLA_FLAGS']}"
     # A kernel's tracebacks would be part of its key in the cache, and they depend on which thread traced it first.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     use_cache()
@@ -40,8 +46,6 @@ def configure_jax(backend: str = "auto", *, cores_as_devices: bool | None = None
         cores_as_devices = backend == "xla" or os.name != "posix"
     count_is_set = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ["XLA_FLAGS"]
     if cores_as_devices and not count_is_set:
-        from .._backend import cpu_cores
-
         with contextlib.suppress(RuntimeError):  # JAX is running already, when a program calls the command.
             jax.config.update("jax_num_cpu_devices", min(cpu_cores(), _MOST_CPU_DEVICES))
 

@@ -17,6 +17,7 @@ Vector = Sequence[Any]  # One array or number per axis. Arrays broadcast against
 
 _REACH = 2  # Of the widest stencil, in nodes.
 _HOPS = range(-_REACH, _REACH + 1)
+_MOST_BINS = 2**16
 
 
 class GradedNode(NamedTuple):
@@ -72,8 +73,22 @@ class Grading:
 
     def positions(self, coordinates: Vector) -> Vector:
         """The fractional node indices of coordinates, which are first moved into the grid."""
-        axes = [jnp.asarray(table[_REACH:-_REACH], x.dtype) for table, x in zip(self.tables, coordinates)]
-        return [jnp.interp(x, nodes, jnp.arange(len(nodes), dtype=x.dtype)) for x, nodes in zip(coordinates, axes)]
+        return list(map(_position, self.tables, coordinates))
+
+
+def _position(table: np.ndarray, coordinate: Array) -> Array:
+    """By way of even bins that each name a node beside them. A binary search would take far longer to compile."""
+    nodes, steps = table[_REACH:-_REACH], np.diff(table)[_REACH - 1 : 1 - _REACH]
+    width = steps.min() / 2
+    if nodes[-1] - nodes[0] > _MOST_BINS * width:
+        return jnp.interp(coordinate, nodes.astype(coordinate.dtype), np.arange(len(nodes), dtype=coordinate.dtype))
+    centres = np.arange(nodes[0], nodes[-1] + 2 * width, width) + width / 2
+    nearest = np.searchsorted((nodes[:-1] + nodes[1:]) / 2, centres).astype(np.int32)
+    coordinate = jnp.clip(coordinate, float(nodes[0]), float(nodes[-1]))
+    number = jnp.asarray(nearest)[((coordinate - float(nodes[0])) / float(width)).astype(np.int32)]
+    rows = jnp.asarray(np.column_stack([nodes, steps[:-1], steps[1:]]), coordinate.dtype)[number]
+    offset = coordinate - rows[..., 0]
+    return number.astype(offset.dtype) + offset / jnp.where(offset < 0, rows[..., 1], rows[..., 2])
 
 
 def node_index(
