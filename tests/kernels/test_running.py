@@ -89,8 +89,8 @@ import signal, sys, threading, time
 import jax, numpy as np
 from jaxsolvers import Grid, eikonal
 
-def times(slowness, sources):
-    return eikonal.travel_times(Grid(slowness.shape), slowness, sources, [(4, 5)], order=1)
+def times(slowness, sources, throw=True):
+    return eikonal.travel_times(Grid(slowness.shape), slowness, sources, [(4, 5)], order=1, throw=throw)
 
 def interrupt_the_wait():
     while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "awaited":
@@ -104,7 +104,8 @@ try:
     times(slowness, sources)
 except KeyboardInterrupt:
     print(round(float(times(slowness, sources[:1])[0, 0]), 3))
-running = jax.jit(times)(slowness, sources)
+# JAX may run a program that can raise on the calling thread, which then hears nothing.
+running = jax.jit(times, static_argnums=2)(slowness, sources, False)
 signal.raise_signal(signal.SIGINT)
 """
 
