@@ -1,9 +1,11 @@
 """`jaxsolvers check` and `jaxsolvers convert`."""
 
+import contextlib
 import json
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,7 +14,6 @@ from ._options import (
     Columns,
     DayFirst,
     Differential,
-    Domain,
     EventColumns,
     Events,
     Format,
@@ -26,8 +27,13 @@ from ._options import (
     reading,
 )
 from ._output import refuse_input
+from ._runtime import configure_jax
 
-_MODEL_SUFFIXES = {".nc", ".nc4", ".h5", ".tvel", ".nd", ".npy", ".vtk"}
+_MODEL_SUFFIXES = {".nc", ".nc4", ".h5", ".tvel", ".nd", ".npy", ".vtk", ".hdr"}
+_OUT = (
+    "For picks: .sgt, .dat (src_rec), .pha (hypoDD), .xml (QuakeML) or .csv. For a catalogue: .xml, .reloc or .csv. "
+    "For a model: .nc, .vtk, .csv, .h5 (TomoATT), or ROOT.hdr (NonLinLoc's grids; with --stations, of times too)."
+)
 
 
 def check(
@@ -51,13 +57,17 @@ def check(
 
 
 def convert(
-    file: Annotated[list[Path], Argument(help="Picks, in one file or several; or a model.")],
-    out: Annotated[Path, Argument(help="For picks: .sgt, .dat (src_rec) or .csv. For a model: .nc, .vtk or .csv.")],
+    file: Annotated[list[Path], Argument(help="Picks, in one file or several; or a model; or a catalogue of events.")],
+    out: Annotated[Path, Argument(help=_OUT)],
     is_model: Annotated[bool, Option("--is-model", help="FILE is a model, though its suffix does not say so.")] = False,
+    is_catalogue: Annotated[bool, Option("--is-catalogue", help="FILE is a list of events, as for --events.")] = False,
     drop_unplaced: Annotated[bool, Option("--drop-unplaced", help="Leave out picks with no known position.")] = False,
     overwrite: Overwrite = False,
     stations: Stations = None,
     events: Events = None,
+    catalogue: Annotated[
+        Path | None, option("Input", "An inversion's catalogue.csv, whose hypocentres and errors the picks take.")
+    ] = None,
     differential: Differential = None,
     format: Format = None,
     columns: Columns = None,
@@ -65,32 +75,97 @@ def convert(
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
     model_columns: ModelColumns = None,
-    domain: Domain = None,
-    spacing: Annotated[float | None, option("Input", "Of a .npy section, whose rows go down from z = 0.")] = None,
+    domain: Annotated[Path | None, option("Input", "The YAML that gives the nodes of TomoATT's FILE or OUT.")] = None,
+    spacing: Annotated[
+        float | None, option("Input", "Of a .npy section, whose rows go down from z = 0; or of NonLinLoc's grids.")
+    ] = None,
     even: Annotated[bool, Option("--even", help="Resample a model on evenly spaced nodes, as GMT needs.")] = False,
 ) -> None:
-    """Write picks or a model in another format."""
+    """Write picks, a catalogue or a model in another format."""
     from .. import formats
+    from ..formats._events._read import is_relocated_catalogue
     from ..formats._models._resample import evenly_spaced
     from ..formats._text import suffix_of
 
-    refuse_input(out, given_files(*file, stations, events, domain, *(differential or ())), "Choose another name.")
-    if (
-        is_model
-        or even
-        or model_columns
-        or file[0].name == "MOD"
-        or {suffix_of(file[0]), suffix_of(out)} & _MODEL_SUFFIXES
-    ):
-        if len(file) > 1 or stations or events or differential or format or station_columns or event_columns:
-            raise InputError("A model is one file, and takes none of the options that describe picks.")
-        model = formats.read_model(file[0], domain=domain, spacing=spacing, columns=model_columns or columns or ())
-        formats.write_model(evenly_spaced(model) if even else model, out, overwrite=overwrite)
-    else:
-        said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
-        picks = formats.read_picks(file, stations, **said)
-        with warnings.catch_warnings(record=True, action="always") as cautions:
-            formats.write_picks(picks, out, drop_unplaced=drop_unplaced, overwrite=overwrite)
-        for line in (*picks.notes, *(caution.message for caution in cautions or ())):
-            print(line)
-    print(f"Wrote {out}")
+    inputs = given_files(*file, stations, events, catalogue, domain, *(differential or ()))
+    for path in (out, *_written_beside(out)):
+        refuse_input(path, inputs, "Choose another name.")
+    suffixes = {suffix_of(file[0]), suffix_of(out)}
+    for_picks = len(file) > 1 or events or catalogue or differential or format
+    with _printing_warnings():
+        if is_model or even or model_columns or file[0].name == "MOD" or suffixes & _MODEL_SUFFIXES:
+            if (
+                for_picks
+                or is_catalogue
+                or event_columns
+                or ((stations or station_columns) and suffix_of(out) != ".hdr")
+            ):
+                raise InputError("A model is one file, and takes none of the options that describe picks.")
+            model = formats.read_model(file[0], domain=domain, spacing=spacing, columns=model_columns or columns or ())
+            model = evenly_spaced(model) if even else model
+            if suffix_of(out) == ".hdr":
+                written = _write_grids(model, out.with_suffix(""), stations, station_columns, spacing, overwrite)
+            else:
+                written = _write_model(model, out, domain, overwrite)
+        elif is_catalogue or ".reloc" in suffixes or (file[0].is_file() and is_relocated_catalogue(file[0])):
+            if for_picks or stations or station_columns:
+                raise InputError("A catalogue is one file, and takes none of the options that describe picks.")
+            listed = formats.read_catalogue(file[0], columns=event_columns or columns or (), day_first=day_first)
+            formats.write_catalogue(listed, out, overwrite=overwrite)
+            written = str(out)
+        else:
+            said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
+            picks = formats.read_picks(file, stations, **said)
+            relocated = None if catalogue is None else formats.read_catalogue(catalogue)
+            formats.write_picks(picks, out, catalogue=relocated, drop_unplaced=drop_unplaced, overwrite=overwrite)
+            for note in picks.notes:
+                print(note)
+            has_positions = picks.receivers[list(picks.axes)].notna().all(axis=1).any()
+            written = " and ".join(map(str, [out, *_written_beside(out) * int(has_positions)]))
+    print(f"Wrote {written}")
+
+
+@contextlib.contextmanager
+def _printing_warnings() -> Iterator[None]:
+    """As plain lines, after the block."""
+    with warnings.catch_warnings(record=True) as cautions:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for caution in cautions:
+        print(caution.message)
+
+
+def _written_beside(out: Path) -> list[Path]:
+    """The other files that writing `out` could replace."""
+    from ..formats._events._hypodd import station_list_for
+    from ..formats._models._nonlinloc import files_of
+
+    if out.suffix.lower() == ".pha":
+        return [station_list_for(out)]
+    return files_of(out.with_suffix("")) if out.suffix.lower() == ".hdr" else []
+
+
+def _write_model(model: Any, out: Path, domain: Path | None, overwrite: bool) -> str:
+    """Returns what it wrote, in words."""
+    from .. import formats
+    from ..formats._models._tomoatt import stored_domain
+
+    for_tomoatt = out.suffix.lower() == ".h5"
+    formats.write_model(model, out, domain=domain if for_tomoatt else None, overwrite=overwrite)
+    if for_tomoatt and domain is None and (box := stored_domain(out)):
+        return "\n".join([f"{out}, for a project with", "domain:", *(f"  {key}: {x}" for key, x in box.items())])
+    return str(out)
+
+
+def _write_grids(
+    model: Any, root: Path, stations: Path | None, columns: str | None, spacing: float | None, overwrite: bool
+) -> str:
+    """Returns what it wrote, in words."""
+    from .. import formats
+
+    if stations:
+        configure_jax()
+    statements, *grids = formats.write_nonlinloc(
+        model, root, stations=stations, station_columns=columns or (), spacing=spacing, overwrite=overwrite
+    )
+    return f"{len(grids) // 2:,} grids as {root}.*.hdr and .buf. INCLUDE {statements} in the control file."

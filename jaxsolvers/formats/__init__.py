@@ -1,6 +1,9 @@
 """Readers and writers of files. Each format has a module; none of them solves anything."""
 
 from ._cloverleaf import Deck, Region, read_checkpoint, read_deck, write_checkpoint
+from ._events._read import read_catalogue
+from ._events._write import write_catalogue
+from ._models._nonlinloc import write_nonlinloc
 from ._models._read import read_model
 from ._models._write import write_model
 from ._picks import Picks
@@ -17,12 +20,15 @@ __all__ = [
     "Region",
     "Report",
     "check",
+    "read_catalogue",
     "read_checkpoint",
     "read_deck",
     "read_model",
     "read_picks",
+    "write_catalogue",
     "write_checkpoint",
     "write_model",
+    "write_nonlinloc",
     "write_picks",
     "write_vtk",
 ]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import h5py
 import numpy as np
@@ -61,7 +61,7 @@ def _read_text(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:
     return np.reshape([nodes.numbers(index, name) for index, name in zip((3, 1, 0), MODEL_FIELDS)], (3, *shape))
 
 
-def write_volumes(path: FilePath, model: np.ndarray, dtype: DTypeLike) -> None:
+def write_volumes(path: FilePath | BinaryIO, model: np.ndarray, dtype: DTypeLike) -> None:
     """Velocity, ξ and η, with the ζ of zero that PyTomoATT expects."""
     with h5py.File(path, "w") as file:
         for name, field in zip((*MODEL_FIELDS, "zeta"), (*model, np.zeros_like(model[0]))):

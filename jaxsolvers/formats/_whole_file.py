@@ -34,22 +34,43 @@ def whole_file(path: FilePath, *, overwrite: bool) -> Iterator[Path]:
     """
     path, target = Path(path), Path(os.path.realpath(path))
 
-    def refuse_to_replace() -> None:
-        if os.path.lexists(path) and not overwrite:
-            raise InputError(f"{path} exists already. Choose another name, or pass --overwrite (overwrite=True).")
-        if os.path.lexists(target) and not os.path.isfile(target):  # A rename would destroy a pipe or a device.
-            raise InputError(f"Cannot write {path}: it is not a plain file.")
-
-    refuse_to_replace()
+    _refuse_to_replace(path, overwrite)
     try:
         with drafts_in(target.parent) as drafts:
             yield drafts / path.name
             _flush(drafts)
-            refuse_to_replace()
+            _refuse_to_replace(path, overwrite)
             _keep_permissions(target, drafts / path.name)
             (drafts / path.name).replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+@contextlib.contextmanager
+def whole_files(folder: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
+    """Yield a folder for drafts with these names, which all move into `folder` if the block ends without an error."""
+
+    def replaced() -> list[str]:
+        for name in names:
+            _refuse_to_replace(folder / name, overwrite)
+        return [name for name in names if os.path.lexists(folder / name)]
+
+    replaced()
+    try:
+        # The nearest folder that exists is on the same disk.
+        with drafts_in(next(filter(os.path.lexists, (folder.absolute(), *folder.absolute().parents)))) as drafts:
+            yield drafts
+            publish(drafts, folder, arriving=names, leaving=replaced())
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
+
+
+def _refuse_to_replace(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} exists already. Choose another name, or pass --overwrite (overwrite=True).")
+    target = os.path.realpath(path)
+    if os.path.lexists(target) and not os.path.isfile(target):  # A rename would destroy a pipe or a device.
+        raise InputError(f"Cannot write {path}: it is not a plain file.")
 
 
 @contextlib.contextmanager

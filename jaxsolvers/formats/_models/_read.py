@@ -12,11 +12,11 @@ from ..._exceptions import InputError
 from .._picks import GEOGRAPHIC
 from .._text import FilePath, Reading, entries, read_lines
 from .._tomoatt_volumes import read_volumes
-from .._tomoatt_yaml import read_settings
 from ._columns import FLAG
 from ._netcdf import read_netcdf
-from ._size import MOST_VALUES, check_size
+from ._size import check_size
 from ._table import read_model_table
+from ._tomoatt import axes_of, domain_of_yaml, stored_domain
 from ._tomodd import is_mod, read_mod
 
 
@@ -31,7 +31,7 @@ def read_model(
     Args:
         path: The model.
         domain: For TomoATT's HDF5, which holds no coordinates: the YAML that gives them. By default it is the one in
-            the model's folder, or in the folder above.
+            the model's folder, or in the folder above. A file from `write_model` needs none.
         spacing: For `.npy`, which holds none either. Its rows go down from z = 0, and its columns along from x = 0.
         columns: What a table's columns or NetCDF's variables hold: all of a table's in order, as in
             `"top/km,vp/km/s,-"`, or some, as in `"depth/km=Tiefe"`.
@@ -64,24 +64,21 @@ def _with_shear_velocity(model: xr.Dataset) -> xr.Dataset:
 
 
 def _read_tomoatt(path: FilePath, domain: FilePath | None) -> xr.Dataset:
-    if domain is None:
-        folders = Path(path).absolute().parents[:2]
-        found = next(filter(None, (sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]) for folder in folders)), [])
-        if len(found) != 1:
-            raise InputError(
-                f"{path} is a TomoATT model, which holds no coordinates, and there are {len(found) or 'no'} YAML files "
-                "beside it. Name the one that gives its domain with --domain."
-            )
-        domain = found[0]
-    settings = read_settings(domain)
-    shape = tuple(settings["domain.n_rtp"])
-    if math.prod(shape) > MOST_VALUES / 3:
-        raise settings.error("domain.n_rtp", f"would need {math.prod(shape) * 24e-9:,.0f} GB of memory.")
-    spans = (settings[f"domain.min_max_{axis}"] for axis in ("dep", "lat", "lon"))
-    coordinates = {axis: np.linspace(span[0], span[1], n) for axis, span, n in zip(GEOGRAPHIC, spans, shape)}
-    velocity, xi, eta = read_volumes(path, shape)
+    box = domain_of_yaml(domain) if domain else stored_domain(path) or domain_of_yaml(_yaml_beside(path))
+    velocity, xi, eta = read_volumes(path, tuple(box["n_rtp"]))
     fields = {"velocity": (GEOGRAPHIC, velocity, {"units": "km/s"}), "xi": (GEOGRAPHIC, xi), "eta": (GEOGRAPHIC, eta)}
-    return xr.Dataset(fields, coordinates)
+    return xr.Dataset(fields, axes_of(box))
+
+
+def _yaml_beside(path: FilePath) -> Path:
+    folders = Path(path).absolute().parents[:2]
+    found = next(filter(None, (sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]) for folder in folders)), [])
+    if len(found) != 1:
+        raise InputError(
+            f"{path} is a TomoATT model, which holds no coordinates, and there are {len(found) or 'no'} YAML files "
+            "beside it. Name the one that gives its domain with --domain."
+        )
+    return found[0]
 
 
 def _read_section(path: FilePath, spacing: float | None) -> xr.Dataset:

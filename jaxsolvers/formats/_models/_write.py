@@ -1,5 +1,6 @@
-"""Writing models, for ParaView, GMT and spreadsheets."""
+"""Writing models, for ParaView, GMT, TomoATT and spreadsheets."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,36 @@ from .._text import FilePath
 from .._vtk import write_curved_vtk, write_rectilinear_vtk
 from .._whole_file import whole_file
 from ._netcdf import slowest_first, write_netcdf
+from ._tomoatt import write_tomoatt
 
 
-def write_model(model: Any, path: FilePath, *, overwrite: bool = False) -> None:
-    """Write a dataset, or a result that has `to_xarray`, as `.nc`, `.vtk` or `.csv`. It appears whole or not at all.
+def write_model(model: Any, path: FilePath, *, domain: FilePath | None = None, overwrite: bool = False) -> None:
+    """Write a model. The file appears whole or not at all.
 
-    In VTK, a model on the sphere has Earth-centred coordinates in km.
+    Args:
+        model: A dataset, or a result that has `to_xarray`.
+        path: The new file: `.nc`, `.vtk`, `.csv`, or `.h5` for TomoATT. In VTK, a model on the sphere has Earth-centred
+            coordinates in km.
+        domain: For `.h5`, the YAML of the TomoATT project on whose nodes to write it. By default they are even nodes
+            over the whole model, and the file's attributes give their domain.
+        overwrite: Whether to replace a file that exists.
     """
+    model, suffix = as_dataset(model), Path(path).suffix.lower()
+    writers: dict[str, Any] = {".nc": write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
+    writers[".h5"] = functools.partial(write_tomoatt, yaml=domain)
+    if suffix not in writers:
+        raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk, .csv or .h5.")
+    if domain is not None and suffix != ".h5":
+        raise InputError(f"domain is for TomoATT's .h5, and would have no effect on {path}.")
+    with whole_file(path, overwrite=overwrite) as draft:
+        writers[suffix](model, draft)
+
+
+def as_dataset(model: Any) -> xr.Dataset:
     model = model.to_xarray() if hasattr(model, "to_xarray") else model
     if not isinstance(model, xr.Dataset):
         raise InputError(f"model must be an xarray Dataset or a solver's result, not a {type(model).__name__}.")
-    writers = {".nc": write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
-    if (suffix := Path(path).suffix.lower()) not in writers:
-        raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk or .csv.")
-    with whole_file(path, overwrite=overwrite) as draft:
-        writers[suffix](model, draft)
+    return model
 
 
 def _write_csv(model: xr.Dataset, path: Path) -> None:

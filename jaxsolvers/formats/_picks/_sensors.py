@@ -11,7 +11,7 @@ from ._columns import PARTS
 from ._join import as_id
 
 
-class _Code(NamedTuple):
+class Code(NamedTuple):
     """None stands for a part that is not given."""
 
     network: str | None
@@ -20,7 +20,7 @@ class _Code(NamedTuple):
     channel: str | None
 
     @classmethod
-    def of(cls, text: str) -> "_Code":
+    def of(cls, text: str) -> "Code":
         parts = text.split(".")
         if not 1 < len(parts) <= 4 or is_number(text) or not parts[1]:
             return cls(None, text, None, None)
@@ -42,7 +42,7 @@ def find_sensors(
     the entries of a list that has `since` and `until`.
     """
     texts = listed["code" if "code" in listed else "name"].tolist()
-    known, of_station = [_Code.of(text) for text in texts], defaultdict(list)
+    known, of_station = [Code.of(text) for text in texts], defaultdict(list)
     for row, code in enumerate(known):
         of_station[as_id(code.station)].append(row)
     axes = list(listed.columns.intersection(PARTS))
@@ -52,7 +52,7 @@ def find_sensors(
     key, wanted = pd.factorize(names if codes is None else codes)
     found, unsure, members = np.full(len(names), -1), [], pd.Series(key).groupby(key).indices
     for k, text in enumerate(wanted):
-        code = _Code.of(text)
+        code = Code.of(text)
         rows = _candidates(code, [(row, known[row]) for row in of_station.get(as_id(code.station), ())], spot)
         if len({spot[row] for row in rows}) > 1:
             found[members[k]] = _of_the_time(rows, dates[members[k]], *epochs)
@@ -74,7 +74,7 @@ def find_sensors(
     return everyone.reindex(range(len(stations) + len(missing))).assign(name=[*stations["name"], *missing]), receiver
 
 
-def _candidates(code: _Code, entries: list[tuple[int, _Code]], spot: np.ndarray) -> list[int]:
+def _candidates(code: Code, entries: list[tuple[int, Code]], spot: np.ndarray) -> list[int]:
     """The rows that the code may mean, the likeliest first. There are none if it may mean two different stations."""
     entries = [(row, own) for row, own in entries if None in (own.network, code.network) or own.network == code.network]
     tests = [
