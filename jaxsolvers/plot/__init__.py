@@ -7,8 +7,9 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
 from .._exceptions import InputError
+from ._figures import hypocentres, map_view, section
 
-__all__ = ["animate", "show"]
+__all__ = ["animate", "hypocentres", "map_view", "section", "show"]
 
 _RESULTS = {
     "eikonal": ("Solution", "SweepSolution"),

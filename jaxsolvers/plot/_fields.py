@@ -7,10 +7,8 @@ import xarray as xr
 from matplotlib import colormaps, colors
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
-
-_FADED = 0.25
 
 
 def new_figure(rows: int, columns: int, size: tuple[float, float]) -> tuple[Figure, np.ndarray]:
@@ -38,17 +36,13 @@ def centred_scale(values: np.ndarray) -> colors.Normalize:
     return colors.CenteredNorm(0, float(np.nanpercentile(np.abs(values), 99)) or 1)
 
 
-def draw_field(
-    axes: Axes, field: xr.DataArray, scale: colors.Normalize, cmap: str, seen: xr.DataArray | None = None
-) -> Any:
-    """A 2-D field, faded where it is not `seen`. Its vertical or northward axis runs up the page."""
+def draw_field(axes: Axes, field: xr.DataArray, scale: colors.Normalize, cmap: str) -> Any:
+    """A 2-D field. Its vertical or northward axis runs up the page."""
     upward = next(name for name in ("depth", "z", "latitude", "y") if name in field.dims)
     (across,) = set(field.dims) - {upward}
     field = field.transpose(upward, across)
     x, y = field[across].to_numpy(), field[upward].to_numpy()
     pixels = colormaps[cmap](scale(np.ma.masked_invalid(field.to_numpy())))
-    if seen is not None:
-        pixels[..., 3] *= np.where(seen.transpose(upward, across), 1, _FADED)
     edges = _edges(x), _edges(y)
     extent = *edges[0][[0, -1]], *edges[1][[0, -1]]
     # Lengths are to scale, except in a section of a sphere, whose axes have different units.
@@ -67,7 +61,7 @@ def _edges(nodes: np.ndarray) -> np.ndarray:
     return (padded[1:] + padded[:-1]) / 2
 
 
-def add_colour_bar(figure: Figure, shown: Any, axes: Any, label: str) -> None:
+def add_colour_bar(figure: FigureBase, shown: Any, axes: Any, label: str) -> None:
     bar = figure.colorbar(shown, ax=axes, label=label, shrink=0.85, aspect=25, pad=0.015)
     if isinstance(shown.norm, colors.LogNorm):
         bar.set_ticks(LogLocator(subs=(1, 2, 3, 5)))

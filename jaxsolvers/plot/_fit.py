@@ -17,6 +17,8 @@ def draw_fit(result: Result) -> Figure:
     style = {"s": 7 if len(dots) < 3000 else 2, "linewidths": 0, "alpha": 0.6}
     for label, colour, chosen in [("fitted", "#24527a", False), ("held back, then fitted", "#e8862a", True)]:
         share = dots[(dots["share"] == "held back") == chosen]
+        if share.empty:
+            continue
         times.scatter(share["predicted"], share["observed"], c=colour, label=label, **style)
         by_distance.scatter(share["distance"], share["residual"], c=colour, **style)
 
@@ -40,7 +42,8 @@ def draw_fit(result: Result) -> Figure:
 
 
 def draw_convergence(result: Result) -> Figure:
-    figure, ((losses, priors),) = new_figure(1, 2, (11, 3.4))
+    sizes = {name.split(": ")[1]: x for name, x in result.summary["priors"].items() if name.startswith("velocity")}
+    figure, ((losses, *others),) = new_figure(1, 1 + bool(sizes), (11, 3.4))
     step = 0
     for name, values in result.losses:
         if len(values) > 1 and name != "checkerboard":
@@ -49,7 +52,7 @@ def draw_convergence(result: Result) -> Figure:
     losses.set(xlabel="round", ylabel="loss, which rises as the errors fall")
     if step:
         losses.legend(fontsize=7, ncols=2)
-    sizes = {name.split(": ")[1]: x for name, x in result.summary["priors"].items() if name.startswith("velocity")}
-    priors.bar([name.replace(" ", "\n") for name in sizes], 100 * np.array(list(sizes.values())), color="#24527a")
-    priors.set(xlabel="features", ylabel="prior deviation of velocity (%)", visible=bool(sizes))
+    for priors in others:
+        priors.bar([name.replace(" ", "\n") for name in sizes], 100 * np.array(list(sizes.values())), color="#24527a")
+        priors.set(xlabel="features", ylabel="prior deviation of velocity (%)")
     return figure
