@@ -2,44 +2,65 @@
 
 import base64
 import io
+from typing import Any
 
 import jinja2
+import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import pyplot as plt
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from .. import __version__, plot
+from ..formats import Picks
 from ..plot._fit import draw_convergence, draw_fit
-from ..plot._tomography import draw_rays
+from ..plot._scene import Scene
+from ..plot._tomography import draw_hypocentres, draw_rays
 from ..tomography import Result
-
-_FURTHER_FIELDS = {
-    "velocity_s": "S velocity",
-    "vp_vs": "Vp/Vs",
-    "spread": "Posterior spread",
-    "checkerboard_true": "Checkerboard put in",
-    "checkerboard_recovered": "Checkerboard recovered",
-}
+from ._viewer import viewer_data
 
 
-def report(result: Result, title: str, truth: xr.DataArray | None) -> str:
-    present, delays = result.to_xarray(), result.station_delays
+def report(result: Result, title: str, truth: xr.DataArray | None = None, *, relocation: bool = False) -> str:
+    """With `relocation`, or if the result's model was held fixed, it is a report of the hypocentres."""
+    scene, delays, catalogue = Scene.of(result), result.station_delays, result.catalogue
+    relocation = catalogue is not None and (relocation or result.summary["smoothing"] is None)
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     return pages.get_template("report.html").render(
         title=title,
         version=__version__,
         summary=result.summary,
-        model=_embedded(plot.show(result, truth=truth)),
-        fields={
-            text: _embedded(plot.show(result, field=name)) for name, text in _FURTHER_FIELDS.items() if name in present
-        },
+        relocation=relocation,
+        viewer=viewer_data(scene, relocation),
+        by_resolution="resolution" in scene.model,
+        overview=_embedded(draw_hypocentres(result) if relocation else plot.show(result, truth=truth)),
+        overview_adds=len(scene.dims) == 3 or truth is not None,
         rays=_embedded(draw_rays(result)),
         fit=_embedded(draw_fit(result)),
         convergence=_embedded(draw_convergence(result)),
-        events=None if result.catalogue is None else result.catalogue[result.catalogue["relocated"]],
+        events=None if catalogue is None else _about_events(catalogue, result.picks),
         delays=None if delays is None else (delays.filter(like="delay_").stack() ** 2).mean() ** 0.5,
     )
+
+
+def _about_events(catalogue: pd.DataFrame, picks: Picks) -> dict[str, Any]:
+    """How many were relocated, and the median and the 90th percentile of what is known of each."""
+    events, length, time = catalogue[catalogue["relocated"]], picks.length_unit, picks.time_unit
+    events = events.assign(across=np.hypot(events["shift_north"], events["shift_east"]))
+    titles = {
+        "across": f"Move across ({length})",
+        "shift_down": f"Move in depth ({length})",
+        "shift_time": f"Change of origin time ({time})",
+        "major_axis": f"Longest half-axis of the 68 % ellipsoid ({length})",
+        "error_down": f"Standard error of depth ({length})",
+        "rms": f"RMS residual ({time})",
+        "gap": "Azimuthal gap (°)",
+        "arrivals": "Arrivals",
+        "differences": "Differential times",
+    }
+    sizes = {title: events[name].abs() for name, title in titles.items() if name in events}
+    rows = {title: size.quantile([0.5, 0.9]).tolist() for title, size in sizes.items() if size.max() > 0}
+    return {"count": len(events), "total": len(catalogue), "rows": rows}
 
 
 def _embedded(figure: Figure) -> str:
