@@ -53,6 +53,7 @@ def _about_events(catalogue: pd.DataFrame, picks: Picks) -> dict[str, Any]:
         "shift_time": f"Change of origin time ({time})",
         "major_axis": f"Longest half-axis of the 68 % ellipsoid ({length})",
         "error_down": f"Standard error of depth ({length})",
+        "relative_error_down": f"The same, relative to its neighbours ({length})",
         "rms": f"RMS residual ({time})",
         "gap": "Azimuthal gap (°)",
         "arrivals": "Arrivals",

@@ -65,7 +65,7 @@ def viewer_data(scene: Scene, relocation: bool) -> dict[str, Any]:
 
 
 def _field(scene: Scene, name: str, relative: bool, levels: np.ndarray) -> dict[str, Any]:
-    style = style_of(scene.model[name], scene.values(name, relative), scene.visibility(name), relative)
+    style = style_of(scene.model, name, scene.values(name, relative), scene.visibility(name), relative)
     return {
         "name": name,
         "label": style.label.replace(r"\$", "$"),

@@ -23,25 +23,20 @@ _TO_RGB = np.array(
     ]
 )
 
-_NAMES = {
-    "velocity_s": "S velocity",
-    "start_velocity": "starting velocity",
-    "vp_vs": "Vp/Vs",
-    "xi": "ξ",
-    "eta": "η",
-    "coverage": "length of ray per node",
-    "spread": "posterior spread of ln(velocity)",
-    "spread_s": "posterior spread of ln(S velocity)",
-    "spread_vp_vs": "posterior spread of ln(Vp/Vs)",
-    "spread_xi": "posterior spread of ξ",
-    "spread_eta": "posterior spread of η",
-    "resolution_s": "resolution of S velocity",
-    "resolution_vp_vs": "resolution of Vp/Vs",
-    "resolution_xi": "resolution of ξ",
-    "resolution_eta": "resolution of η",
-    "checkerboard_true": "checkerboard put in",
-    "checkerboard_recovered": "checkerboard recovered",
+_NAMES = {"start_velocity": "starting velocity", "coverage": "length of ray per node"}
+# The fields that are fitted, by the ending that they give to the names of their appraisals.
+_FITTED = {"_vp_vs": "Vp/Vs", "_s": "S velocity", "_xi": "ξ", "_eta": "η", "": "velocity"}
+_APPRAISALS = {
+    "resolution": "resolution of {}",
+    "spread": "posterior spread of {}",
+    "checkerboard_true": "checkerboard of {}, put in",
+    "checkerboard_recovered": "checkerboard of {}, recovered",
+    "recovery_true": "test model of {}, put in",
+    "recovery_recovered": "test model of {}, recovered",
 }
+_NAMES |= {name + end: text.format(field) for name, text in _APPRAISALS.items() for end, field in _FITTED.items()}
+_NAMES |= {f"spread{end}": f"posterior spread of ln({_FITTED[end]})" for end in ("", "_s", "_vp_vs")}
+_NAMES |= {"velocity_s": "S velocity", "vp_vs": "Vp/Vs", "xi": "ξ", "eta": "η"}
 
 
 def _even_map(name: str, stops: list[tuple[float, float, float]]) -> colors.Colormap:
@@ -84,15 +79,15 @@ class Style:
 
 
 def is_speed(name: str) -> bool:
-    return "velocity" in name.split("_") and not name.startswith(("spread", "resolution", "checkerboard"))
+    return "velocity" in name.split("_")
 
 
-def style_of(field: xr.DataArray, shown: np.ndarray, visibility: np.ndarray, relative: bool = False) -> Style:
+def style_of(model: xr.Dataset, name: str, shown: np.ndarray, visibility: np.ndarray, relative: bool = False) -> Style:
     """The scale suits those of the values `shown` that are not faded. If `relative`, they are percentages."""
-    name, known = str(field.name), np.isfinite(shown)
+    known = np.isfinite(shown)
     values = next((shown[x] for x in (known & (visibility > 0.5), known) if x.any()), np.ones(1))
     title = _NAMES.get(name, name.replace("_", " "))
-    label = f"{title}: % from the level's mean" if relative else labelled(field, title)
+    label = f"{title}: % from the level's mean" if relative else labelled(model[name], title)
     diverging = _ANOMALIES.reversed() if "vp_vs" in name else _ANOMALIES
     if relative:
         # In a layered model, the scale would otherwise blow up the rounding.
@@ -109,6 +104,9 @@ def style_of(field: xr.DataArray, shown: np.ndarray, visibility: np.ndarray, rel
         return Style(
             label, diverging, colors.CenteredNorm(middle, max(np.percentile(np.abs(values - middle), 99), 0.01))
         )
-    if name.startswith("checkerboard") or name in ("xi", "eta") or values.min() < 0 < values.max():
+    if name.startswith(("checkerboard", "recovery")):
+        # On a scale of its own, a faint recovery would look perfect.
+        return Style(label, diverging, centred_scale(model.get(name.replace("recovered", "true"), model[name]).values))
+    if name in ("xi", "eta") or values.min() < 0 < values.max():
         return Style(label, diverging, centred_scale(values))
     return Style(label, colormaps["viridis"], colors.Normalize(*np.percentile(values, [0.5, 99.5])))

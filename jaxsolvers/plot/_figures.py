@@ -203,7 +203,7 @@ def _draw(
     """`size` is that of a new figure."""
     values = cut(scene, plane, scene.values(field, relative))
     visibility = cut(scene, plane, scene.visibility(field)) if fade else np.ones_like(values)
-    style = _restyled(style_of(scene.model[field], values, visibility, relative), limits, cmap)
+    style = _restyled(style_of(scene.model, field, values, visibility, relative), limits, cmap)
     if ax is None:
         ax = new_figure(1, 1, size)[1].item()
     elif not isinstance(ax, Axes):

@@ -22,7 +22,7 @@ from ..formats._text import Reading
 _UNRESOLVED, _RESOLVED = 0.05, 0.3
 _LAYOUTS = (("depth", "latitude", "longitude"), ("z", "y", "x"), ("z", "x"))
 # These say how well the others are known, or were never fitted, so they are not faded.
-_NOT_FADED = ("coverage", "resolution", "spread", "checkerboard", "start_", "true_")
+_NOT_FADED = ("coverage", "resolution", "spread", "checkerboard", "recovery", "start_", "true_")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

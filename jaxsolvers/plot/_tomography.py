@@ -88,7 +88,7 @@ def _section(scene: Scene, field: str, values: np.ndarray, truth: xr.DataArray |
         scene.visibility(field),
     )
     figure, panels = new_figure(rows, 1, (10, rows * _section_height(scene)))
-    style = style_of(scene.model[field], values, visibility)
+    style = style_of(scene.model, field, values, visibility)
     image = draw_image(panels[-1, 0], plane, cut(scene, plane, values), cut(scene, plane, visibility), style)
     if truth is not None:
         true = cut(scene, plane, truth.interp_like(scene.model).transpose(*scene.dims).to_numpy()[:, None])
@@ -110,7 +110,7 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
 
     # The rise of velocity with depth would hide all else, so maps show the departure from each level's mean.
     mapped = scene.values(field, relative=is_speed(field))
-    style, maps = style_of(scene.model[field], mapped, visibility, is_speed(field)), upper.subplots(1, 3)
+    style, maps = style_of(scene.model, field, mapped, visibility, is_speed(field)), upper.subplots(1, 3)
     first, last = at_share_of_rays(scene, 0, [0.1, 0.9])
     for ax, level in zip(maps, scene.axes[0][np.linspace(first, last, 3).round().astype(int)][:: scene.down]):
         plane: Plane = Map(scene, level)
@@ -126,7 +126,7 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
         f"west to east, from {scene.dims[1]} {y:.6g}": [(y, east[0]), (y, east[-1])],
         f"south to north, from {scene.dims[2]} {x:.6g}": [(north[0], x), (north[-1], x)],
     }
-    style, sections = style_of(scene.model[field], values, visibility), lower.subplots(1, 2)
+    style, sections = style_of(scene.model, field, values, visibility), lower.subplots(1, 2)
     for ax, (title, ends) in zip(sections, lines.items()):
         start, end = np.array(ends)[:, :: scene.down]
         plane = Section.between(scene, start, end, None)

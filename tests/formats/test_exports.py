@@ -133,11 +133,14 @@ def test_what_a_format_cannot_hold_is_changed_aloud(obspy):
 
 def test_reloc_has_the_columns_of_the_manual(convert):
     """Its events lie on both sides of the date line, 10 km apart, and a hair before whole minutes."""
-    write_csv(made_up.catalogue(count=3, meridian=180.05), "catalogue.csv")
+    write_csv(
+        made_up.catalogue(count=3, meridian=180.05).assign(relative_error_north=[0.02, np.nan, np.nan]), "catalogue.csv"
+    )
     assert "1 of the 3 events were not relocated" in convert("catalogue.csv a.reloc")
     rows = np.loadtxt("a.reloc")
     assert_allclose(rows[:, :4], [[101, 60, 179.870136, 3], [102, 60, -179.95, 8]])
-    assert_allclose(rows[0, 4:10], [-5000, 0, -2500, 400, 100, 300], rtol=1e-3)
+    assert_allclose(rows[0, 4:10], [-5000, 0, -2500, 400, 20, 300], rtol=1e-3)
+    assert rows[1, 8] == 100
     assert rows[0, 10:].tolist() == [2024, 3, 5, 10, 1, 0, 2.5, 0, 0, 3, 2, -9, 0.07, 1]
     convert("a.reloc again.csv")
     assert formats.read_catalogue("again.csv")["depth"].tolist() == [3, 8]

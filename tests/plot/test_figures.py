@@ -157,6 +157,14 @@ def test_stored_files_give_the_same_figure(axes, tmp_path):
     assert len(marks(plot.hypocentres(tmp_path / "catalogue.csv")[1], "after")) == 20
 
 
+def test_a_recovered_checkerboard_has_the_scale_of_the_true_one():
+    model = RESULTS[XZ].to_xarray()
+    true = 0.05 * np.sign(model["vp_vs"] - 1.76)
+    model = model.assign(checkerboard_true_vp_vs=true, checkerboard_recovered_vp_vs=true / 10)
+    image = plot.section(model, field="checkerboard_recovered_vp_vs").images[0]
+    assert image.get_clim() == (-0.05, 0.05) and image.to_rgba(0.05)[0] > 2 * image.to_rgba(0.05)[2]
+
+
 def test_fast_axes_and_the_overview():
     model = RESULTS[XYZ].to_xarray()
     model = model.assign(xi=0 * model["vp_vs"], eta=0 * model["vp_vs"] + 0.02)

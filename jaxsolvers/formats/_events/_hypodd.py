@@ -75,6 +75,8 @@ def write_relocations(catalogue: pd.DataFrame, path: Path) -> None:
     if len(places):
         places[:, 2] = near_longitude(places[:, 2], central_longitude(places[:, 2]))
         places = 1000 * (places - places.mean(0)) * km_per_unit(places.mean(0))
+    for way in ("east", "north", "down"):  # hypoDD's errors are those within a cluster.
+        events[f"error_{way}"] = events[f"relative_error_{way}"].fillna(events[f"error_{way}"])
     events = events.assign(z=places[:, 0], y=places[:, 1], x=places[:, 2]).fillna({"rms": _NO_RMS}).fillna(0)
     lines = [
         f"{x.id:9} {x.latitude:10.6f} {x.longitude:11.6f} {x.depth:9.4f} {x.x:10.1f} {x.y:10.1f} {x.z:10.1f} "

@@ -18,6 +18,7 @@ from . import _ellipsoids
 # The columns of numbers that relocation adds to the events.
 APPRAISAL = (
     *(f"{kind}_{way}" for kind in ("shift", "error") for way in ("down", "north", "east", "time")),
+    *(f"relative_error_{way}" for way in ("down", "north", "east")),
     *_ellipsoids.COLUMNS,
     *("rms", "gap", "arrivals", "arrivals_p", "arrivals_s", "differences"),
 )
