@@ -128,6 +128,24 @@ def layered(small: bool = False, seed: int = 0) -> Survey:
     return _line(velocity, small, seed)
 
 
+def random_layers(small: bool = False, seed: int = 0) -> Survey:
+    """Two to four layers, drawn anew for each seed. It is not one of the six: the error bars' step was set on it."""
+    random = np.random.default_rng(100 + seed)
+    count = random.integers(1, 4)
+    depths = np.cumsum(random.uniform(2, 7, count))
+    speeds = random.uniform(300, 900) * np.cumprod([1, *random.uniform(1.4, 5 ** (1 / count) + 0.8, count)])
+    waves = random.uniform(0, 0.3, count) * depths, random.uniform(8, 25, count), random.uniform(0, 6, count)
+    gradient = random.uniform(0.002, 0.02)
+
+    def velocity(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        above = [
+            -z < depth + height * np.sin(x / length + phase) for depth, height, length, phase in zip(depths, *waves)
+        ]
+        return np.select(above, list(speeds[:-1]), speeds[-1]) * (1 - gradient * z)
+
+    return _line(velocity, small, seed)
+
+
 def hilly(small: bool = False, seed: int = 0) -> Survey:
     """Five shots into 24 geophones over a hill, under which the weathering is thicker."""
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import NearestNDInterpolator
 
+from benchmarks import known_earths
 from benchmarks.known_earths import GEOGRAPHIC, SURVEYS, Survey
 
 _NOISE = {"smooth": 3e-4, "layered": 3e-4, "hilly": 5e-4, "crosshole": 5e-5}
@@ -71,7 +72,7 @@ def made(name: str, seed: int, folder: Path | None) -> Survey:
     path = folder and folder / f"{name}-{seed}.pickle"
     if path and path.exists():
         return pickle.loads(path.read_bytes())
-    survey = SURVEYS[name](seed=seed)
+    survey = getattr(known_earths, name)(seed=seed)
     if path:
         path.write_bytes(pickle.dumps(survey))
     return survey

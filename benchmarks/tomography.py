@@ -74,7 +74,7 @@ def calaveras(data: Path) -> None:
         apart = np.linalg.norm(points - theirs + theirs.mean(0), axis=1)
         off_plane = np.abs(points @ np.linalg.svd(points, full_matrices=False)[2][-1])
         from_theirs, from_plane = 1e3 * np.median([apart, off_plane], axis=1)
-        print(f"{label}: median {from_theirs:.0f} m from hypoDD, and {from_plane:.1f} m from a plane")
+        print(f"{label}: median {from_theirs:.1f} m from hypoDD, and {from_plane:.1f} m from a plane")
 
     judge("hypoDD", theirs)
     for function in (None, tomography.relocate, tomography.invert):

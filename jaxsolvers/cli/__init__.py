@@ -8,6 +8,7 @@ from .._exceptions import ConvergenceError, InputError
 from ._files import check, convert
 from ._hydro import hydro
 from ._invert import demo, invert
+from ._relocate import relocate
 from ._tomoatt import tomoatt
 
 __all__ = ["main"]
@@ -15,6 +16,7 @@ __all__ = ["main"]
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _app.command()(demo)
 _app.command()(invert)
+_app.command()(relocate)
 _app.command()(check)
 _app.command()(convert)
 _app.command()(tomoatt)

@@ -1,5 +1,6 @@
 """Running an inversion for a command: its progress bar, its checkpoints and its files."""
 
+import functools
 import json
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,15 +22,14 @@ from ._output import Output
 from ._report import report
 from ._runtime import devices_for_sources
 
-_FILES = ("model.nc", "residuals.csv", "report.html", "summary.json", "catalogue.csv", "station_delays.csv")
+_FILES = "model.nc", "residuals.csv", "report.html", "summary.json"
+_TABLES = "catalogue", "station_delays", "layers"
 
 
-def output_for(
-    out: Path, inputs: Sequence[Path], overwrite: bool, *, catalogue: bool = False, station_delays: bool = False
-) -> Output:
+def output_for(command: str, out: Path, inputs: Sequence[Path], overwrite: bool, **tables: bool) -> Output:
     """The flags say which of the optional tables the run may write."""
-    optional = {"catalogue.csv": catalogue, "station_delays.csv": station_delays}
-    return Output(out, "invert", _FILES, inputs, overwrite, [name for name, wanted in optional.items() if not wanted])
+    files = [*_FILES, *(f"{name}.csv" for name in _TABLES)]
+    return Output(out, command, files, inputs, overwrite, [f"{name}.csv" for name in _TABLES if not tables.get(name)])
 
 
 def run(
@@ -42,12 +42,13 @@ def run(
     matplotlib.use("agg")
     console = Console(markup=False, highlight=False, soft_wrap=True)
     out, checkpoint = output.folder, _checkpoint_for(output.folder)
-    devices = devices_for_sources()
+    devices, resumes = devices_for_sources(), output.command == "invert"
+    fit = functools.partial(tomography.invert, checkpoint=checkpoint) if resumes else tomography.relocate
     if not leads(devices):
         with warnings.catch_warnings(action="ignore"):
-            tomography.invert(survey()[0], checkpoint=checkpoint, devices=devices, **options)
+            fit(survey()[0], devices=devices, **options)
         return
-    if stages_in(checkpoint):
+    if resumes and stages_in(checkpoint):
         console.print(f"Carrying on from {checkpoint}.")
     with output.staged() as folder:
         announce(choose_engine(options.get("backend", "auto"), devices, on_cpu="native"), devices)
@@ -56,10 +57,11 @@ def run(
         with Progress(*columns, console=console) as bar, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="jaxsolvers")  # The summary repeats them.
             progress = _shown_on(bar)
-            result = tomography.invert(picks, progress=progress, checkpoint=checkpoint, devices=devices, **options)
+            result = fit(picks, progress=progress, devices=devices, **options)
             _finish_stage(bar)
         _write(result, folder, title, truth)
-    discard(checkpoint)
+    if resumes:
+        discard(checkpoint)
 
     summary, unit = result.summary, picks.time_unit
     for name in ("start", "final", "held_back"):
@@ -111,13 +113,8 @@ def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataAr
     if truth is not None:
         model["true_velocity"] = truth.interp_like(model)
     formats.write_model(model, folder / "model.nc")
-    tables = {
-        "residuals.csv": result.residuals,
-        "catalogue.csv": result.catalogue,
-        "station_delays.csv": result.station_delays,
-    }
-    for name, table in tables.items():
-        if table is not None:
-            write_csv(table, folder / name, digits=9)
+    for name in ("residuals", *_TABLES):
+        if (table := getattr(result, name)) is not None:
+            write_csv(table, folder / f"{name}.csv", digits=9)
     (folder / "summary.json").write_text(json.dumps(result.summary, indent=2) + "\n")
     (folder / "report.html").write_text(report(result, title, truth), encoding="utf-8")

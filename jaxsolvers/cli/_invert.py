@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from .._exceptions import InputError
+from . import _survey as shared
 from ._cluster import joined
 from ._options import (
     Backend,
@@ -27,11 +28,9 @@ from ._options import (
     reading,
 )
 from ._runtime import configure_jax
+from ._survey import FIT, GRID, QUAKES, Pair
 
-_GRID, _FIT, _QUAKES, _SELECT, _TESTS = "Grid and start", "Fit", "Earthquakes", "Selection", "Resolution"
-_MANY = "Several processes"
-
-Pair = tuple[float, float] | None
+_TESTS, _MANY = "Resolution", "Several processes"
 
 
 def invert(
@@ -46,48 +45,50 @@ def invert(
     station_columns: StationColumns = None,
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
-    model: Annotated[Path | None, option(_GRID, "The start: a table, .tvel, .nd, MOD, NetCDF or HDF5.")] = None,
+    model: Annotated[Path | None, option(GRID, "The start: a table, .tvel, .nd, MOD, NetCDF or HDF5.")] = None,
     model_columns: ModelColumns = None,
     domain: Domain = None,
-    spacing: Annotated[float | None, option(_GRID, "Of an even grid, in the picks' unit of length.")] = None,
-    vertical_spacing: Annotated[float | None, option(_GRID, "Needs --spacing.")] = None,
-    depth: Annotated[float | None, option(_GRID, "Of the grid's floor.")] = None,
-    bounds: Annotated[Pair, option(_GRID, "On the velocity.", metavar="LOW HIGH")] = None,
-    order: Annotated[int | None, option(_GRID, "Of the travel times: 1 or 2.")] = None,
-    smoothing: Annotated[float | None, option(_FIT, "The weight of the prior. Larger is smoother.")] = None,
-    error: Annotated[float | None, option(_FIT, "The standard error of picks that have none.")] = None,
-    class_error: Annotated[
-        list[str] | None, option(_FIT, "That of a class, as in S=0.1 or 'P lags=0.002'. Repeat for more.")
-    ] = None,
-    width: Annotated[list[float] | None, option(_FIT, "A size of the model's features. Repeat for more.")] = None,
-    inversion_grid: Annotated[Pair, option(_FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
-    layered: Annotated[bool, option(_FIT, "Invert for a 1-D model.", "--layered")] = False,
-    depth_taper: Annotated[Pair, option(_FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
-    anisotropy: Annotated[bool, option(_FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
-    station_delays: Annotated[bool | None, option(_FIT, "Invert for each receiver's delay, as by default.")] = None,
-    optimizer: Annotated[str, option(_FIT, "gauss-newton (default) or lbfgs.")] = "gauss-newton",
-    steps: Annotated[int | None, option(_FIT, "The most gradients in each round.")] = None,
-    seed: Annotated[int, option(_FIT, "For the split of the picks.")] = 0,
+    spacing: shared.Spacing = None,
+    vertical_spacing: shared.VerticalSpacing = None,
+    depth: shared.Floor = None,
+    bounds: Annotated[Pair, option(GRID, "On the velocity.", metavar="LOW HIGH")] = None,
+    order: shared.Order = None,
+    smoothing: Annotated[float | None, option(FIT, "The weight of the prior. Larger is smoother.")] = None,
+    error: shared.Error = None,
+    class_error: shared.ClassErrors = None,
+    width: Annotated[list[float] | None, option(FIT, "A size of the model's features. Repeat for more.")] = None,
+    inversion_grid: Annotated[Pair, option(FIT, "Use staggered grids of this spacing.", metavar="WIDE TALL")] = None,
+    layered: Annotated[bool, option(FIT, "Invert for a 1-D model, and write layers.csv.", "--layered")] = False,
+    depth_taper: Annotated[Pair, option(FIT, "Hold the shallow model fixed.", metavar="FIXED FREE")] = None,
+    anisotropy: Annotated[bool, option(FIT, "Invert for azimuthal anisotropy too.", "--anisotropy")] = False,
+    station_delays: shared.StationDelays = None,
+    optimizer: Annotated[str, option(FIT, "gauss-newton (default) or lbfgs.")] = "gauss-newton",
+    steps: Annotated[int | None, option(FIT, "The most gradients in each round.")] = None,
+    seed: Annotated[int, option(FIT, "For the split of the picks.")] = 0,
     backend: Backend = "auto",
-    sources: Annotated[str | None, option(_QUAKES, "shots or events, if the file does not say.")] = None,
-    relocate: Annotated[bool | None, option(_QUAKES, "By default, events move as far as the picks call for.")] = None,
-    fix_origin_times: Annotated[bool, option(_QUAKES, "Take them as exact.", "--fix-origin-times")] = False,
-    joint: Annotated[str, option(_QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
-    event_separation: Annotated[
-        float | None, option(_QUAKES, "Add differences for events this near.", metavar="KM")
-    ] = None,
-    station_separation: Annotated[float | None, option(_QUAKES, "Likewise for stations.", metavar="KM")] = None,
-    cluster_size: Annotated[float | None, option(_QUAKES, "Weight down clusters of this size.", metavar="KM")] = None,
-    balance: Annotated[bool, option(_QUAKES, "Give each type of time the same total weight.", "--balance")] = False,
-    latitudes: Annotated[Pair, option(_SELECT, "Of events and stations.", metavar="SOUTH NORTH")] = None,
-    longitudes: Annotated[Pair, option(_SELECT, "Of events and stations.", metavar="WEST EAST")] = None,
-    depths: Annotated[Pair, option(_SELECT, "Of events.", metavar="TOP BOTTOM")] = None,
-    distances: Annotated[Pair, option(_SELECT, "From source to receiver.", metavar="LEAST MOST")] = None,
-    phase: Annotated[list[str] | None, option(_SELECT, "A phase to keep. Repeat for more.")] = None,
-    min_picks: Annotated[int | None, option(_SELECT, "Per source.")] = None,
-    max_gap: Annotated[float | None, option(_SELECT, "In azimuth round an event, in degrees.")] = None,
+    sources: Annotated[str | None, option(QUAKES, "shots or events, if the file does not say.")] = None,
+    relocate: Annotated[bool | None, option(QUAKES, "By default, events move as far as the picks call for.")] = None,
+    fix_origin_times: shared.FixOriginTimes = False,
+    joint: Annotated[str, option(QUAKES, "simultaneous (default) or alternating.")] = "simultaneous",
+    reference_station: shared.ReferenceStation = None,
+    event_separation: shared.EventSeparation = None,
+    station_separation: shared.StationSeparation = None,
+    cluster_size: shared.ClusterSize = None,
+    balance: shared.Balance = False,
+    latitudes: shared.Latitudes = None,
+    longitudes: shared.Longitudes = None,
+    depths: shared.Depths = None,
+    distances: shared.Distances = None,
+    phase: shared.Phases = None,
+    min_picks: shared.MinPicks = None,
+    max_gap: shared.MaxGap = None,
     checkerboard: Annotated[bool, option(_TESTS, "Test the recovery of a checkerboard.", "--checkerboard")] = False,
-    spread: Annotated[int, option(_TESTS, "Map the posterior's spread from this many samples.")] = 0,
+    checkerboard_size: Annotated[
+        Pair, option(_TESTS, "The same, with squares of this size.", metavar="WIDE TALL")
+    ] = None,
+    recover: Annotated[Path | None, option(_TESTS, "Test the recovery of this model.")] = None,
+    trade_off: Annotated[bool, option(_TESTS, "Fit again with other smoothings.", "--trade-off")] = False,
+    spread: Annotated[int, option(_TESTS, "Map every field's standard deviation from this many samples.")] = 0,
     distributed: Annotated[bool, option(_MANY, "Join the others that Slurm or MPI started.", "--distributed")] = False,
     coordinator: Annotated[str | None, option(_MANY, "Where process 0 listens.", metavar="HOST:PORT")] = None,
     processes: Annotated[int | None, option(_MANY, "How many there are.")] = None,
@@ -97,13 +98,11 @@ def invert(
 
     If a long run is stopped, the same command carries on from its last finished stage.
     """
-    if vertical_spacing is not None and spacing is None:
-        raise InputError("--vertical-spacing needs --spacing.")
+    spacings, errors = shared.spacings(spacing, vertical_spacing), shared.class_errors(class_error)
     if model_columns is not None and model is None:
         raise InputError("--model-columns needs --model.")
     if sources not in (None, "shots", "events"):
         raise InputError(f"--sources must be shots or events, not {sources!r}.")
-    errors = _class_errors(class_error) if class_error else None
     configure_jax(backend)
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
@@ -116,19 +115,11 @@ def invert(
         start = None if model is None else formats.read_model(model, domain=domain, columns=model_columns or ())
         print_problems(formats.check(table))
         table = tomography.locate(table, model=start, hold_back=True, seed=seed)
-        tests: dict[str, Any] = {"latitudes": latitudes, "longitudes": longitudes, "depths": depths}
-        tests |= {"distances": distances, "phases": phase, "min_picks": min_picks, "max_gap": max_gap}
-        if any(test is not None for test in tests.values()):
-            table = tomography.select(table, **tests)
-        if event_separation is not None or station_separation is not None:
-            table = tomography.add_differences(
-                table, event_separation=event_separation, station_separation=station_separation
-            )
-        if cluster_size is not None or balance:
-            table = tomography.weigh(table, cluster_size=cluster_size, balance=balance)
+        table = shared.selected(table, latitudes, longitudes, depths, distances, phase, min_picks, max_gap)
+        table = shared.paired_and_weighed(table, event_separation, station_separation, cluster_size, balance)
         options = {
             "model": start,
-            "spacing": spacing if vertical_spacing is None else (spacing, vertical_spacing),
+            "spacing": spacings,
             "depth": depth,
             "bounds": bounds,
             "order": order,
@@ -148,25 +139,16 @@ def invert(
             "relocate": relocate,
             "fix_origin_times": fix_origin_times,
             "joint": joint,
-            "checkerboard": checkerboard,
+            "reference_station": reference_station,
+            "checkerboard": checkerboard_size or checkerboard,
+            "recover": None if recover is None else formats.read_model(recover, domain=domain),
+            "trade_off": trade_off,
             "spread": spread,
         }
-        inputs = given_files(*picks, stations, events, model, domain, *(differential or ()))
+        inputs = given_files(*picks, stations, events, model, recover, domain, *(differential or ()))
         may_relocate = table.has_events if relocate is None else relocate
-        output = output_for(out, inputs, overwrite, catalogue=may_relocate, station_delays=station_delays is not False)
-        run(
-            lambda: (table, None),
-            ", ".join(file.name for file in picks[:3]) + ", …" * (len(picks) > 3),
-            output,
-            options,
-        )
-
-
-def _class_errors(settings: list[str]) -> dict[str, float]:
-    try:
-        return {name.strip(): float(size) for name, size in (setting.split("=") for setting in settings)}
-    except ValueError:
-        raise InputError(f"--class-error takes a class and its error, as in S=0.1, not {settings}.") from None
+        tables = {"catalogue": may_relocate, "station_delays": station_delays is not False, "layers": layered}
+        run(lambda: (table, None), shared.title(picks), output_for("invert", out, inputs, overwrite, **tables), options)
 
 
 def demo(
@@ -185,4 +167,5 @@ def demo(
         print("Making up the picks. A first run compiles the solver for this, and again for the inversion.")
         return demo_survey()
 
-    run(survey, "Demo: a buried channel and a fast block", output_for(out, [], overwrite, station_delays=True), {})
+    output = output_for("invert", out, [], overwrite, station_delays=True)
+    run(survey, "Demo: a buried channel and a fast block", output, {})

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from typing import Any
+from typing import Any, cast
 
 import jinja2
 import numpy as np
@@ -14,17 +14,17 @@ from matplotlib.figure import Figure
 
 from .. import __version__, plot
 from ..formats import Picks
-from ..plot._fit import draw_convergence, draw_fit
+from ..plot._fit import draw_convergence, draw_fit, draw_trade_off
 from ..plot._scene import Scene
 from ..plot._tomography import draw_hypocentres, draw_rays
 from ..tomography import Result
 from ._viewer import viewer_data
 
 
-def report(result: Result, title: str, truth: xr.DataArray | None = None, *, relocation: bool = False) -> str:
-    """With `relocation`, or if the result's model was held fixed, it is a report of the hypocentres."""
+def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str:
+    """If the result's model was held fixed, it is a report of the hypocentres."""
     scene, delays, catalogue = Scene.of(result), result.station_delays, result.catalogue
-    relocation = catalogue is not None and (relocation or result.summary["smoothing"] is None)
+    relocation = catalogue is not None and result.summary["smoothing"] is None
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     return pages.get_template("report.html").render(
         title=title,
@@ -38,6 +38,8 @@ def report(result: Result, title: str, truth: xr.DataArray | None = None, *, rel
         rays=_embedded(draw_rays(result)),
         fit=_embedded(draw_fit(result)),
         convergence=_embedded(draw_convergence(result)),
+        trade_off=_embedded(draw_trade_off(result)) if "trade_off" in result.summary else None,
+        profile=None if result.layers is None else _embedded(cast(Figure, plot.profile(result).figure)),
         events=None if catalogue is None else _about_events(catalogue, result.picks),
         delays=None if delays is None else (delays.filter(like="delay_").stack() ** 2).mean() ** 0.5,
     )

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from .._exceptions import InputError
 from ._figures import hypocentres, map_view, section
+from ._profile import profile
 
-__all__ = ["animate", "hypocentres", "map_view", "section", "show"]
+__all__ = ["animate", "hypocentres", "map_view", "profile", "section", "show"]
 
 _RESULTS = {
     "eikonal": ("Solution", "SweepSolution"),

@@ -1,6 +1,7 @@
 """Pictures of how an inversion's model fits its picks."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..tomography import Result
@@ -46,7 +47,7 @@ def draw_convergence(result: Result) -> Figure:
     figure, ((losses, *others),) = new_figure(1, 1 + bool(sizes), (11, 3.4))
     step = 0
     for name, values in result.losses:
-        if len(values) > 1 and name != "checkerboard":
+        if len(values) > 1:
             losses.plot(step + np.arange(len(values)), values, ".-", label=name)
             step += len(values) - 1
     losses.set(xlabel="round", ylabel="loss, which rises as the errors fall")
@@ -55,4 +56,18 @@ def draw_convergence(result: Result) -> Figure:
     for priors in others:
         priors.bar([name.replace(" ", "\n") for name in sizes], 100 * np.array(list(sizes.values())), color="#24527a")
         priors.set(xlabel="features", ylabel="prior deviation of velocity (%)")
+    return figure
+
+
+def draw_trade_off(result: Result) -> Figure:
+    curve, time = pd.DataFrame(result.summary["trade_off"]).astype(float), plain(result.picks.time_unit)
+    figure, ((by_size, by_smoothing),) = new_figure(1, 2, (11, 3.4))
+    by_size.plot(100 * curve["model_rms"], curve["chi_squared"], "o-", color="#24527a")
+    for size, misfit, smoothing in curve[["model_rms", "chi_squared", "smoothing"]].to_numpy():
+        by_size.annotate(f"× {smoothing:.2g}", (100 * size, misfit), (4, 4), textcoords="offset points", fontsize=8)
+    by_size.set(xlabel="RMS change from the start (%)", ylabel="χ² per pick")
+    for name, label in (("rms", "fitted"), ("held_back_rms", "held back")):
+        by_smoothing.semilogx(curve["smoothing"], curve[name], "o-", label=label)
+    by_smoothing.set(xlabel="smoothing, as a multiple of the one chosen", ylabel=f"RMS residual ({time})")
+    by_smoothing.legend(fontsize=8)
     return figure

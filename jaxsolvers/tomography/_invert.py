@@ -12,7 +12,7 @@ import numpy as np
 
 from .._exceptions import InputError
 from ..formats import Picks
-from ._appraisal._resolution import checkerboard_test, posterior_spread
+from ._appraisal._recovery import checkerboard_test, recovery_test, rock_to_recover, trade_off
 from ._appraisal._summary import Outcome, build_result, describe
 from ._fit._checkpoint import Checkpoint
 from ._fit._objective import Objective
@@ -25,7 +25,7 @@ from ._setup import Setup
 
 _FOR_THE_MODEL = (
     *("smoothing", "widths", "inversion_grid", "layered", "depth_taper", "anisotropy"),
-    *("joint", "optimizer", "spread", "checkerboard"),
+    *("joint", "optimizer", "spread", "checkerboard", "recover", "trade_off"),
 )
 
 
@@ -46,19 +46,26 @@ def invert(
     """
     begin, setup = time.perf_counter(), Setup.of(picks, Options(**options), hold_back=True)
     kept = None if checkpoint is None else Checkpoint(checkpoint, setup.survey, setup.domain, setup.options)
-    stages, fitted = _stages(setup, kept, progress), ~setup.held_back
-    tuning, fitting = (6, 3) if stages.is_large else (8, 6)
+    stages, to_recover = stages_for(setup, kept, progress), None
+    if setup.options.recover is not None:
+        to_recover = rock_to_recover(setup)  # A fault in it should not wait for the end of the fit.
     with _compiling_rays(stages.fitter.objective):
-        start = stages.start(fitted)
-        tuned = stages.tune(stages.locate(start, fitted, 4), fitted, tuning)
-        judged = stages.fit("fit", tuned, fitted, fitting // 2) if setup.held_back.any() else tuned
-        final = stages.fit("all picks", judged, True, fitting)
-    extras: dict[str, np.ndarray] = {}
-    if setup.options.spread:
-        extras |= posterior_spread(setup, stages, final)
+        outcome = fit(setup, stages)
+    maps: dict[str, np.ndarray] = {}
     if setup.options.checkerboard:
-        extras |= checkerboard_test(setup, stages, final)
-    return build_result(setup, stages, Outcome(start, judged, final), extras, begin)
+        maps |= checkerboard_test(setup, stages, outcome.final)
+    if to_recover is not None:
+        maps |= recovery_test(setup, stages, outcome.final, to_recover)
+    curve = {"trade_off": trade_off(setup, stages, outcome.judged)} if setup.options.trade_off else {}
+    return build_result(setup, stages, outcome, begin, maps, curve)
+
+
+def fit(setup: Setup, stages: Stages) -> Outcome:
+    fitted, (tuning, fitting) = ~setup.held_back, (6, 3) if stages.is_large else (8, 6)
+    start = stages.start(fitted)
+    tuned = stages.tune(stages.locate(start, fitted, 4), fitted, tuning)
+    judged = stages.fit("fit", tuned, fitted, fitting // 2) if setup.held_back.any() else tuned
+    return Outcome(start, judged, stages.fit("all picks", judged, True, fitting))
 
 
 @takes_options
@@ -69,15 +76,15 @@ def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None
         raise InputError("relocate=False would leave relocate nothing to do. Leave it out.")
     refuse(chosen, _FOR_THE_MODEL, "on relocate, which keeps the model fixed")
     setup = Setup.of(picks, chosen, hold_back=False, fixed_rock=True)
-    stages = _stages(setup, None, progress)
+    stages = stages_for(setup, None, progress)
     with _compiling_rays(stages.fitter.objective):
         start = stages.start(~setup.held_back)
         rounds = 15 if chosen.steps is None else chosen.steps
         final = stages.locate(stages.locate(start, True, rounds, tune=True), True, rounds)
-    return build_result(setup, stages, Outcome(start, final, final), {}, begin)
+    return build_result(setup, stages, Outcome(start, final, final), begin, {}, {})
 
 
-def _stages(setup: Setup, checkpoint: Checkpoint | None, progress: Callable[[Progress], None] | None) -> Stages:
+def stages_for(setup: Setup, checkpoint: Checkpoint | None, progress: Callable[[Progress], None] | None) -> Stages:
     options = setup.options
     for line in describe(setup) if progress else ():
         progress(Progress(line))  # type: ignore[misc]

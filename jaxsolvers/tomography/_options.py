@@ -33,11 +33,12 @@ class Options:
         smoothing: The weight of the prior, in place of the sizes estimated for it. Larger is smoother; 1 is typical.
         widths: The horizontal sizes of the features that make up the model's change.
         inversion_grid: In place of those, the (horizontal, vertical) spacing of five staggered coarse grids.
-        layered: Let the model change with depth alone.
+        layered: Let the model change with depth alone. The result then has `layers`.
         depth_taper: The model stays fixed above the first of these depths, and is free below the second.
         anisotropy: Invert for azimuthal anisotropy, xi and eta, too.
         station_delays: Invert for a delay at each receiver too. None does, and they stay small unless
             the picks call for them.
+        reference_station: The name of the one whose first wave's delay is zero. With `layered`, None is the busiest.
         relocate: Invert for hypocentres too. None does for events, which move only as far as the picks call for.
         fix_origin_times: Take the events' origin times as exact.
         joint: Whether model and hypocentres move in the same steps, or by turns.
@@ -45,8 +46,10 @@ class Options:
             reaches a slightly lower loss, but takes longer and is more sensitive to rounding.
         steps: The most gradients in each round of the fit.
         order: Of the travel times. None is 1 in a volume of crust, and otherwise 2.
-        spread: Map the posterior's spread from this many samples.
-        checkerboard: Test how well the survey recovers a checkerboard.
+        spread: Map the standard deviation of every field from this many samples of the posterior.
+        checkerboard: Test how well the survey recovers a checkerboard: True, or its squares' (width, height).
+        recover: Test how well it recovers this model, given as `model` is.
+        trade_off: Fit again with other smoothings, for the summary's `trade_off`.
         seed: For the split of the picks, and any noise.
         backend: As in `eikonal.solve`.
         devices: As in `eikonal.solve`.
@@ -66,6 +69,7 @@ class Options:
     depth_taper: tuple[float, float] | None = None
     anisotropy: bool = False
     station_delays: bool | None = None
+    reference_station: str | None = None
     relocate: bool | None = None
     fix_origin_times: bool = False
     joint: Literal["simultaneous", "alternating"] = "simultaneous"
@@ -73,7 +77,9 @@ class Options:
     steps: int | None = None
     order: int | None = None
     spread: int = 0
-    checkerboard: bool = False
+    checkerboard: bool | float | tuple[float, float] = False
+    recover: Any = None
+    trade_off: bool = False
     seed: int = 0
     backend: Backend = "auto"
     devices: Sequence[Any] | None = None
@@ -90,6 +96,11 @@ class Options:
         for name in ("depth", "error", "smoothing"):
             require(name, positive(1), "a positive number")
         require("spacing", positive(1, 2), "one or two positive numbers")
+        if np.asarray(self.checkerboard).dtype == bool:
+            object.__setattr__(self, "checkerboard", bool(self.checkerboard))
+        else:
+            require("checkerboard", positive(1, 2), "True, or one or two positive lengths")
+            object.__setattr__(self, "checkerboard", tuple(np.ravel(self.checkerboard).tolist()))
         require("inversion_grid", positive(2), "two positive numbers")
         require("widths", positive(*range(1, 9)), "up to eight positive numbers")
         require("bounds", lambda x: positive(2)(x) and x[0] < x[1], "two positive velocities, the lower first")

@@ -78,9 +78,8 @@ def select(
         )
         reject((counts[events] < min_picks).any(0), "too few picks")
     if max_gap is not None:
-        gaps = _widest_gaps(
-            events[:, live].ravel(), _azimuth(picks, start[:, live], end[:, live]).ravel(), len(picks.sources)
-        )
+        ends = (x[:, live].reshape(-1, len(picks.axes)) for x in (start, end))
+        gaps = azimuthal_gaps(picks, events[:, live].ravel(), *ends)
         reject((gaps[events] > max_gap).any(0), "azimuthal gap too wide")
     return dataclasses.replace(picks, table=table.assign(fault=fault))
 
@@ -202,10 +201,11 @@ def _azimuth(picks: Picks, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.degrees(np.arctan2(east, north)) % 360
 
 
-def _widest_gaps(event: np.ndarray, angle: np.ndarray, count: int) -> np.ndarray:
-    angles = pd.Series(angle, event).sort_values().groupby(level=0)
+def azimuthal_gaps(picks: Picks, event: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """In degrees, for each of the picks' sources, from the events and the ends of some arrivals."""
+    angles = pd.Series(_azimuth(picks, start, end), event).sort_values().groupby(level=0)
     round_the_back, between = 360 - (angles.max() - angles.min()), angles.diff().groupby(level=0).max()
-    return np.fmax(round_the_back, between).reindex(range(count), fill_value=360).to_numpy()
+    return np.fmax(round_the_back, between).reindex(range(len(picks.sources)), fill_value=360).to_numpy()
 
 
 def _ramp(x: np.ndarray, ramp: Ramp) -> np.ndarray:

@@ -13,6 +13,8 @@ from ..formats import Picks
 from ..grid import Grid, SphericalGrid
 from ._fit._loss import misfit
 from ._fit._objective import Forward
+from ._fit._rounds import State
+from ._invert import fit, stages_for
 from ._options import Options, refuse, takes_options
 from ._processes import placed
 from ._setup import Setup
@@ -38,7 +40,7 @@ class Problem:
 
     Attributes:
         grid: Where the model lies.
-        start: The pytree of parameters that gives the starting model. Any other values are valid too.
+        start: The pytree of parameters for the starting model, or with `tune` the best. Any others are valid too.
         observed: The times of the picks that are used.
     """
 
@@ -46,14 +48,17 @@ class Problem:
     start: Values
     observed: np.ndarray
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, tuned: State | None = None) -> None:
         survey, classes, objective = setup.survey, setup.classes, setup.objective()
         self.grid, self.observed = setup.domain.grid, survey.observed
-        self.start = placed(objective.split(objective.join({})), setup.options.devices)
         # A fit typically halves the misfit of a layered model, so that is the guess at the picks' error.
         is_guess = np.isfinite(classes.least[classes.law]) & (classes.law % 2 == 0)
         error = np.where(is_guess, setup.domain.misfit / 2, classes.base)
-        deviations = {block.name: np.array(block.deviation) for block in objective.blocks}
+        sizes, start = np.array([block.deviation for block in objective.blocks]), objective.join({})
+        if tuned is not None:
+            error, sizes, start = classes.errors(tuned.laws), tuned.deviations, tuned.parameters
+        self.start = placed(objective.split(start / objective.spread(sizes)), setup.options.devices)
+        deviations = {block.name: np.array(size) for block, size in zip(objective.blocks, sizes)}
         prior_weights = {block.name: np.array(float(not block.is_free)) for block in objective.blocks}
         per_pick = survey.first.astype(np.int32), survey.second.astype(np.int32), self.observed, error, classes.weight
         target = _Target(objective.forward, deviations, prior_weights, *per_pick)  # type: ignore[arg-type]
@@ -62,6 +67,10 @@ class Problem:
     def loss(self, parameters: Values) -> Array:
         """The robust misfit of all used picks, plus the prior's penalty. It is inf if a solve fails."""
         return _loss(self._target, parameters)
+
+    def log_density(self, parameters: Values) -> Array:
+        """Of the posterior, up to a constant. Every prior is a unit Gaussian, but origin times have none."""
+        return -self.loss(parameters)
 
     def predicted(self, parameters: Values) -> Array:
         """The times that match `observed`."""
@@ -95,12 +104,18 @@ def _velocity(target: _Target, parameters: Values) -> Array:
 
 
 @takes_options
-def problem(picks: Picks, **options: Any) -> Problem:
+def problem(picks: Picks, *, tune: bool = False, **options: Any) -> Problem:
     """Set up an inversion as `invert` does, to drive it yourself. The keywords are those of `Options`.
 
-    All usable picks are fitted. Nothing is tuned: `smoothing` is 1, and `relocate` and `station_delays` are False,
-    unless you set them.
+    All usable picks are fitted. `smoothing` is 1, and `relocate` and `station_delays` are False, unless you set them.
+
+    Args:
+        picks: From `formats.read_picks`.
+        tune: First estimate the priors and the errors as `invert` does, with its defaults, and start from the best fit.
     """
-    chosen = Options(**{"relocate": False, "station_delays": False, **options})
-    refuse(chosen, ("spread", "checkerboard", "steps", "optimizer", "joint"), "on problem, which leaves the fit to you")
-    return Problem(Setup.of(picks, chosen, hold_back=False))
+    defaults: dict[str, Any] = {} if tune else {"relocate": False, "station_delays": False}
+    chosen = Options(**defaults | options)
+    unused = ["spread", "checkerboard", "recover", "trade_off", "reference_station"]
+    refuse(chosen, unused + ["steps", "optimizer", "joint"] * (not tune), "on problem, which leaves the fit to you")
+    setup = Setup.of(picks, chosen, hold_back=False)
+    return Problem(setup, fit(setup, stages_for(setup, None, None)).final if tune else None)

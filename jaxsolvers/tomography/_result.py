@@ -21,7 +21,8 @@ class Result:
         summary: Counts, misfits, the choices made and any warnings, fit for JSON.
         residuals: A row for each pick that was read, with its prediction or the reason that it was left out.
         catalogue: The relocated events with their error ellipsoids, or None.
-        station_delays: Each receiver's delay for each wave, which is NaN where it has no used pick; or None.
+        station_delays: Each receiver's delay for each wave and its error, NaN where it has no used pick; or None.
+        layers: Of a `layered` model, each one's `top`, its speeds and their standard errors; or None.
         rays: A sample of them, each an array of points.
         losses: Per stage of the fit, its name and the loss after each round.
         picks: What was inverted.
@@ -37,6 +38,7 @@ class Result:
     losses: list[tuple[str, np.ndarray]]
     picks: Picks
     _model: xr.Dataset
+    layers: pd.DataFrame | None = None
 
     def to_xarray(self) -> xr.Dataset:
         """The velocity, the start, ray coverage and all other fields, with coordinates and units."""

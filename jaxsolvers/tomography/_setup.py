@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from .. import eikonal
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks._picks import with_kind
@@ -39,6 +40,8 @@ class Setup:
     waves: dict[str, Wave]
     classes: Classes
     fixed_rock: bool
+    reference: int | None  # The receiver from whose delay the others are measured.
+    anisotropy: eikonal.Anisotropy | None = None  # At the start.
 
     @staticmethod
     def of(picks: Picks, options: Options, *, hold_back: bool, fixed_rock: bool = False) -> "Setup":
@@ -46,12 +49,13 @@ class Setup:
         located = locate(picks, model=options.model, hold_back=hold_back, seed=options.seed)
         survey = Survey.of(without_later_branches(located))
         options = _decided(options, survey)
+        reference = _reference(survey, options)
         held_back = survey.split(options.seed) & hold_back
         waves = plan_waves(survey, bool(options.relocate), True if fixed_rock else None)
         solves = sum(len(wave.starts) for wave in waves.values()) * (_COST_IN_FIXED_ROCK if fixed_rock else 1)
         domain = choose_domain(survey, options, ~held_back, solves, _has_free_origins(survey, options))
         classes = Classes.of(survey, domain.typical_time, options.error, options.errors or {})
-        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock)
+        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference)
 
     @property
     def solves(self) -> int:
@@ -89,7 +93,7 @@ class Setup:
             stand_in = given[survey.arrivals[0, column]]
             points.append(np.clip(domain.chart.forward(np.where(used[:, None], given, stand_in)), low, high))
         delays = np.zeros(len(survey.sources)), np.zeros((len(survey.waves), len(survey.receivers)))
-        return Earth(slowness, None, points[0], points[1], *delays)  # type: ignore[arg-type]
+        return Earth(slowness, self.anisotropy, points[0], points[1], *delays)  # type: ignore[arg-type]
 
 
 def _as_events(picks: Picks) -> Picks:
@@ -111,6 +115,20 @@ def _decided(options: Options, survey: Survey) -> Options:
         refuse(options, ("joint", "fix_origin_times"), "on shots at known positions")
     relocate = survey.has_events and options.relocate is not False
     return dataclasses.replace(options, relocate=relocate, station_delays=options.station_delays is not False)
+
+
+def _reference(survey: Survey, options: Options) -> int | None:
+    """A layered model's is by default the station with the most arrivals of the first wave."""
+    if not (options.station_delays and _has_free_origins(survey, options)):
+        refuse(options, ("reference_station",), "unless station delays and events' origin times are fitted")
+        return None
+    wave, _, receiver = survey.arrivals.T
+    counts = np.bincount(receiver[wave == 0], minlength=len(survey.receivers))
+    if options.reference_station is not None:
+        counts *= survey.picks.receivers["name"].to_numpy(str) == str(options.reference_station)
+        if not counts.any():
+            raise InputError(f"reference_station {options.reference_station!r} has no used {survey.waves[0]} pick.")
+    return int(counts.argmax()) if options.layered or options.reference_station is not None else None
 
 
 def _has_free_origins(survey: Survey, options: Options) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from benchmarks import known_earths
+from benchmarks import calibration, known_earths
 from jaxsolvers import InputError, SphericalGrid, formats, plot, tomography
 from jaxsolvers._earth import epicentral_distance, km_per_unit
 from jaxsolvers.tomography._data._survey import HELD_BACK, Survey
@@ -96,6 +96,7 @@ def test_a_network_recovers_its_earth_whatever_the_origin_times(compiled):
     assert np.median(mislocation(result, survey.hypocentres)) < 0.5
     errors = {name: row["error"] for name, row in result.summary["classes"].items()}
     assert errors == pytest.approx({"P": 0.03, "S": 0.06}, rel=0.3)
+    assert 0.5 < calibration.inside_ellipsoids(result.catalogue, survey.hypocentres).mean() < 0.9
     assert len(plot.show(result, field="vp_vs").axes) >= 5
     assert len(set(compiled)) == len(compiled) <= 10, compiled  # Eager arithmetic would add dozens.
 

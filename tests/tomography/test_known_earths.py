@@ -1,4 +1,4 @@
-"""The small known Earths that have grids of their own. The others are among the lines and the earthquakes."""
+"""The small known Earths that have grids of their own. The others are among the lines, earthquakes and error bars."""
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ _GRADED = SphericalGrid.from_axes([-0.5, 1, 2.5, 4, 6, 8, 11, 15, 21], 43 + 0.75
 @pytest.mark.filterwarnings("ignore:Outliers")
 @pytest.mark.parametrize(
     ("name", "options", "most_error"),
-    [("hilly", {"spacing": 1.5}, 0.08), ("crosshole", {"spacing": 1.5}, 0.03), ("cluster", {"grid": _GRADED}, 0.04)],
+    [("crosshole", {"spacing": 1.5}, 0.03), ("cluster", {"grid": _GRADED}, 0.04)],
 )
 def test_the_model_is_nearer_the_truth_than_its_start(name, options, most_error):
     survey = known_earths.SURVEYS[name](small=True)

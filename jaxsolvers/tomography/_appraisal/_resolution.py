@@ -1,64 +1,96 @@
-"""How much of the model the picks determine."""
+"""Maps of how well the picks determine each field: its resolution and its spread."""
 
-import dataclasses
+from collections.abc import Iterator
 
+import jax
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.optimize import isotonic_regression
 
-from ...grid import Grid
-from .._fit._rounds import Fitter, State
-from .._fit._stages import Progress, Stages
-from .._setup import Setup
-from .._synthetic import checkerboard
-from .._unknowns._velocity import bounds_for
+from .._domain._domain import Domain
+from .._earth import Earth
+from .._unknowns._features import is_bed, is_layer
+from ._posterior import Posterior
 
-_CELLS_PER_SQUARE = 6
-_SAMPLES_AT_ONCE = 4
+Fields = dict[str, np.ndarray]
+
 _NUDGE = 0.02  # Of a sample, for the slope of the model along it.
+_FEWEST_TO_MAP = 8  # Samples, for a resolution that does not lean on the rays' density.
+_STEP = 2.5  # Set on the random layered Earths of benchmarks/calibration.py, which its six surveys do not include.
+_BLUR = 1.0  # In cells, against the noise of sampling.
 
 
-def checkerboard_test(setup: Setup, stages: Stages, final: State) -> dict[str, np.ndarray]:
-    """Add a checkerboard to the final model, make noisy picks in it on the survey's own paths, and invert those."""
-    domain, objective = setup.domain, stages.fitter.objective
-    size = [max(_CELLS_PER_SQUARE, n / 10) for n in domain.grid.shape]
-    pattern = checkerboard(Grid(domain.grid.shape), size, amplitude=min(domain.heterogeneity / 2, 0.15))
-    found = {wave: np.asarray(x, float) for wave, x in objective.earth(final.parameters).slowness.items()}
-    low, high = bounds_for(domain, setup.options)
-    options = dataclasses.replace(setup.options, bounds=(low / 1.2, high * 1.2))
-
-    def fitter_over(factor: np.ndarray | float, observed: np.ndarray) -> Fitter:
-        speeds = {wave: factor / np.where(domain.ground, x, 1 / domain.velocities[wave]) for wave, x in found.items()}
-        table = setup.survey.picks.table.copy()
-        table.loc[setup.survey.table.index, "time"] = observed
-        survey = dataclasses.replace(setup.survey, picks=dataclasses.replace(setup.survey.picks, table=table))
-        changed = {"options": options, "survey": survey, "domain": dataclasses.replace(domain, velocities=speeds)}
-        return dataclasses.replace(stages.fitter, objective=dataclasses.replace(setup, **changed).objective())  # type: ignore[arg-type]
-
-    start = np.where(objective.is_term, final.parameters, 0)
-    noise = np.random.default_rng(options.seed).normal(0, setup.classes.errors(final.laws))
-    synthetic = fitter_over(1 + pattern, setup.survey.observed).predicted(start) + noise
-    fitter = fitter_over(1.0, synthetic)
-    test = stages.using(fitter)
-    state = test.tune(final._replace(parameters=start, predicted=fitter.predicted(start)), True, 4, "checkerboard")
-    before, after = (_first_slowness(setup, fitter, x) for x in (start, state.parameters))
-    return {"checkerboard_true": pattern, "checkerboard_recovered": before / after - 1}
+def fields_of(earth: Earth, ground: np.ndarray) -> Fields:
+    """Logarithms of speeds and their ratio, and xi and eta; each by the ending that it gives the names of its maps."""
+    first, *others = (-np.log(np.where(ground, np.asarray(x, float), 1)) for _, x in sorted(earth.slowness.items()))
+    fields = {"": first}
+    if others:
+        fields |= {"_s": others[0], "_vp_vs": first - others[0]}
+    if earth.anisotropy is not None:
+        fields |= {"_xi": np.asarray(earth.anisotropy.xi, float), "_eta": np.asarray(earth.anisotropy.eta, float)}
+    return fields
 
 
-def posterior_spread(setup: Setup, stages: Stages, final: State) -> dict[str, np.ndarray]:
-    """The standard deviation of ln(velocity): that of the errors in fitting twin surveys, with all unknowns free."""
-    fitter, count = stages.fitter, setup.options.spread
-    loss = fitter.loss(final, True)
-    problem = fitter.problem(final, loss)
-    best, squares = _first_slowness(setup, fitter, final.parameters), np.zeros(setup.domain.grid.shape)
-    for first in range(0, count, _SAMPLES_AT_ONCE):
-        stages.report(Progress(stage="posterior spread", step=first, steps=count))
-        draws = [fitter.simulated(loss, 1 + k) for k in range(first, min(first + _SAMPLES_AT_ONCE, count))]
-        sides = [np.concatenate([problem.data_of(truth, True) + noise, 0 * truth]) for truth, noise in draws]
-        for (truth, _), left in zip(draws, problem.solve(sides, 2 * stages.steps, lambda: None)):
-            error = (truth + left[problem.picks :]) * problem.scale
-            squares += (np.log(_first_slowness(setup, fitter, final.parameters + _NUDGE * error) / best) / _NUDGE) ** 2
-    return {"spread": np.sqrt(squares / count)}
+def spreads(posterior: Posterior, domain: Domain) -> Fields:
+    """Standard deviations.
+
+    Rays that dive from a surface cannot tell a step from a steep ramp, and no linearisation sees that. The fit
+    builds such a ramp from thin beds, so a multiple of their size in the model counts as error.
+    """
+    variances, point = _mean_squares(posterior, posterior.errors, domain), posterior.problem.point
+    if domain.surface.has_air:
+        beds = _STEP * point.parameters * point.objective.spread([is_bed(block) for block in point.objective.blocks])
+        variances = {k: variances[k] + x for k, x in _mean_squares(posterior, beds[None], domain).items()}
+    return {f"spread{ending}": np.sqrt(variance) for ending, variance in variances.items()}
 
 
-def _first_slowness(setup: Setup, fitter: Fitter, parameters: np.ndarray) -> np.ndarray:
-    slowness = fitter.objective.earth(parameters).slowness[setup.survey.waves[0]]
-    return np.where(setup.domain.ground, np.asarray(slowness, float), 1)
+def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> Fields:
+    """The diagonal of the resolution matrix, for features of the prior's sizes: the share of their variance recovered.
+
+    Layers are left out if there are other features, since rays anywhere would resolve them everywhere.
+    """
+    objective = posterior.problem.point.objective
+    is_local = objective.spread([not is_layer(block) for block in objective.blocks]) & ~objective.is_term
+    counted = is_local if is_local.any() else True
+    found, missed = (_mean_squares(posterior, x * counted, domain) for x in (posterior.found, posterior.errors))
+    maps = {}
+    for ending, recovered in found.items():
+        whole = recovered + missed[ending] + 1e-30
+        maps[f"resolution{ending}"] = recovered / whole
+        if len(posterior.found) < _FEWEST_TO_MAP and is_local.any():
+            maps[f"resolution{ending}"] = _by_density(recovered, whole, coverage, domain.ground)
+    return maps
+
+
+def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """The share as a rising function of the density of rays. A sample or two can settle that, but not a map."""
+    density = sum(_blurred(coverage, ground, cells) / cells**2 for cells in (1, 3, 9))
+    order = np.argsort(density[ground])  # type: ignore[index]
+    bins = np.array_split(order, min(12, len(order)))
+    middles, parts, wholes = (np.array([x[ground][k].mean() for k in bins]) for x in (density, recovered, whole))  # type: ignore[index]
+    shares = isotonic_regression(parts / wholes, weights=wholes).x
+    return np.interp(density, np.append(0, middles), np.append(0, shares))
+
+
+def _mean_squares(posterior: Posterior, samples: np.ndarray, domain: Domain) -> Fields:
+    total: Fields = {}
+    for change in _changes(posterior, samples, domain.ground):
+        total = {ending: total.get(ending, 0) + x**2 / len(samples) for ending, x in change.items()}
+    return {ending: _blurred(x, domain.ground, _BLUR) for ending, x in total.items()}
+
+
+def _changes(posterior: Posterior, samples: np.ndarray, ground: np.ndarray) -> Iterator[Fields]:
+    point = posterior.problem.point
+
+    def fields(change: np.ndarray | float) -> Fields:
+        return fields_of(jax.device_get(point.objective.earth(point.parameters + change)), ground)
+
+    best = fields(0.0)
+    for sample in samples:
+        yield {ending: (x - best[ending]) / _NUDGE for ending, x in fields(_NUDGE * sample).items()}
+
+
+def _blurred(values: np.ndarray, ground: np.ndarray, cells: float) -> np.ndarray:
+    """Within the ground."""
+    total, weight = (gaussian_filter(x * ground, cells, mode="nearest") for x in (values, 1.0))
+    return total / np.maximum(weight, 1e-30)

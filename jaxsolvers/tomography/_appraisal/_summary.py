@@ -20,10 +20,14 @@ from .._setup import Setup
 from .._unknowns._origin_times import ORIGIN_TIMES
 from .._unknowns._velocity import bounds_for
 from . import _doubts
-from ._catalogue import catalogue, station_delays
+from ._catalogue import tables
+from ._layers import layers
+from ._posterior import Posterior
+from ._resolution import Fields, resolutions, spreads
 
 _OUTLIER = 6  # Standard errors, and as many robust standard deviations of the final residuals.
 _MOST_OUTLIERS_LISTED = 20
+_SAMPLES_OF_LAYERS = 32
 
 
 class Outcome(NamedTuple):
@@ -53,30 +57,36 @@ def describe(setup: Setup) -> list[str]:
     return lines
 
 
-def build_result(setup: Setup, stages: Stages, outcome: Outcome, extras: dict[str, np.ndarray], begin: float) -> Result:
-    fitter, final, survey, options = stages.fitter, outcome.final, setup.survey, setup.options
-    objective = fitter.objective
+def build_result(
+    setup: Setup, stages: Stages, outcome: Outcome, begin: float, maps: Fields, entries: dict[str, Any]
+) -> Result:
+    """Further `maps` go into the model, and further `entries` into the summary."""
+    final, survey, domain, options = outcome.final, setup.survey, setup.domain, setup.options
+    objective, samples = stages.fitter.objective, options.spread or _SAMPLES_OF_LAYERS * options.layered
+    posterior = Posterior.of(stages, final, samples)
     stages.report(Progress(stage="rays"))
     earth = objective.earth(final.parameters)
-    rays = [data.rays(earth, setup.domain, options.seed) for data in objective.rough.data]
-    extras = {"coverage": np.sum([each.coverage for each in rays], 0), **extras}
-    model = _dataset(setup, jax.device_get(objective.earth(outcome.start.parameters)), jax.device_get(earth), extras)
+    rays = [data.rays(earth, domain, options.seed) for data in objective.rough.data]
+    maps = {"coverage": np.sum([each.coverage for each in rays], 0), **maps}
+    maps |= resolutions(posterior, domain, maps["coverage"]) if not setup.fixed_rock else {}
+    maps |= spreads(posterior, domain) if samples else {}
+    model = _dataset(setup, jax.device_get(objective.earth(outcome.start.parameters)), jax.device_get(earth), maps)
 
     # The start is reported as the catalogue has it, with no change to the origin times.
     origins = objective.split(outcome.start.parameters).get(ORIGIN_TIMES, np.zeros(len(survey.sources)))
     first_residual = survey.observed - outcome.start.predicted
     table = _residual_table(setup, final, first_residual + survey.combine(origins[survey.arrivals[:, 1]]))
     doubts = _doubts.of_fit(setup, model, table, first_residual, max(each.on_floor for each in rays))
+    if not posterior.converged:
+        doubts.append("The posterior's samples did not converge, so the error bars are too large. Allow more steps.")
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
     summary = _summary(setup, stages, outcome, table) | {"warnings": doubts + _doubts.of_picks(survey.picks)}
-    events = catalogue(setup, fitter, final) if options.relocate else None
-    stations = station_delays(setup, fitter, final) if options.station_delays else None
-    summary["seconds"] = time.perf_counter() - begin
+    events, stations = tables(setup, posterior, survey.observed - final.predicted)
+    summary |= entries | {"seconds": time.perf_counter() - begin}
     velocity, sample = model["velocity"].to_numpy().copy(), [ray for each in rays for ray in each.sample]
-    return Result(
-        setup.domain.grid, velocity, summary, table, events, stations, sample, stages.history, survey.picks, model
-    )
+    found = velocity, summary, table, events, stations, sample, stages.history, survey.picks, model
+    return Result(domain.grid, *found, layers(model, domain) if options.layered else None)
 
 
 def _dataset(setup: Setup, start: Earth, earth: Earth, extras: dict[str, np.ndarray]) -> xr.Dataset:
@@ -179,6 +189,7 @@ def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame
         "error": next(iter(by_class.values()))["error"],
         "errors_estimated": bool(np.isfinite(classes.least[::2]).any()),
         "relocated": bool(setup.options.relocate),
+        "reference_station": None if setup.reference is None else survey.picks.receivers["name"].iloc[setup.reference],
         "deviation": deviation,
         "priors": {block.name: float(size) for block, size in priors},
         "bounds": bounds_for(setup.domain, setup.options),

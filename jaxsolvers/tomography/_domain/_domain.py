@@ -6,18 +6,15 @@ import itertools
 
 import numpy as np
 
-from ..._exceptions import InputError
 from .._data._survey import Survey, medians_by, robust_deviation
 from .._frame import AnyGrid, Chart, Frame
 from .._options import Options
 from ._defaults import Defaults, defaults_for, typical_speed
-from ._given import given_velocities, in_units
+from ._given import check_speeds, given_velocities, in_units
 from ._grid import check_size, choose_grid
 from ._profile import Profile, deepest_of, fit_profile
 from ._refusals import check_grid, check_positions, check_units
 from ._surface import Surface
-
-_MOST_MISMATCH = 50  # A factor, between a given model and the picks. Beyond it, the units must differ.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -129,10 +126,5 @@ def _velocities(
         expected = float(np.median(given[survey.waves[0]]))
         model = in_units(options.model, picks.length_unit, picks.time_unit)
         given = given_velocities(model, picks.axes, grid.axes, depth)
-        typical = float(np.median(given["P"]))
-        if not 1 / _MOST_MISMATCH < typical / expected < _MOST_MISMATCH:
-            raise InputError(
-                f"model has velocities near {typical:.4g}, but the picks suggest {expected:.4g} "
-                f"{picks.length_unit}/{picks.time_unit}. Give the model's unit, as in 'vp (km/s)'."
-            )
+        check_speeds("model", given["P"], expected, picks)
     return {wave: given[wave] if wave in given else given["P"] / profile.vp_vs for wave in survey.waves}

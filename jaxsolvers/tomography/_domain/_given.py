@@ -8,8 +8,11 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from ..._earth import near_longitude
 from ..._exceptions import InputError
+from ...formats import Picks
 from ...formats._names import KILOMETRES, SECONDS
 from ._defaults import USUAL_VP_VS
+
+_MOST_MISMATCH = 50  # A factor, between a given model and the picks. Beyond it, the units must differ.
 
 
 def in_units(model: Any, length: str, time: str) -> Any:
@@ -36,7 +39,7 @@ def given_velocities(model: Any, names: tuple[str, ...], axes: tuple[np.ndarray,
         is_water = model["velocity_s"] == 0
         model = model.assign(velocity_s=model["velocity_s"].where(~is_water, model["velocity"] / USUAL_VP_VS))
     variables = {"P": "velocity", "S": "velocity_s"}
-    found = {wave: _at_nodes(model[name], names, axes, depth) for wave, name in variables.items() if name in model}
+    found = {wave: at_nodes(model[name], names, axes, depth) for wave, name in variables.items() if name in model}
     if "P" not in found:
         raise InputError("model has no variable named 'velocity'.")
     for velocity in found.values():
@@ -44,6 +47,15 @@ def given_velocities(model: Any, names: tuple[str, ...], axes: tuple[np.ndarray,
             place = ", ".join(f"{name} = {axis[i]:g}" for name, axis, i in zip(names, axes, node))
             raise InputError(f"model has a velocity of {velocity[tuple(node)]:g} at {place}. It must be positive.")
     return found
+
+
+def check_speeds(name: str, given: np.ndarray, expected: float, picks: Picks) -> None:
+    typical = float(np.median(given))
+    if not 1 / _MOST_MISMATCH < typical / expected < _MOST_MISMATCH:
+        raise InputError(
+            f"{name} has velocities near {typical:.4g}, but the picks suggest {expected:.4g} "
+            f"{picks.length_unit}/{picks.time_unit}. Give the model's unit, as in 'vp (km/s)'."
+        )
 
 
 def _as_dataset(values: np.ndarray, names: tuple[str, ...], axes: tuple[np.ndarray, ...]) -> xr.Dataset:
@@ -59,7 +71,7 @@ def _as_dataset(values: np.ndarray, names: tuple[str, ...], axes: tuple[np.ndarr
     return xr.Dataset(speeds, {"depth": values[:, 0]})
 
 
-def _at_nodes(
+def at_nodes(
     field: xr.DataArray, names: tuple[str, ...], axes: tuple[np.ndarray, ...], depth: np.ndarray
 ) -> np.ndarray:
     if field.dims == ("depth",):

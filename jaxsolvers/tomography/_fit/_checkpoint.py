@@ -84,7 +84,7 @@ def _chosen(options: Options) -> list[tuple[str, Any]]:
     """Those that shape the fit and are not at their defaults, so that a release with more options can carry on."""
     chosen = []
     for field in dataclasses.fields(options):
-        if field.name not in ("model", "grid", "backend", "devices"):
+        if field.name not in ("model", "grid", "recover", "backend", "devices"):
             # This spells 2 as it does 2.0, and a tuple as it does a list.
             array = np.asarray(getattr(options, field.name))
             if (value := (array.astype(float) if array.dtype.kind in "iu" else array).tolist()) != field.default:

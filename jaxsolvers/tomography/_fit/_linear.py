@@ -31,10 +31,14 @@ class LinearProblem:
         self.picks = len(self.root_precision)
         self.scale = loss.deviation * np.where(loss.is_free, _FREE, 1) * np.where(held, _HELD, 1)
         self.terms = sparse.csr_array(point.of_terms * self.root_precision[:, None] * self.scale[self.is_term])
+        self.normal = sparse.csc_array(self.terms.T @ self.terms + sparse.eye_array(self.terms.shape[1]))
         self._factors = None
         if self.is_term.any():
-            normal = sparse.csc_array(self.terms.T @ self.terms + sparse.eye_array(self.terms.shape[1]))
-            self._factors = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+            self._factors = splu(self.normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+    def terms_for(self, push: np.ndarray) -> np.ndarray:
+        """The solution of the terms' normal equations."""
+        return push if self._factors is None else self._factors.solve(push)
 
     def for_step(self) -> np.ndarray:
         """The right-hand side whose solution is the Gauss-Newton step."""
@@ -52,26 +56,36 @@ class LinearProblem:
         left = [self._without_terms(side) for side in sides]
         if self.is_term.all() or not steps:
             return left
-        room = min(steps * len(sides), max(_BYTES_FOR_BASIS // (4 * len(left[0])), 8))
-        basis, count = np.zeros((room, len(left[0])), np.float32), 0
+        subspace = _Subspace(left, steps)
         gains: list[list[float]] = [[] for _ in sides]
         for _ in range(steps):
-            for k, gained in enumerate(gains):
-                if len(gained) > _WINDOW and sum(gained[-_WINDOW:]) < _SETTLED * min(sum(gained), left[k] @ left[k]):
-                    continue
-                image, known = self._descent(left[k]), basis[:count]
-                size = np.linalg.norm(image)
-                image -= (known @ image.astype(np.float32)) @ known
-                if not np.linalg.norm(image) > 1e-6 * size:
-                    gained.append(0)
-                    continue
-                image /= np.linalg.norm(image)
-                basis[count % room], count = image, count + 1
-                gained.append((image @ left[k]) ** 2)
-                for side in left:
-                    side -= (image @ side) * image
+            for side, gained in zip(left, gains):
+                if len(gained) <= _WINDOW or sum(gained[-_WINDOW:]) >= _SETTLED * min(sum(gained), side @ side):
+                    before = side @ side
+                    subspace.extend(self._descent(side))
+                    gained.append(before - side @ side)
             watch()
         return left
+
+    def solve_closely(
+        self, sides: list[np.ndarray], tolerance: float, most_steps: int, watch: Callable[[], None]
+    ) -> tuple[list[np.ndarray], bool]:
+        """The same, until the last few steps gain under a `tolerance` of the solutions' squares; and whether they did.
+
+        Those gains estimate what is still to be gained (Hestenes and Stiefel, 1952). For a twin survey, that share is
+        the one by which its errors' variance is too large.
+        """
+        left = [self._without_terms(side) for side in sides]
+        subspace, squares = _Subspace(left, most_steps), [sum(side @ side for side in left)]
+        for _ in range(most_steps):
+            for side in left:
+                subspace.extend(self._descent(side))
+            watch()
+            squares.append(sum(side @ side for side in left))
+            size = sum(np.sum(side[self.picks :][~self.is_term] ** 2) for side in left)
+            if len(squares) > _WINDOW and squares[-1 - _WINDOW] - squares[-1] <= tolerance * size:
+                return left, True
+        return left, False
 
     def _descent(self, left: np.ndarray) -> np.ndarray:
         """The data and prior of the fields' steepest descent, with the terms following."""
@@ -82,8 +96,23 @@ class LinearProblem:
 
     def _without_terms(self, side: np.ndarray) -> np.ndarray:
         data, prior = side[: self.picks], side[self.picks :].copy()
-        if self._factors is None:
-            return side.copy()
-        step = self._factors.solve(self.terms.T @ data + prior[self.is_term])
+        step = self.terms_for(self.terms.T @ data + prior[self.is_term])
         prior[self.is_term] -= step
         return np.concatenate([data - self.terms @ step, prior])
+
+
+class _Subspace:
+    """Orthonormal data and priors of the steps so far. The `sides` are kept orthogonal to them, in place."""
+
+    def __init__(self, sides: list[np.ndarray], steps: int) -> None:
+        room = min(steps * len(sides), max(_BYTES_FOR_BASIS // (4 * len(sides[0])), 8, 2 * len(sides)))
+        self.sides, self.basis, self.count = sides, np.zeros((room, len(sides[0])), np.float32), 0
+
+    def extend(self, image: np.ndarray) -> None:
+        size, known = np.linalg.norm(image), self.basis[: self.count]
+        image = image - (known @ image.astype(np.float32)) @ known
+        if np.linalg.norm(image) > 1e-6 * size:
+            image /= np.linalg.norm(image)
+            self.basis[self.count % len(self.basis)], self.count = image, self.count + 1
+            for side in self.sides:
+                side -= (image @ side) * image

@@ -47,10 +47,10 @@ class Stages:
         self.history: list[tuple[str, np.ndarray]] = []
         self._kept = itertools.count()
 
-    def using(self, fitter: Fitter) -> "Stages":
-        """For another fit, whose rounds and losses are kept after these."""
+    def aside(self, fitter: Fitter) -> "Stages":
+        """For a test, whose rounds and losses are not kept."""
         other = copy.copy(self)
-        other.fitter = fitter
+        other.fitter, other.checkpoint, other.history = fitter, None, []
         return other
 
     def start(self, fitted: np.ndarray) -> State:

@@ -11,7 +11,7 @@ from .._options import Options
 from ._features import Features
 from ._unknown import Unknown, Values
 
-_STRONGEST = 0.25  # Of each of xi and eta, which keeps the medium elliptical.
+STRONGEST = 0.25  # Of each of xi and eta, which keeps the medium elliptical.
 
 
 class Anisotropy(Unknown):
@@ -23,8 +23,7 @@ class Anisotropy(Unknown):
 
 
 def _change(features: Features, values: Values, earth: Earth) -> Earth:
-    changes = (
-        jnp.broadcast_to(features.field(name, values), next(iter(earth.slowness.values())).shape)
-        for name in ("xi", "eta")
-    )
-    return earth._replace(anisotropy=eikonal.Anisotropy(*(_STRONGEST * jnp.tanh(x / _STRONGEST) for x in changes)))
+    shape, start = next(iter(earth.slowness.values())).shape, earth.anisotropy or eikonal.Anisotropy(0.0, 0.0)
+    changes = (jnp.broadcast_to(features.field(name, values), shape) for name in ("xi", "eta"))
+    xi, eta = (STRONGEST * jnp.tanh(x / STRONGEST) for x in changes)
+    return earth._replace(anisotropy=eikonal.Anisotropy(start.xi + xi, start.eta + eta))

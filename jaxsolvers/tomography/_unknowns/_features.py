@@ -16,7 +16,7 @@ from .._options import Options
 from ._unknown import Block, Values
 
 # Widths and heights, in cells, so that features grow where the grid is coarse.
-_ROUND = {"fine": (0.8, 0.8), "small": (2, 2), "medium": (5, 5), "large": (14, 14)}
+_ROUND = {"fine": (0.8, 0.8), "small": (2, 2), "medium": (5, 5), "large": (14, 14), "beds": (8, 2)}
 _FLAT = {"fine": (1, 0.9), "small": (2.5, 1.6), "medium": (6, 3), "large": (16, 6), "beds": (12, 1.2)}
 _LAYERS = {"thin layers": 1.2, "thick layers": 5}
 _THICKENING = 0.06  # Under a surface, each row of features is thicker than the one above by this share.
@@ -85,6 +85,14 @@ class Features(eqx.Module):
             upper, lower = (jnp.take_along_axis(draped, above + k, self.vertical, mode="clip") for k in (0, 1))
             draped = upper + (self.rows - above) * (lower - upper)
         return self.freedom * (draped + total(self.priors))
+
+
+def is_layer(block: Block) -> bool:
+    return block.name.endswith(tuple(_LAYERS))
+
+
+def is_bed(block: Block) -> bool:
+    return block.name.endswith(("beds", "thin layers"))
 
 
 def depth_taper(depth: np.ndarray, span: tuple[float, float]) -> np.ndarray:
