@@ -11,7 +11,7 @@ from jax import Array
 
 from ._factoring import Factoring, rescaled
 from ._far_field import FarField
-from ._geometry import Geometry, Vector
+from ._geometry import Geometry, Round, Vector
 from ._grading import Grading, numbers_of
 from ._medium import Medium, Source
 from ._seeding import anchoring
@@ -100,6 +100,11 @@ class Arrival:
         per_freedom = maths.reciprocal(jnp.maximum(freedom, 1e-20))
         # The spreading loses digits as the curvature grows.
         least_rise = 1 + _LEAST_STEP * float(jnp.finfo(cap.dtype).eps) * (1 + factoring.sharpest)
+        if isinstance(geometry, Round):
+            # The spreading takes a squared distance for a parabola, which on a sphere it is not quite. Two nodes on
+            # either side of the source would each pass for later than the other, and lower each other without end.
+            squared_angle = factoring.sharpest * maths.reciprocal(factoring.closeness * geometry.top_radius**2)
+            least_rise += 0.25 * squared_angle * jnp.minimum(factoring.sharpest, 4)
         gentle = 0.0 if source is None else 1.5 * jnp.minimum(medium.slowness, source.slowness)
         return Node(equation, factoring, spreading, least_rise, gentle, anchor, freedom, per_freedom)
 

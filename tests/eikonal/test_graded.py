@@ -131,3 +131,14 @@ def test_refusals():
         eikonal.sweep(RAGGED, np.ones(RAGGED.shape), [(1, 1)])
     with pytest.raises(InputError, match=r"Axis 1 .* finest step"):
         eikonal.solve(Grid.from_axes([0, 1], [0, 1e-9, 1]), np.ones((2, 3)), [(0, 0)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_source_midway_across_a_wide_flat_cell_on_a_sphere_is_causal(dtype):
+    """As for a far station of a local survey. The nodes on either side of it lie over faster rock."""
+    depth = np.cumsum(1.1 ** np.arange(12)) - 1
+    grid = SphericalGrid.from_axes(depth, 37.6 + 0.07 * np.arange(9), [0, 0.3, 0.75, 1.3, 1.95, 2.8, 3.7])
+    slowness = np.broadcast_to(1 / (4.3 + 0.4 * np.minimum(depth, 4))[:, None, None], grid.shape).astype(dtype)
+    source = np.array([0, 37.88, 1.626])
+    times = np.asarray(eikonal.solve(grid, slowness, [source], order=1).times[0])
+    assert (times[:, :, 3:5] > 28 / 5.9).all() and times[:, 4, 3:5].min() < 29 / 4.3
