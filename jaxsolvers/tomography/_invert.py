@@ -1,6 +1,7 @@
 """The whole inversion: tune and fit on most of the picks, judge on the rest, and finish with all."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from ._processes import spans_processes
 from ._result import Result
 from ._setup import Setup
 
+_EVENTS_FOR_LAYERS = 300
 _FOR_THE_MODEL = (
     *("smoothing", "widths", "inversion_grid", "layered", "depth_taper", "anisotropy"),
     *("joint", "optimizer", "spread", "checkerboard", "recover", "trade_off"),
@@ -70,18 +72,39 @@ def fit(setup: Setup, stages: Stages) -> Outcome:
 
 @takes_options
 def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None, **options: Any) -> Result:
-    """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`."""
+    """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`.
+
+    With no `model`, a layered one is first fitted to the best-recorded events.
+    """
     begin, chosen = time.perf_counter(), Options(**{**options, "relocate": True})
     if options.get("relocate") is False:
         raise InputError("relocate=False would leave relocate nothing to do. Leave it out.")
     refuse(chosen, _FOR_THE_MODEL, "on relocate, which keeps the model fixed")
     setup = Setup.of(picks, chosen, hold_back=False, fixed_rock=True)
+    if chosen.model is None and (setup.survey.second < 0).any():
+        setup = _in_fitted_layers(setup, progress)
     stages = stages_for(setup, None, progress)
     with _compiling_rays(stages.fitter.objective):
         start = stages.start(~setup.held_back)
         rounds = 15 if chosen.steps is None else chosen.steps
         final = stages.locate(stages.locate(start, True, rounds, tune=True), True, rounds)
     return build_result(setup, stages, Outcome(start, final, final), begin, {}, {})
+
+
+def _in_fitted_layers(setup: Setup, progress: Callable[[Progress], None] | None) -> Setup:
+    """A profile that is fitted with the hypocentres held would keep their bias, and hand it back to them."""
+    picks, times = setup.survey.picks, setup.survey.table[setup.survey.second < 0]
+    times = times[times["source"].isin(times["source"].value_counts().index[:_EVENTS_FOR_LAYERS])]
+    options = dataclasses.replace(setup.options, layered=True, steps=4, errors=None, reference_station=None)
+    few = Setup.of(dataclasses.replace(picks, table=picks.table.loc[times.index]), options, hold_back=False)
+    stages = stages_for(few, None, None)
+    stages.report = progress or stages.report
+    state = stages.tune(stages.locate(stages.start(~few.held_back), True, 4), True, 6, "layers")
+    found = stages.fitter.objective.earth(state.parameters).slowness
+    depths, nodes = np.unique(few.domain.depth, return_index=True)
+    layers = {wave: np.interp(setup.domain.depth, depths, 1 / np.ravel(x)[nodes]) for wave, x in found.items()}
+    domain = dataclasses.replace(setup.domain, velocities=setup.domain.velocities | layers)
+    return dataclasses.replace(setup, domain=domain)
 
 
 def stages_for(setup: Setup, checkpoint: Checkpoint | None, progress: Callable[[Progress], None] | None) -> Stages:

@@ -51,7 +51,10 @@ def describe(setup: Setup) -> list[str]:
         end = "receivers" if wave.from_receivers else "sources"
         lines.append(f"{name} times: {len(wave.starts):,} solves of order {domain.order}, from the {end}.")
     start = f"{domain.profile.speeds[0]:.4g} {speed} at the top, levelling off at {domain.profile.speeds[-1]:.4g}"
-    start = start if setup.options.model is None else "the given model"
+    if setup.options.model is not None:
+        start = "the given model"
+    elif setup.fixed_rock:
+        start = "layers fitted to the picks"
     low, high = bounds_for(domain, setup.options)
     lines.append(f"Start: {start}. Bounds: {low:.3g} to {high:.3g} {speed}.")
     return lines

@@ -94,7 +94,9 @@ class FirstArrivals(DataSet):
         if work > _MOST_NODES_KEPT or not all(wave.from_receivers for wave in self.waves.values()):
             return self
         fields = {name: self._solve(earth, name, self._ends(earth, name)[0], self._most_solves) for name in self.waves}
-        return dataclasses.replace(self, fields=fields)
+        # Kept fields have no status. If a solve failed, the fit makes it again, and finds out why.
+        failed = any(np.isnan(field._factored.unit).any() for field in fields.values())
+        return self if failed else dataclasses.replace(self, fields=fields)
 
     def rays(self, earth: Earth, domain: Domain, seed: int) -> Rays:
         counter = RayCounter(domain, sum(len(wave.pairs) for wave in self.waves.values()), seed)
