@@ -6,6 +6,7 @@ python benchmarks/sampling.py [DATA]
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -24,7 +25,9 @@ picks = formats.Picks(stations, stations, table, ("x", "z"), "km")
 grid = Grid((25, 25), 0.4, (-4.8, -4.8))
 options = {"grid": grid, "model": 2.0, "error": errors.max(), "order": 1, "station_delays": False}
 
-linear = tomography.invert(picks, spread=64, **options).to_xarray()
+# NUTS knows nothing of the allowance for sharp steps, so the comparison leaves it out.
+with mock.patch("jaxsolvers.tomography._appraisal._resolution._STEP", 0):
+    linear = tomography.invert(picks, spread=64, **options).to_xarray()
 problem, begin = tomography.problem(picks, tune=True, **options), time.process_time()
 chain = MCMC(
     NUTS(potential_fn=lambda x: -problem.log_density(x), max_tree_depth=7, target_accept_prob=0.7),

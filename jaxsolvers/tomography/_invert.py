@@ -93,10 +93,11 @@ def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None
 
 def _in_fitted_layers(setup: Setup, progress: Callable[[Progress], None] | None) -> Setup:
     """A profile that is fitted with the hypocentres held would keep their bias, and hand it back to them."""
-    picks, times = setup.survey.picks, setup.survey.table[setup.survey.second < 0]
-    times = times[times["source"].isin(times["source"].value_counts().index[:_EVENTS_FOR_LAYERS])]
+    picks, used = setup.survey.picks, setup.survey.table
+    busiest = used["source"][setup.survey.second < 0].value_counts().index[:_EVENTS_FOR_LAYERS]
+    used = used[used["source"].isin(busiest) & used["other_source"].isin([-1, *busiest])]
     options = dataclasses.replace(setup.options, layered=True, steps=4, errors=None, reference_station=None)
-    few = Setup.of(dataclasses.replace(picks, table=picks.table.loc[times.index]), options, hold_back=False)
+    few = Setup.of(dataclasses.replace(picks, table=picks.table.loc[used.index]), options, hold_back=False)
     stages = stages_for(few, None, None)
     stages.report = progress or stages.report
     state = stages.tune(stages.locate(stages.start(~few.held_back), True, 4), True, 6, "layers")
