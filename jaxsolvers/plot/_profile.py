@@ -1,6 +1,6 @@
 """The profile of a layered inversion."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ def profile(result: "Result", *, ax: Axes | None = None) -> Axes:
     for wave, colour in _COLOURS.items():
         if f"v{wave}" in layers:
             speed, error = layers[f"v{wave}"], layers[f"error_{wave}"]
-            style = {"orientation": "horizontal", "color": colour}
+            style: dict[str, Any] = {"orientation": "horizontal", "color": colour}
             ax.stairs(speed + error, edges, baseline=speed - error, fill=True, alpha=0.25, **style)
             ax.stairs(speed, edges, baseline=None, lw=1.5, label=f"V{wave}", **style)
     length, time = plain(result.picks.length_unit), plain(result.picks.time_unit)
