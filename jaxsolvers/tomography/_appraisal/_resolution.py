@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from .._domain._domain import Domain
 from .._earth import Earth
-from .._unknowns._features import is_bed, is_layer
+from .._unknowns._features import is_bed, is_broad
 from ._posterior import Posterior
 
 Fields = dict[str, np.ndarray]
@@ -47,10 +47,10 @@ def spreads(posterior: Posterior, domain: Domain) -> Fields:
 def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> Fields:
     """The diagonal of the resolution matrix, for features of the prior's sizes: the share of their variance recovered.
 
-    Layers are left out if there are other features, since rays anywhere would resolve them everywhere.
+    Layers and the largest features are left out if there are others, since rays anywhere would resolve them everywhere.
     """
     objective = posterior.problem.point.objective
-    is_local = objective.spread([not is_layer(block) for block in objective.blocks]) & ~objective.is_term
+    is_local = objective.spread([not is_broad(block) for block in objective.blocks]) & ~objective.is_term
     counted = is_local if is_local.any() else True
     found, missed = (_mean_squares(posterior, x * counted, domain) for x in (posterior.found, posterior.errors))
     maps = {}
@@ -69,7 +69,9 @@ def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, 
     bins = np.array_split(order, min(12, len(order)))
     middles, parts, wholes = (np.array([x[ground][k].mean() for k in bins]) for x in (density, recovered, whole))  # type: ignore[index]
     shares = isotonic_regression(parts / wholes, weights=wholes).x
-    return np.interp(density, np.append(0, middles), np.append(0, shares))
+    # One sample's chance features can lend a whole empty region a share, so it is trusted only near rays.
+    near_rays = np.minimum(3 * _blurred(np.sign(coverage), ground, 1.5), 1)
+    return near_rays * np.interp(density, np.append(0, middles), np.append(0, shares))
 
 
 def _mean_squares(posterior: Posterior, samples: np.ndarray, domain: Domain) -> Fields:

@@ -87,8 +87,8 @@ class Features(eqx.Module):
         return self.freedom * (draped + total(self.priors))
 
 
-def is_layer(block: Block) -> bool:
-    return block.name.endswith(tuple(_LAYERS))
+def is_broad(block: Block) -> bool:
+    return block.name.endswith(("large", *_LAYERS))
 
 
 def is_bed(block: Block) -> bool:
