@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+CHI_SQUARED_68 = {2: 2.30, 3: 3.53}  # The 68 % point, by the number of dimensions.
 AXES = ("major", "middle", "minor")
 COLUMNS = tuple(f"{axis}_{part}" for axis in AXES for part in ("axis", "azimuth", "plunge"))
 

@@ -21,7 +21,7 @@ _OPENING = """<?xml version="1.0" encoding="utf-8"?>
 <eventParameters publicID="smi:local/catalogue">
 """
 _CLOSING = "</eventParameters>\n</q:quakeml>\n"
-_ELLIPSE_PER_OUTLINE = np.sqrt(2.30 / 3.53)  # From the 68 % points of χ² in two dimensions and in three.
+_ELLIPSE_PER_OUTLINE = np.sqrt(_ellipsoids.CHI_SQUARED_68[2] / _ellipsoids.CHI_SQUARED_68[3])
 _LONGEST_CODE = 8
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 

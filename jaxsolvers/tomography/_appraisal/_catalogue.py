@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...formats._events._ellipsoids import CHI_SQUARED_68
 from .._data._survey import Survey
 from .._prepare import azimuthal_gaps
 from .._setup import Setup
@@ -13,7 +14,6 @@ from .._unknowns._unknown import Values
 from ._posterior import Posterior
 from ._term_errors import TermErrors
 
-_CHI_SQUARED_68 = {2: 2.30, 3: 3.53}  # The 68 % point, by the number of dimensions.
 _DIRECTIONS = "down", "north", "east"
 
 
@@ -55,7 +55,7 @@ def _catalogue(setup: Setup, values: Values, errors: TermErrors, residual: np.nd
     variances, directions = np.linalg.eigh(in_space)
     for name, k in (("major", 2), ("middle", 1), ("minor", 0)):
         down, north, east = (directions[:, :, k] * np.where(directions[:, :1, k] < 0, -1, 1)).T
-        found[f"{name}_axis"] = np.sqrt(_CHI_SQUARED_68[len(axes)] * np.maximum(variances[:, k], 0))
+        found[f"{name}_axis"] = np.sqrt(CHI_SQUARED_68[len(axes)] * np.maximum(variances[:, k], 0))
         found[f"{name}_azimuth"] = np.degrees(np.arctan2(east, north)) % 360
         found[f"{name}_plunge"] = np.degrees(np.arcsin(np.minimum(down, 1)))
     if (partners := _partners(survey)).nnz:
