@@ -28,6 +28,7 @@ from ._options import (
 )
 from ._output import refuse_input
 from ._runtime import configure_jax
+from ._survey import Kind, Period, Wave, surface_waves
 
 _MODEL_SUFFIXES = {".nc", ".nc4", ".h5", ".tvel", ".nd", ".npy", ".vtk", ".hdr"}
 _OUT = (
@@ -47,12 +48,15 @@ def check(
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every line of each problem.")] = False,
+    wave: Wave = None,
+    kind: Kind = None,
+    period: Period = None,
 ) -> None:
     """Say what a file of picks holds, and which of its lines are wrong."""
     from .. import formats
 
     said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
-    report = formats.check(picks, stations, **said)
+    report = formats.check(picks, stations, **said, **surface_waves(wave, kind, period))
     print(json.dumps(report.to_dict()) if as_json else report)
 
 
@@ -75,11 +79,14 @@ def convert(
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
     model_columns: ModelColumns = None,
-    domain: Annotated[Path | None, option("Input", "The YAML that gives the nodes of TomoATT's FILE or OUT.")] = None,
+    domain: Annotated[Path | None, option("Input", "What gives the nodes: TomoATT's YAML, or DSurfTomo.in.")] = None,
     spacing: Annotated[
         float | None, option("Input", "Of a .npy section, whose rows go down from z = 0; or of NonLinLoc's grids.")
     ] = None,
     even: Annotated[bool, Option("--even", help="Resample a model on evenly spaced nodes, as GMT needs.")] = False,
+    wave: Wave = None,
+    kind: Kind = None,
+    period: Period = None,
 ) -> None:
     """Write picks, a catalogue or a model in another format."""
     from .. import formats
@@ -91,7 +98,7 @@ def convert(
     for path in (out, *_written_beside(out)):
         refuse_input(path, inputs, "Choose another name.")
     suffixes = {suffix_of(file[0]), suffix_of(out)}
-    for_picks = len(file) > 1 or events or catalogue or differential or format
+    for_picks = len(file) > 1 or events or catalogue or differential or format or wave or kind or period
     with _printing_warnings():
         if is_model or even or model_columns or file[0].name == "MOD" or suffixes & _MODEL_SUFFIXES:
             if (
@@ -115,7 +122,7 @@ def convert(
             written = str(out)
         else:
             said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
-            picks = formats.read_picks(file, stations, **said)
+            picks = formats.read_picks(file, stations, **said, **surface_waves(wave, kind, period))
             relocated = None if catalogue is None else formats.read_catalogue(catalogue)
             formats.write_picks(picks, out, catalogue=relocated, drop_unplaced=drop_unplaced, overwrite=overwrite)
             for note in picks.notes:

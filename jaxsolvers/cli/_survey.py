@@ -13,6 +13,9 @@ GRID, FIT, QUAKES, _SELECT = "Grid and start", "Fit", "Earthquakes", "Selection"
 
 Pair = tuple[float, float] | None
 
+Wave = Annotated[str | None, option("Input", "Rayleigh or Love, if a file does not say. A list has one for each file.")]
+Kind = Annotated[str | None, option("Input", "Likewise, whether surface waves' times are phase or group.")]
+Period = Annotated[str | None, option("Input", "Likewise, their period in s.", metavar="SECONDS")]
 Spacing = Annotated[float | None, option(GRID, "Of an even grid, in the picks' unit of length.")]
 VerticalSpacing = Annotated[float | None, option(GRID, "Needs --spacing.")]
 Floor = Annotated[float | None, option(GRID, "Of the grid's floor.")]
@@ -35,6 +38,11 @@ Distances = Annotated[Pair, option(_SELECT, "From source to receiver.", metavar=
 Phases = Annotated[list[str] | None, option(_SELECT, "A phase to keep. Repeat for more.")]
 MinPicks = Annotated[int | None, option(_SELECT, "Per source.")]
 MaxGap = Annotated[float | None, option(_SELECT, "In azimuth round an event, in degrees.")]
+
+
+def surface_waves(wave: str | None, kind: str | None, period: str | None) -> dict[str, Any]:
+    """More keywords of `formats.read_picks`."""
+    return {"wave": wave or (), "kind": kind or (), "period": period or ()}
 
 
 def spacings(spacing: float | None, vertical: float | None) -> float | Pair:

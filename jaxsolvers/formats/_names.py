@@ -34,11 +34,12 @@ _DEGREES = "deg", "degree", "degrees", "decimaldegrees", "dd", "wgs84", ""
 # By a word of the quantity's name.
 _UNITS = {
     "velocity": _SPEEDS,
+    "frequency": {"hz": "Hz", "hertz": "Hz", "mhz": "mHz"},
     "z": _LENGTHS | _ABOVE_SEA,
     **dict.fromkeys(("depth", "top"), _LENGTHS | _BELOW_SEA),
-    **dict.fromkeys(("x", "y", "thickness"), _LENGTHS),
+    **dict.fromkeys(("x", "y", "thickness", "distance"), _LENGTHS),
     **dict.fromkeys(("time", "period"), _TIMES | vocabulary({"": "utc gmt"})),
-    "error": _TIMES | vocabulary({"%": "% percent pct"}),
+    "error": _SPEEDS | _TIMES | vocabulary({"%": "% percent pct"}),
     "latitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "n", "north")},
     "longitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "e", "east")},
 }

@@ -21,6 +21,13 @@ def waves(table: pd.DataFrame) -> pd.Series:
     return pd.Series(per_distinct(table["phase"].astype(str).fillna("").to_numpy(object), wave), table.index)
 
 
+def are_surface_waves(table: pd.DataFrame) -> np.ndarray:
+    """Per pick, whether it is a Rayleigh or Love wave with a period."""
+    if "period" not in table:
+        return np.zeros(len(table), bool)
+    return (table["phase"].isin(["Rayleigh", "Love"]) & (table["period"] > 0)).to_numpy()
+
+
 def kinds(table: pd.DataFrame) -> np.ndarray:
     """Per pick: ABSOLUTE, COMMON_SOURCE or COMMON_RECEIVER."""
     other = table["other_source"]
@@ -43,20 +50,24 @@ def awaiting_location(picks: Picks) -> np.ndarray:
     return faults(picks) == NOT_LOCATED if has_no_position(picks, "source").any() else np.zeros(len(picks), bool)
 
 
-def faults(picks: Picks, *, unlocated: str = NOT_LOCATED) -> np.ndarray:
-    """Per pick, why it cannot be used, or "". `unlocated` is the answer if it only lacks a hypocentre."""
+def faults(picks: Picks, *, unlocated: str = NOT_LOCATED, surface_waves: bool = False) -> np.ndarray:
+    """Per pick, why it cannot be used, or "". `unlocated` is the answer if it only lacks a hypocentre.
+
+    Only first arrivals can be used, and with `surface_waves` those too.
+    """
     table, axes, earthquakes = picks.table, list(picks.axes), picks.has_events
     sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
     time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
+    surface = are_surface_waves(table) & absolute & surface_waves
 
     reasons = {
-        NO_POSITION: unplaced(picks, "receiver") | (unplaced(picks, "source") & (not earthquakes)),
+        NO_POSITION: unplaced(picks, "receiver") | (unplaced(picks, "source") & (surface | (not earthquakes))),
         "time is not a number": ~np.isfinite(time),
-        "not a first P or S": waves(table).isna().to_numpy(),
+        "not a first P or S": waves(table).isna().to_numpy() & ~surface,
         "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
         "time is zero": absolute & (time == 0),
         # An earthquake's origin time may be wrong, though not by an hour. A shot's is known.
-        "time is negative": absolute & (time < -3600 * earthquakes),
+        "time is negative": absolute & (time < -3600 * (earthquakes & ~surface)),
         unlocated: unplaced(picks, "source"),
     }
     found = np.array([*reasons, ""], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]

@@ -108,3 +108,27 @@ def damaged(rng, texts):
         words = files[rng.integers(len(files))]
         words[rng.integers(len(words))] = rng.choice(junk)
     return list(map("".join, files))
+
+
+CONTROL = """cccccccccccccccc
+c INPUT PARAMETERS
+cccccccccccccccc
+crust.dat      c: data file
+3 4 2          c: nx ny nz
+32.0 99.5      c: goxd gozd
+1.0 0.5        c: dvxd dvzd
+20             c: max(sources, receivers)
+2              c: kmaxRc (followed by periods)
+5 10
+0              c: kmaxRg
+0              c: kmaxLc
+1              c: kmaxLg
+25
+0              c: synthetic flag
+"""
+DISPERSION = """# 30.0 100.0 2 2 0
+31.0 100.0 3.0
+32.0 100.0 3.2
+# 31.0 100.0 1 1 1
+32.0 100.0 3.5
+"""

@@ -148,11 +148,6 @@ def test_a_wide_line_among_many_narrow_ones(read):
     assert picks.table[["time", "line"]].iloc[-1].tolist() == [3, 319]
 
 
-def test_a_period_makes_a_surface_wave(read):
-    report = read("evla,evlo,stla,stlo,period,time\n46,8,46.3,8.4,5,15.4\n46,8,46.3,8.4,10,14.3\n", using=formats.check)
-    assert (report.phases, report.usable, [p.kind for p in report.problems]) == ({"Rayleigh": 2}, 0, ["other phase"])
-
-
 @pytest.mark.parametrize(
     "text",
     [

@@ -9,7 +9,7 @@ from .samples import PHASES, STATIONS, SURVEYS
 NAMES = ["A", "é ü", "=1+1", "007", "1E5", "a,b;c", "#x", "'q", "MAR1", '"', "NA", "-2"]
 
 
-def random_picks(rng, axes):
+def random_picks(rng, axes, surface_waves=False):
     earthquakes, count = "latitude" in axes, 30
 
     def places():
@@ -27,16 +27,20 @@ def random_picks(rng, axes):
         kind = rng.integers(3, size=count)
         table["other_source"] = np.choose(kind, [-1, ends[0], (ends[0] + 1) % 5])
         table["other_receiver"] = np.choose(kind, [-1, ends[3], ends[1]])
-    else:
-        table["period"] = np.where(rng.random(count) < 0.8, np.nan, 5.0)
+    if surface_waves:
+        chosen = (rng.random(count) < 0.3) & (table.get("other_source", -1) < 0)
+        table["phase"] = np.where(chosen, rng.choice(["Rayleigh", "Love"], count), table["phase"])
+        table["period"] = np.where(chosen, rng.uniform(1, 50, count), np.nan)
+        table |= {"kind": rng.choice(["phase", "group"], count), "mode": chosen * rng.integers(3, size=count)}
     table["time"][0] = np.nan
     units = ("km", "s") if earthquakes else (rng.choice(["m", "km", "ft"]), rng.choice(["s", "ms", "ns"]))
+    units = (units[0], "s") if surface_waves else units
     return formats.Picks(sources, places(), table, axes, *map(str, units))
 
 
 def spelt_out(picks):
     """A row for each pick, with its ends in place of their numbers."""
-    table = picks.table.reindex(columns=["time", "error", "weight", "phase", "fault", "period"])
+    table = picks.table.reindex(columns=["time", "error", "weight", "phase", "fault", "period", "kind", "mode"])
     for end in ("source", "receiver", "other_source", "other_receiver"):
         frame = getattr(picks, f"{end.removeprefix('other_')}s")
         frame = frame.reindex(columns=["name", *picks.axes, *["origin_time", "magnitude"] * (end == "source")])
@@ -52,7 +56,7 @@ def spelt_out(picks):
     + [(suffix, ("depth", "latitude", "longitude")) for suffix in (".dat", ".csv")],
 )
 def test_random_picks_come_back_whole(tmp_path, suffix, axes, seed):
-    picks = random_picks(np.random.default_rng(seed), axes)
+    picks = random_picks(np.random.default_rng(seed), axes, surface_waves=suffix == ".csv" and seed > 0)
     formats.write_picks(picks, tmp_path / f"picks{suffix}")
     back = formats.read_picks(tmp_path / f"picks{suffix}")
     assert (back.axes, back.length_unit, back.time_unit) == (picks.axes, picks.length_unit, picks.time_unit)

@@ -48,9 +48,11 @@ def read_netcdf(reading: Reading, path: FilePath) -> xr.Dataset:
     fields = {name: _as_indexed(field.variable) for name, field in model.data_vars.items()}
     model = xr.Dataset(fields, {name: model[name].variable for name in model.coords}, model.attrs)
     model = _with_our_names(reading, path, model)
-    if "velocity" not in model:
+    if "velocity" not in model and "velocity_s" not in model:
         names = ", ".join(map(str, model.data_vars))
-        raise InputError(f"{path} has no variable 'velocity' or 'vp', only {names}. Name it, as in {FLAG} vp=NAME.")
+        raise InputError(
+            f"{path} has no variable 'velocity', 'vp' or 'vs', only {names}. Name it, as in {FLAG} vp=NAME."
+        )
     for name in set(model.variables) & {"velocity", "velocity_s", "x", "y", "z", "depth"}:
         if given := str(model[name].attrs.get("units", "")).strip():
             if plain(given) not in units_of(str(name)) and not is_ours:
@@ -100,10 +102,11 @@ def _with_our_names(reading: Reading, path: FilePath, model: xr.Dataset) -> xr.D
 
 def _upright(path: FilePath, model: xr.Dataset, keeps_names: bool) -> xr.Dataset:
     """With a depth that points down on a map or in a profile, and else a z that points up."""
-    name = next((name for name in ("depth", "z") if name in model["velocity"].dims and name in model.coords), None)
+    dims = model["velocity" if "velocity" in model else "velocity_s"].dims
+    name = next((name for name in ("depth", "z") if name in dims and name in model.coords), None)
     if name is None:
         return model
-    wanted = name if keeps_names else "z" if "x" in model["velocity"].dims else "depth"
+    wanted = name if keeps_names else "z" if "x" in dims else "depth"
     positive = str(model[name].attrs.get("positive", "")).lower()
     if not positive and name == "z" and wanted == "depth":
         advice = f"Give it the attribute `positive`, or pass {FLAG} depth=z if it is a depth."

@@ -13,6 +13,7 @@ from .._picks import GEOGRAPHIC
 from .._text import FilePath, Reading, entries, read_lines
 from .._tomoatt_volumes import read_volumes
 from ._columns import FLAG
+from ._dsurftomo import is_shear_mod, read_shear_mod
 from ._netcdf import read_netcdf
 from ._size import check_size
 from ._table import read_model_table
@@ -23,15 +24,16 @@ from ._tomodd import is_mod, read_mod
 def read_model(
     path: FilePath, *, domain: FilePath | None = None, spacing: float | None = None, columns: str | Sequence[str] = ()
 ) -> xr.Dataset:
-    """Read a velocity model: NetCDF, TomoATT's HDF5, tomoDD's MOD, `.tvel`, `.nd`, a table, or a section in `.npy`.
+    """Read a velocity model: NetCDF, TomoATT's HDF5, tomoDD's or DSurfTomo's MOD, TauP's, a table, or `.npy`.
 
-    The result has `velocity` and perhaps `velocity_s`. A 1-D model's only coordinate is `depth`; it is linear between
+    The result has `velocity`, `velocity_s` or both. A 1-D model's only coordinate is `depth`; it is linear between
     rows, and a repeated depth is a jump.
 
     Args:
         path: The model.
         domain: For TomoATT's HDF5, which holds no coordinates: the YAML that gives them. By default it is the one in
-            the model's folder, or in the folder above. A file from `write_model` needs none.
+            the model's folder, or in the folder above. A file from `write_model` needs none. For DSurfTomo's
+            MOD, it is the control file, by default the one beside it.
         spacing: For `.npy`, which holds none either. Its rows go down from z = 0, and its columns along from x = 0.
         columns: What a table's columns or NetCDF's variables hold: all of a table's in order, as in
             `"top/km,vp/km/s,-"`, or some, as in `"depth/km=Tiefe"`.
@@ -52,6 +54,8 @@ def read_model(
     if is_netcdf:
         return _with_shear_velocity(read_netcdf(reading, path))
     lines = read_lines(path)
+    if not columns and not is_mod(lines) and is_shear_mod(path, lines):
+        return read_shear_mod(reading, path, lines, domain)
     return _with_shear_velocity((read_mod if is_mod(lines) else read_model_table)(reading, path, lines))
 
 

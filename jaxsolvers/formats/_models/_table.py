@@ -36,11 +36,13 @@ def read_model_table(reading: Reading, path: FilePath, lines: list[str]) -> xr.D
     is_ours = "start_velocity" in header.names(MODEL_COLUMNS)  # Its units may be any label that `Picks` was given.
     table = named(read_table(reading, path, lines, header), header.labels, MODEL_COLUMNS, FLAG, any_unit=is_ours)
     if not _suffices(set(table.columns)):
-        missing = "a depth" if "velocity" in table else "a P velocity"
+        missing = "a depth" if "velocity" in table or "velocity_s" in table else "a P velocity"
         raise InputError(f"{path}, line {header.line}: none of {some(header.labels, 20)} is {missing}. {_ADVICE}")
     if "velocity_s" not in table and "vp_vs" not in table:
         table.doubt_unread(r"\bvs|shear|^s\b|\bs (wave|vel)", "vs")
-    if "velocity_s" in table and not table.unit("velocity", ""):
+    if "velocity" not in table:  # Surface waves need only Vs, but then no other column may be Vp.
+        table.doubt_unread(".", "vp")
+    elif "velocity_s" in table and not table.unit("velocity", ""):
         table.columns["velocity"] = table.columns["velocity"]._replace(unit=table.unit("velocity_s", ""))
     if not {"depth", "z", "top", "thickness"} & set(table.columns):
         table.doubt_unread("elev|altitud|height", "z")
@@ -49,7 +51,7 @@ def read_model_table(reading: Reading, path: FilePath, lines: list[str]) -> xr.D
 
 
 def _suffices(names: set[str]) -> bool:
-    return "velocity" in names and bool(names & {*AXES, "top", "thickness"})
+    return bool(names & {"velocity", "velocity_s"}) and bool(names & {*AXES, "top", "thickness"})
 
 
 def _by_position(rows: Rows, length: str = "") -> Table:
@@ -101,7 +103,8 @@ def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
     column = next((name for name in ("top", "depth", "z", "thickness") if name in table), None)
     if column is None:
         raise table.rows.error(0, f"a 1-D model needs a column named depth. {_ADVICE}")
-    units = [table.unit(name, "").partition("/")[0] for name in (column, "velocity")]
+    speed = "velocity" if "velocity" in table else "velocity_s"
+    units = [table.unit(name, "").partition("/")[0] for name in (column, speed)]
     if sorted(units) == ["", "ft"]:
         raise table.rows.error(0, f"only one of the {column} and the velocity has a unit, which is in feet. {_ADVICE}")
     if column == "thickness":  # The last layer is the half-space, whatever stands there.
@@ -120,18 +123,21 @@ def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
     if column == "top" or "thickness" in table:
         depth = np.repeat(depth, 2)[1:]
         speeds = {name: np.repeat(values, 2)[:-1] for name, values in speeds.items()}
-    fields = {name: ("depth", values, _units(table, "velocity")) for name, values in speeds.items()}
+    fields = {name: ("depth", values, _units(table, speed)) for name, values in speeds.items()}
     return xr.Dataset(fields, {"depth": ("depth", depth, _units(table, column))})
 
 
 def _speeds(table: Table, depth: np.ndarray, zero_is_unknown: bool) -> dict[str, np.ndarray]:
-    """Vp and, unless it is zero throughout, Vs in the same unit."""
-    vp, vs = table.numbers("velocity", 1e-30), np.zeros(len(depth))
-    if table.unit("velocity", "") in ("m/s", "ft/s"):
+    """Vp and, unless it is zero throughout, Vs in the same unit; or Vs alone."""
+    first = "velocity" if "velocity" in table else "velocity_s"
+    vp, vs = table.numbers(first, 1e-30 if first == "velocity" else 0), np.zeros(len(depth))
+    if table.unit(first, "") in ("m/s", "ft/s"):
         # In a file of whole numbers, nothing else shows that a point parts the thousands.
-        grouped = table.rows.each(table.index("velocity"), lambda x: re.fullmatch(r"\d\d?\.\d{3}", x) is not None)
+        grouped = table.rows.each(table.index(first), lambda x: re.fullmatch(r"\d\d?\.\d{3}", x) is not None)
         problem = "a velocity of {} is too slow for its unit. Write it with no mark between the thousands."
-        table.rows.refuse(grouped & np.all(grouped | (vp % 1 == 0)), problem, index=table.index("velocity"))
+        table.rows.refuse(grouped & np.all(grouped | (vp % 1 == 0)), problem, index=table.index(first))
+    if first == "velocity_s":
+        return {"velocity_s": vp} | ({"velocity": vp * table.numbers("vp_vs", 1)} if "vp_vs" in table else {})
     if "velocity_s" in table:
         vs, unit = table.numbers("velocity_s", 0), table.unit("velocity", "")
         if unit and table.unit("velocity_s", unit) != unit:

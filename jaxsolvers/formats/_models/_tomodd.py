@@ -39,8 +39,8 @@ def read_mod(reading: Reading, path: FilePath, lines: list[str]) -> xr.Dataset:
     # SIMUL lists its fixed nodes after the axes, and ends each list with three zeros.
     rows = rows[1:]
     rows = rows[~((rows.width == 3) & np.all([rows.words(k) == "0" for k in range(3)], 0))]
-    row = np.repeat(np.arange(len(rows)), rows.width)
-    values = rows[row].numbers(np.arange(len(row)) - (np.cumsum(rows.width) - rows.width)[row], "value")
+    fields, index = rows.flattened()
+    values = fields.numbers(index, "value")
     size, found = math.prod(counts), len(values) - sum(counts)
     if found not in (size, 2 * size):
         problem = f"its {' by '.join(map(str, counts))} nodes need {size:,} values of Vp, and perhaps as many of Vp/Vs"
@@ -48,7 +48,7 @@ def read_mod(reading: Reading, path: FilePath, lines: list[str]) -> xr.Dataset:
     *axes, rest = np.split(values, np.cumsum(counts))
     if any((np.diff(axis) <= 0).any() for axis in axes):
         raise rows.error(0, "the nodes must increase along each axis. Are the counts above in the right order?")
-    rows[row[sum(counts) :]].refuse(rest <= 0, "a velocity or a ratio is not positive.")
+    fields[sum(counts) :].refuse(rest <= 0, "a velocity or a ratio is not positive.")
     vp, *second = rest.reshape(-1, *counts[::-1])
     names = _names(reading, path, axes, second)
 

@@ -92,6 +92,8 @@ def assemble(
     table = table.assign(
         **{name: value for name, value in {"file": str(path), "fault": ""}.items() if name not in table}
     )
+    if "period" in table and table["period"].isna().all():
+        table = table.drop(columns=["period", "kind", "mode"], errors="ignore")
     if "fault" in sources:
         of_source, sources = np.append(sources["fault"].fillna("").to_numpy(object), ""), sources.drop(columns="fault")
         for end in table.columns.intersection(["source", "other_source"]) if of_source.any() else ():

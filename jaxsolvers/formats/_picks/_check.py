@@ -9,12 +9,22 @@ import pandas as pd
 
 from ..._earth import central_longitude, near_longitude
 from .._text import FilePath, Finding, findings_at, some
-from .._usable import NO_POSITION, NOT_LOCATED, count_faults, faults, has_no_position, unplaced, waves
+from .._usable import (
+    NO_POSITION,
+    NOT_LOCATED,
+    are_surface_waves,
+    count_faults,
+    faults,
+    has_no_position,
+    unplaced,
+    waves,
+)
 from ._catalogue import NO_EVENT, UNLISTED, UNREADABLE
 from ._clocks import clock_errors
 from ._picks import Picks
 from ._plausible import implausible
 from ._read import Files, new_reading, read_with
+from ._surface_checks import doubtful_surface_waves
 
 _RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
 _SAID_OF_FILES = "columns", "station_columns", "event_columns", "day_first"
@@ -37,7 +47,7 @@ class Report:
         usable: How many an inversion can use.
         left_out: Why it cannot use the others, and how many each reason holds for.
         phases: How many picks each has.
-        extent: The least and greatest of each coordinate, and of the absolute times.
+        extent: The least and greatest of each coordinate, of the absolute times, and of any periods.
         length_unit: Of `extent`, except for degrees.
         time_unit: Of `extent`.
         columns: For each file, what each of its columns was read as, with the unit.
@@ -65,7 +75,7 @@ class Report:
         return {"format_version": 1, **vars(self), "problems": problems}
 
     def __str__(self) -> str:
-        units = {"latitude": "degrees", "longitude": "degrees", "time": self.time_unit}
+        units = {"latitude": "degrees", "longitude": "degrees", "time": self.time_unit, "period": "s"}
         phases = some([f"{count:,} {name}" for name, count in self.phases.items()])
         differential = f"; {self.differential:,} differential" * bool(self.differential)
         lines = [f"{self.picks:,} picks ({phases}{differential})"]
@@ -95,7 +105,7 @@ def check(picks: Picks | Files, stations: FilePath | None = None, **options: Any
     reading = dataclasses.replace(new_reading(**said), tolerant=True)
     if not isinstance(picks, Picks):
         picks = read_with(reading, picks, stations, **options)
-    table, fault = picks.table, faults(picks)
+    table, fault = picks.table, faults(picks, surface_waves=True)
     usable = (fault == "") | (fault == NOT_LOCATED)
     of_events = table[~table["fault"].isin([NO_EVENT, UNLISTED])]
     used = {end: _named(rows, end) for end, rows in (("source", of_events), ("receiver", table))}
@@ -123,6 +133,10 @@ def _named(table: pd.DataFrame, end: str) -> np.ndarray:
 
 def _likely_mistakes(picks: Picks, fault: np.ndarray) -> list[Finding]:
     """Times that a clock explains are not held against the units too."""
+    if (surface := are_surface_waves(picks.table)).any():
+        others = dataclasses.replace(picks, table=picks.table[~surface])
+        found = _likely_mistakes(others, fault[~surface]) if len(others) else []
+        return [*found, *doubtful_surface_waves(picks, picks.table[surface & (fault == "")])]
     found, explained = clock_errors(picks, fault)
     rest = dataclasses.replace(picks, table=picks.table[~explained]) if explained.any() else picks
     with np.errstate(over="ignore"):  # A speed of infinity is impossible too.
@@ -132,6 +146,7 @@ def _likely_mistakes(picks: Picks, fault: np.ndarray) -> list[Finding]:
 def _extent(picks: Picks, table: pd.DataFrame, ends: Sequence[pd.DataFrame]) -> dict[str, tuple[float, float]]:
     columns = {axis: np.concatenate([frame[axis].to_numpy(float) for frame in ends]) for axis in picks.axes}
     columns["time"] = table["time"][table["other_source"] < 0].to_numpy(float)
+    columns |= {"period": table["period"].to_numpy(float)} if "period" in table else {}
     columns = {name: values[np.isfinite(values)] for name, values in columns.items()}
     if len(columns.get("longitude", ())):
         columns["longitude"] = near_longitude(columns["longitude"], central_longitude(columns["longitude"]))
@@ -150,7 +165,7 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
             message = f"{len(names):,} events have no hypocentre, and will be located first: {some(names)}."
             yield from findings_at(table[chosen], "no hypocentre", message)
         else:
-            option = "--stations" if end == "receiver" else "--events"
+            option = "--stations" if end == "receiver" or are_surface_waves(table).all() else "--events"
             message = f"{chosen.sum():,} picks name {len(names):,} {kind}s with no position: {some(names)}. "
             yield from findings_at(table[chosen], f"missing {kind}", f"{message}List them in the file of {option}.")
     message = f"{(fault == UNLISTED).sum():,} times are of events that are in no phase file or list, and are left out."
@@ -164,12 +179,17 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
         yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")
 
 
+def _classes(table: pd.DataFrame) -> list[str]:
+    """The columns that tell apart the surface waves of one path."""
+    return ["period", "kind", "mode"] if "period" in table else []
+
+
 def _repeats(picks: Picks) -> Iterator[Finding]:
     table = picks.table.assign(wave=waves(picks.table).fillna(picks.table["phase"]))
     # The lags of a catalogue and of cross-correlation are in separate files, and are not repeats of each other.
     table = table.assign(set=table["file"].where(table["other_source"] >= 0, ""))
     table = table[table["time"].notna() & (table["fault"] == "")]
-    keys = ["source", "receiver", "other_source", "other_receiver", *["period"] * ("period" in table), "wave", "set"]
+    keys = ["source", "receiver", "other_source", "other_receiver", *_classes(table), "wave", "set"]
     repeats = table[table.duplicated(keys, keep=False)]
     if len(repeats):
         times = repeats.groupby(keys, dropna=False)["time"]
@@ -195,6 +215,12 @@ def _reciprocals(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
     place = both.groupby(list(picks.axes), dropna=False).ngroup().to_numpy()
     table = picks.table[usable & (picks.table["other_source"] < 0)]
     table = table.assign(a=place[table["source"]], b=place[len(picks.sources) + table["receiver"]], wave=waves(table))
+    if "period" in table:
+        table["wave"] = (
+            table.assign(wave=table["wave"].fillna(table["phase"]))
+            .groupby(["wave", *_classes(table)], dropna=False)
+            .ngroup()
+        )
     paths = table.groupby(["a", "b", "wave"], as_index=False)[["time", "error"]].median()
     pairs = paths[paths["a"] < paths["b"]].merge(paths, left_on=["a", "b", "wave"], right_on=["b", "a", "wave"])
     gap = (pairs["time_x"] - pairs["time_y"]).abs()

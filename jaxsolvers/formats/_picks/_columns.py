@@ -66,6 +66,32 @@ PICK_COLUMNS = vocabulary(_ENDS, _TIME, _PICK, _PLACE, _CODES, _EVENT) | {"rx": 
 PICK_COLUMNS |= {word: name for word, name in _of_ends().items() if word not in PICK_COLUMNS}
 del PICK_COLUMNS["tx"]  # It would suggest that "rx" is a name too.
 
+_MEASURES = {
+    "velocity": "velocity vel v speed",
+    "phase_velocity": "phasevelocity phasevel phasespeed phvel phv vphase vph c",
+    "group_velocity": "groupvelocity groupvel groupspeed grvel grv vgroup vgr vg u",
+    "group_time": "grouptime grouptraveltime groupdelay",
+}
+_DISPERSION = {
+    "time": "phasetraveltime",
+    "period": "per periods",
+    "frequency": "frequency freq f",
+    "kind": "kind velocitytype veltype",
+    "mode": "mode modenumber overtone",
+    "distance": "distance dist",
+    "error": "velocityerror velerr velocitystd velstd",
+}
+# Either station of a pair may be taken for the source, since a wave takes the same time both ways.
+_PAIRS = {
+    word: end if part == "name" else f"{end}_{part}"
+    for end, marks in (("source", "1a"), ("receiver", "2b"))
+    for stem, part in (vocabulary(_PLACE) | dict.fromkeys(("station", "sta", "stn", "st"), "name")).items()
+    for mark in marks
+    for word in (stem + mark, f"sta{mark}{stem}", f"station{mark}{stem}", f"st{stem}{mark}")
+}
+MEASURES = tuple(_MEASURES)
+SURFACE_COLUMNS = _PAIRS | PICK_COLUMNS | vocabulary(_MEASURES, _DISPERSION)
+
 
 def _of_a_list(end: str, shared: dict[str, str], more: dict[str, str]) -> dict[str, str]:
     """In a list, a bare name or coordinate is that of its own stations or events."""

@@ -1,5 +1,6 @@
 """Several files of picks as one survey."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,10 @@ _SAME_EVENT = np.timedelta64(60, "s")  # Between the first picks that two files 
 def combined(reading: Reading, paths: Sequence[FilePath], parts: Sequence[Picks]) -> Picks:
     """In the units of the first. A source or receiver that is in several files is listed once."""
     first = parts[0]
+    if any("period" in part.table for part in parts):  # A surface wave's time is in s, as its period is.
+        first = dataclasses.replace(first, time_unit="s")
+    if any("kind" in part.sources for part in parts):
+        parts = [dataclasses.replace(part, sources=part.sources.assign(kind=_kinds(part))) for part in parts]
     if sum(map(len, parts)) > MOST_PICKS:
         raise InputError(f"The files hold {sum(map(len, parts)):,} picks, and the limit is {MOST_PICKS:,}.")
     frames: dict[str, list[pd.DataFrame]] = {"source": [], "receiver": []}
@@ -34,7 +39,7 @@ def combined(reading: Reading, paths: Sequence[FilePath], parts: Sequence[Picks]
     for end, listed in frames.items():
         everyone = pd.concat(listed, ignore_index=True)
         ends[end], number = _merged(everyone, first.axes)
-        if end == "source" and first.has_events:
+        if end == "source" and any(part.has_events for part in parts):
             # The times of an event with no hypocentre count from a moment that each file chose for itself.
             later = (origin_times(everyone) - origin_times(ends[end])[number]) / np.timedelta64(1, "s")
             later = np.append(np.nan_to_num(later), 0)
@@ -43,6 +48,11 @@ def combined(reading: Reading, paths: Sequence[FilePath], parts: Sequence[Picks]
             table[column] = np.append(number, -1)[table[column]]
     notes = tuple(dict.fromkeys(reading.notes))
     return Picks(ends["source"], ends["receiver"], table, first.axes, first.length_unit, first.time_unit, notes)
+
+
+def _kinds(picks: Picks) -> pd.Series:
+    usual = "event" if picks.has_events else "shot"
+    return picks.sources.reindex(columns=["kind"])["kind"].astype(object).fillna(usual)
 
 
 def _factors(path: FilePath, part: Picks, first_path: FilePath, first: Picks) -> tuple[float, float]:

@@ -36,6 +36,8 @@ class Picks:
             counts from the origin. These columns are filled in if absent: `phase`; `error`, the standard error or
             NaN; `weight`; `other_source` and `other_receiver`, which are -1, or for a differential time give the
             arrival that is subtracted; `fault`, empty or why the pick must not be used; `file` and `line`.
+            Surface waves have the `phase` "Rayleigh" (their default) or "Love", and a `period` in s, which is NaN for
+            other picks. Beside it are filled in `kind`, "phase" or "group"; and `mode`, 0 for the fundamental.
         axes: ("x", "z") or ("x", "y", "z") with z up, or ("depth", "latitude", "longitude") in km and degrees.
         length_unit: On a map it is km, whatever is given.
         time_unit: For labels only.
@@ -61,7 +63,9 @@ class Picks:
             object.__setattr__(self, name, named)
         if "kind" in self.sources and not self.sources["kind"].dropna().isin(["shot", "event"]).all():
             raise InputError("sources.kind must be 'shot' or 'event'.")
-        table = _completed("table", self.table, ("source", "receiver", "time"), _DEFAULTS)
+        table = pd.DataFrame(self.table)
+        table = _with_classes(table) if "period" in table else table
+        table = _completed("table", table, ("source", "receiver", "time"), _DEFAULTS)
         for end, count in (("source", len(self.sources)), ("receiver", len(self.receivers))):
             for column, least in ((end, 0), (f"other_{end}", -1)):
                 if len(table) and (
@@ -89,6 +93,19 @@ def with_kind(picks: Picks, kind: str | None) -> Picks:
     if kind is None or picks.has_events == (kind == "event"):
         return picks
     return dataclasses.replace(picks, sources=picks.sources.assign(kind=kind))
+
+
+def _with_classes(table: pd.DataFrame) -> pd.DataFrame:
+    """With every surface wave's phase, kind and mode. Other picks have an empty kind."""
+    has_period, given = table["period"].notna(), table.reindex(columns=["kind", "mode"])
+    kind = given["kind"].astype(object).where(given["kind"].notna() & (given["kind"] != ""), "phase")
+    if not kind[has_period].isin(["phase", "group"]).all():
+        raise InputError("table.kind must be 'phase' or 'group'.")
+    mode = pd.to_numeric(given["mode"].fillna(0), errors="coerce")
+    if not ((mode >= 0) & (mode % 1 == 0)).all():
+        raise InputError("table.mode must be a whole number, from 0 for the fundamental mode.")
+    phase = table["phase"] if "phase" in table else np.where(has_period, "Rayleigh", "P")
+    return table.assign(phase=phase, kind=kind.where(has_period, ""), mode=mode.astype(int))
 
 
 def _completed(name: str, given: Any, needed: Sequence[str], defaults: Mapping[str, Any]) -> pd.DataFrame:

@@ -4,18 +4,22 @@ import functools
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._text import FilePath, Reading, entries, find_header, read_bytes, read_rows, read_table, split_lines
-from . import _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
-from ._columns import PICK_COLUMNS
+from .._dsurftomo_control import is_control
+from .._text import FilePath, Header, Reading, entries, find_header, read_bytes, read_rows, read_table, split_lines
+from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
+from ._columns import SURFACE_COLUMNS
 from ._combine import combined
 from ._hypodd import are_headings, read_hypodd
+from ._period_columns import find_period_header
 from ._picks import Picks
 from ._sgt import is_sgt, read_sgt
+from ._surface_waves import for_each_file, refuse_contradicted
 
 Files = FilePath | Sequence[FilePath]
 Columns = str | Sequence[str]
@@ -30,6 +34,8 @@ _TAKES = {
     "hypodd": {"stations", "events", "differential"},
     "velest": {"stations"},
     "nonlinloc": {"stations", "events"},
+    "dsurftomo": set(),
+    "fmst": {"stations", "events"},
     "quakeml": {"stations"},
     "obspy": {"stations"},
 }
@@ -49,6 +55,9 @@ def read_picks(
     station_columns: Columns = (),
     event_columns: Columns = (),
     day_first: bool | None = None,
+    wave: Columns = (),
+    kind: Columns = (),
+    period: float | str | Sequence[float] = (),
 ) -> Picks:
     """Read picks. A bad value, or a layout that could mean two things, raises an `InputError`.
 
@@ -59,16 +68,20 @@ def read_picks(
         events: Likewise for sources: a table, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue that
             ObsPy reads.
         differential: hypoDD's dt.ct and dt.cc files.
-        format: "table", "geo-eas", "sgt", "seisimager", "src_rec", "hypodd", "velest", "nonlinloc", "quakeml" or
-            "obspy". By default, the content tells.
+        format: "table", "geo-eas", "sgt", "seisimager", "src_rec", "hypodd", "velest", "nonlinloc", "dsurftomo",
+            "fmst", "quakeml" or "obspy". By default, the content tells.
         columns: What the columns hold: all their names in order, as in `"source_x,source_z,-,time/ms"`, or for some
             of them `"time/ms=Pick"`. `-` skips a column.
         station_columns: The same for `stations`, as in `"elevation/ft=Height above datum"`.
         event_columns: The same for `events`.
         day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
+        wave: "Rayleigh" or "Love", for surface waves whose file does not say: one for all files, or one for each.
+        kind: Likewise, "phase" or "group".
+        period: Likewise, in s.
     """
     reading = new_reading(columns, station_columns, event_columns, day_first)
-    return read_with(reading, path, stations, events=events, differential=differential, format=format)
+    surface = {"wave": wave, "kind": kind, "period": period}
+    return read_with(reading, path, stations, events=events, differential=differential, format=format, **surface)
 
 
 def new_reading(
@@ -111,14 +124,17 @@ def read_with(
     events: FilePath | None = None,
     differential: Files = (),
     format: str | None = None,
+    **surface: Any,
 ) -> Picks:
+    """`surface` has the `wave`, `kind` and `period` of `read_picks`."""
     paths, lags, lists = _each_once(path), _each_once(differential), _Lists(reading, stations, events)
     if not paths:
         raise InputError("path names no file of picks.")
     if format is not None and format.lower() not in _TAKES:
         raise InputError(f"format must be one of {', '.join(_TAKES)}, not {format!r}.")
     parts, phases, kinds = {}, [], {}
-    for file in paths:
+    said = for_each_file(len(paths), **surface)
+    for file, reading.surface in zip(paths, said):
         content = read_bytes(file)
         kind = format.lower() if format else "obspy" if _obspy.is_theirs(content) else ""
         if not kind and b"\0" in content[:200] and not content.startswith(_UTF_16):
@@ -138,7 +154,10 @@ def read_with(
     if phases:  # A pair of events may be from two files.
         differences = [read_rows(file, reading) for file in lags]
         parts[phases[0].path] = read_hypodd(phases, differences, *lists.on_a_map(phases[0].path))
-    return parts[paths[0]] if len(paths) == 1 else combined(reading, list(parts), list(parts.values()))
+    _each_once([part.table["file"].iloc[0] for part in parts.values()])  # A control file stands for its data.
+    picks = parts[paths[0]] if len(paths) == 1 else combined(reading, list(parts), list(parts.values()))
+    refuse_contradicted(picks, said)
+    return picks
 
 
 def _each_once(files: Files) -> list[FilePath]:
@@ -158,26 +177,37 @@ def _refuse_unused(kinds: dict[FilePath, str], **given: object) -> None:
 
 def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: _Lists) -> Picks:
     if kind in ("table", "geo-eas"):
-        if kind == "table" and (header := find_header(lines, PICK_COLUMNS, _table.is_complete)):
+        if kind == "table" and (header := _header_of(lines)):
             labels, rows = header.labels, read_table(reading, path, lines, header)
         elif kind == "geo-eas" and (found := _table.geo_eas(read_rows(path, reading, lines))):
             labels, rows = found
             rows.refuse(rows.width != len(labels), f"expected {len(labels)} values, but found {{}}.", rows.width)
         else:
             raise InputError(f"{path} holds no {kind} with rows of numbers.")
+        title = " ".join(lines[: header.line - 1][-20:] if kind == "table" and header else lines[:1])
         lines.clear()  # They take more memory than all that follows.
         _table.note_associator(reading, labels)
-        return _table.read_pick_table(rows, labels, lists.stations if lists.stations_file else None, lists.events)
+        return _table.read_pick_table(
+            rows, labels, title, lists.stations if lists.stations_file else None, lists.events
+        )
     if kind == "velest":
         return _velest.read_cnv(reading, path, lines, lists.on_a_map(path)[0])
+    if kind == "dsurftomo":
+        return _dsurftomo.read_dsurftomo(reading, path, lines)
     if kind == "src_rec":
         return _src_rec.read_src_rec(_src_rec.rows_of(path, reading, lines))
     rows = read_rows(path, reading, lines)
+    if kind == "fmst":
+        return _fmst.read_fmst(rows, lists.stations_file, lists.events_file)
     if kind == "nonlinloc":
         if lists.events_file and _nonlinloc.are_locations(lines):
             raise InputError(f"{path} gives its own hypocentres, so it takes no --events.")
         return _nonlinloc.read_observations(rows, lines, *lists.on_a_map(path))
     return read_sgt(rows) if kind == "sgt" else _seisimager.read_vs(rows)
+
+
+def _header_of(lines: list[str]) -> Header | None:
+    return find_period_header(lines) or find_header(lines, SURFACE_COLUMNS, _table.is_complete)
 
 
 def _unknown(path: FilePath) -> str:
@@ -198,8 +228,12 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
         return "seisimager"
     if _table.geo_eas(rows):
         return "geo-eas"
-    header = find_header(lines, PICK_COLUMNS, _table.is_complete)
-    names = header.names(PICK_COLUMNS) if header else set()
+    if is_control(lines) or _dsurftomo.is_data(rows):
+        return "dsurftomo"
+    if find_period_header(lines):
+        return "table"
+    header = _header_of(lines)
+    names = header.names(SURFACE_COLUMNS) if header else set()
     header_line = header.line - start if header and _table.is_complete(names) else None
     numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
     numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))
@@ -213,6 +247,8 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
         return "hypodd"
     if _src_rec.is_src_rec(data, numbers):
         return "src_rec"
+    if not has_columns and not names and _fmst.is_fmst(data):
+        return "fmst"
     return (
         "table" if header and (has_columns or (len(names) > 1 and len(header.labels) > 2)) else "obspy"
     )  # The last to ask.

@@ -73,7 +73,7 @@ def read_sgt(everything: Rows) -> Picks:
     if missing := [name for name in ("source", "receiver", "time") if name not in listed]:
         raise listed.rows.error(0, f"no column is named as the {missing[0]}. Name them above, as in '# s g t'.")
     table = _table(listed, len(positions))
-    table = with_tags(table, listed.rows.line, everything, ["phase", "fault", "time", "error", "period"])
+    table = with_tags(table, listed.rows.line, everything, ["phase", "fault", "time", "error"])
     if (time_unit := listed.unit("time", "s")) == "s":
         time_unit = settings.get("time_unit", "s")
         table[["time", "error"]] = rescaled(table[["time", "error"]], 1 / SECONDS.get(time_unit, 1))

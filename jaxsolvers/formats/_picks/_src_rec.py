@@ -114,7 +114,7 @@ def read_src_rec(everything: Rows) -> Picks:
     table.loc[two_events, "other_source"] = first_of_name[partners["name"]].to_numpy()
 
     events = with_tags(events, heads.line, everything, ["name", "origin_time", "magnitude"])
-    table = with_tags(table, body.line, everything, ["error", "fault", "weight", "phase", "time", "period"])
+    table = with_tags(table, body.line, everything, ["error", "fault", "weight", "phase", "time"])
     return assemble(rows.reading, rows.path, events, stations, table)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,14 @@ from ..._exceptions import InputError
 from .._names import SECONDS, meaning, plain, words_in
 from .._text import BLANKS, Reading, Rows, Table, is_number, named, per_distinct, relabelled, some
 from ._catalogue import INVALID, NO_EVENT, REJECTED, assemble, distinct, origin_times, since_origins
-from ._columns import PARTS, PICK_COLUMNS
+from ._columns import MEASURES, PARTS, SURFACE_COLUMNS
 from ._ends import common_axes, is_given, numbered, with_owners
 from ._join import Arrivals, as_id, by_id, by_id_or_picks, by_time_alone, with_listed
+from ._period_columns import Measure, period_columns
 from ._picks import GEOGRAPHIC, Picks, with_kind
 from ._sensors import find_sensors
+from ._surface_table import classes_in, with_classes_named, with_times, words_for
+from ._surface_waves import names_of_places, on_the_ground, path_lengths
 from ._values import ENDS, dates_in, errors_in, event_details, flags_in, length_unit, places_in, sensor_codes
 
 _NO_EVENT = "-1"  # As GaMMA writes it.
@@ -25,8 +29,11 @@ _PHASE = re.compile(r"[PS]([gbn]|m[PS])?", re.IGNORECASE)
 def is_complete(names: set[str]) -> bool:
     """Whether columns of these names give a time and both ends of its path, or are a picker's."""
     ends = [any(n == end or n.removeprefix(f"{end}_") in set(PARTS) - {n} for n in names) for end in ENDS[:2]]
+    ends[1] |= "other_receiver" in names  # As station2 is, beside station1.
     a_pickers = bool(names & {"receiver", "name"}) and bool(names & {"phase", "type"})
-    return "time" in names and (all(ends) or (any(ends) and bool(names & {"x", "latitude"})) or a_pickers)
+    return bool(names & {"time", *MEASURES}) and (
+        all(ends) or (any(ends) and bool(names & {"x", "latitude"})) or a_pickers
+    )
 
 
 def note_associator(reading: Reading, labels: list[str]) -> None:
@@ -47,10 +54,21 @@ def geo_eas(rows: Rows) -> tuple[list[str], Rows] | None:
     return None
 
 
-def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None, events: pd.DataFrame | None) -> Picks:
-    table = _named(rows, labels, events is not None)
-    arrivals = dates_in(table, "time")
+def read_pick_table(
+    rows: Rows, labels: list[str], title: str, stations: pd.DataFrame | None, events: pd.DataFrame | None
+) -> Picks:
+    periods = period_columns(labels)
+    words = words_for(rows.reading, labels, bool(periods))
+    table = _named(rows, labels, words, periods, events is not None)
+    arrivals = dates_in(table, "time") if "time" in table else None
     frames = {end: places_in(table, end) for end in ENDS}
+    is_dispersive = words is SURFACE_COLUMNS
+    if is_dispersive and ("phase" not in table or not _are_phases(rows, table.columns["phase"].index, share=0)):
+        # With surface waves alone, x and y are a map, and the sources are among the stations.
+        frames = {end: _level(frame) for end, frame in frames.items()}
+        stations, events = (None if listed is None else _level(listed) for listed in (stations, events))
+        if stations is not None and events is None and not set(PARTS) & set(frames["source"]):
+            events = stations.drop(columns=["code", "since", "until"], errors="ignore").drop_duplicates("name")
     frames["source"] = frames["source"].assign(
         **event_details(table, exact=arrivals is not None and "fault" not in table)
     )
@@ -67,7 +85,7 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
 
     given = {end: is_given(frame) for end, frame in frames.items()}
     # A row with one end and no time only lists that end.
-    is_pick = (given["source"] & given["receiver"]) | (table.words("time") != "")
+    is_pick = (given["source"] & given["receiver"]) | (table.words("time") != "" if "time" in table else False)
     for end, listed, flag in zip(ENDS, (events, stations), ("--events", "--stations")):
         rows.refuse(is_pick & ~given[end], f"the {end} is empty.")
         given[end] |= is_pick
@@ -87,10 +105,14 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
     axes, unit = common_axes(table, ends, units)
 
     table, picks = dataclasses.replace(table, rows=rows[is_pick]), pd.DataFrame(numbers)[is_pick]
-    ends["source"], time, time_unit = _times(
-        table, ends["source"], picks["source"].to_numpy(), axes, None if arrivals is None else arrivals[is_pick]
-    )
-    picks = picks.assign(time=time, error=errors_in(table, time, time_unit), line=table.rows.line, **_details(table))
+    picks, time_unit = picks.assign(time=np.nan, error=np.nan, line=table.rows.line, **_details(table)), "s"
+    if "time" in table:
+        ends["source"], time, time_unit = _times(
+            table, ends["source"], picks["source"].to_numpy(), axes, None if arrivals is None else arrivals[is_pick]
+        )
+        picks = picks.assign(time=time, error=errors_in(table, time, time_unit))
+    if is_dispersive:
+        picks, time_unit = _with_surface_waves(table, title, periods, picks, ends, axes, (unit, time_unit))
     if not any("name" in frame for frame in ends.values()) and axes != GEOGRAPHIC:
         # As in .sgt, a place that is used both ways has one number.
         places, number = distinct(pd.concat(ends.values()), axes)
@@ -103,7 +125,48 @@ def read_pick_table(rows: Rows, labels: list[str], stations: pd.DataFrame | None
     )
     table.explain()
     found = assemble(rows.reading, rows.path, sources, receivers, picks, axes, (unit, time_unit))
-    return with_kind(found, _kind_of_sources(table))
+    found = with_kind(found, _kind_of_sources(table))
+    if "period" not in found.table:
+        return found
+    kind = np.where(_have_body_waves(found.sources, found.table) & found.has_events, "event", "shot")
+    return dataclasses.replace(found, sources=found.sources.assign(kind=kind))
+
+
+def _with_surface_waves(
+    table: Table,
+    title: str,
+    periods: Sequence[Measure],
+    picks: pd.DataFrame,
+    ends: dict[str, pd.DataFrame],
+    axes: tuple[str, ...],
+    units: tuple[str, str],
+) -> tuple[pd.DataFrame, str]:
+    """The picks and their unit of time. The `ends` that surface waves leave from are put on the ground."""
+    classes = classes_in(table, title, picks["phase"].to_numpy(object), periods)
+    if not classes["is_surface"].any():
+        return picks, units[1]
+    picks = picks.assign(**{name: values.to_numpy() for name, values in classes.items()})
+    if "time" in table:
+        picks[["time", "error"]] *= 1.0 if units[1] == "s" else table.factor("time", "s", SECONDS)
+    if axes == GEOGRAPHIC:
+        are_stations = ~_have_body_waves(ends["source"], picks.assign(period=np.where(picks["is_surface"], 1, np.nan)))
+        ends["source"] = on_the_ground(ends["source"], ends["receiver"], are_stations)
+        if picks["is_surface"].all():
+            ends |= {end: x.assign(name=names_of_places(x)) for end, x in ends.items() if "name" not in x}
+    length = path_lengths(ends["source"], ends["receiver"], picks, axes)
+    return with_times(table, title, picks, periods, length, units[0]), "s"
+
+
+def _level(places: pd.DataFrame) -> pd.DataFrame:
+    return places.assign(z=0.0) if "y" in places and "z" not in places else places
+
+
+def _have_body_waves(sources: pd.DataFrame, picks: pd.DataFrame) -> np.ndarray:
+    return sources.index.isin(picks.loc[picks["period"].isna(), ["source", "other_source"]].to_numpy().ravel())
+
+
+def _names(labels: Sequence[str]) -> set[str]:
+    return {meaning(label, SURFACE_COLUMNS)[0] for label in labels}
 
 
 def _kind_of_sources(table: Table) -> str | None:
@@ -119,17 +182,26 @@ def _associated(name: str) -> str:
     return _NO_EVENT if name.lower() in (*BLANKS, "-1.0") else as_id(name) if name.endswith(".0") else name
 
 
-def _named(rows: Rows, labels: list[str], has_events: bool) -> Table:
+def _named(rows: Rows, labels: list[str], words: dict[str, str], periods: Sequence[Measure], has_events: bool) -> Table:
     if {"time", "time_pick"} <= set(labels):  # PyOcto's events, merged with their picks as its manual does.
         labels = ["origin time" if label == "time" else label for label in labels]
-    new = relabelled(rows.reading, rows.path, labels, PICK_COLUMNS, "--columns")
-    names = {meaning(label, PICK_COLUMNS)[0] for label in new}
+    if words is SURFACE_COLUMNS and "station1" in map(plain, labels):
+        words = words | {"station2": "receiver"}
+    of_periods = {measure.index for measure in periods}
+    others = ["-" if index in of_periods else label for index, label in enumerate(labels)]
+    new = relabelled(rows.reading, rows.path, others, words, "--columns")
+    names = {meaning(label, words)[0] for label in new} | ({"time"} if periods else set())
+    if not is_complete(names) and is_complete(_names(new)):
+        advice = "If these are surface waves, add a column of periods, or pass --period; else name it with --columns."
+        raise InputError(f"{rows.path}: the names {some(labels, 20)} give no period, or no source. {advice}")
     if not is_complete(names):
         cause = f"the names {some(labels, 20)} do not give" if any(labels) else "there is no header to give"
         advice = "Name all the columns in order, as in --columns sx,sz,rx,rz,-,time/ms, or some, as in time/ms=Pick."
         raise InputError(f"{rows.path}: {cause} a source, a receiver and a time. {advice}")
     # In a file of our own, a unit may be any label that `Picks` was given.
-    table = with_owners(named(rows, labels, PICK_COLUMNS, "--columns", any_unit="fault" in names), has_events)
+    table = with_owners(named(rows, others, words, "--columns", any_unit="fault" in names), has_events)
+    table = dataclasses.replace(table, labels=labels, settled={*table.settled, *of_periods})
+    table = with_classes_named(table) if "mode" in words else table
     if not any(name.startswith("receiver") for name in table.columns):
         table = table.renamed({"name": "receiver"})
     if "phase" not in table and "type" in table:
@@ -140,14 +212,15 @@ def _named(rows: Rows, labels: list[str], has_events: bool) -> Table:
         for index in table.unknown():  # Or S picks would pass for P.
             if "phase" in words_in(labels[index]) or _are_phases(rows, index):
                 table.doubt(index, "phase")
-        if "period" not in table and "receiver_x" not in table:
-            table.doubt_unread(r"period|^per\b|freq", "period", "s")
+        if "mode" not in words and "receiver_x" not in table:
+            table.doubt_unread("period", "period", "s")
+            table.doubt_unread("freq", "frequency", "Hz")
     return table
 
 
-def _are_phases(rows: Rows, index: int) -> bool:
-    """Whether most of a column's values are the names of crustal phases."""
-    return bool(rows.each(index, lambda word: _PHASE.fullmatch(word) is not None).mean() > 0.5)
+def _are_phases(rows: Rows, index: int, share: float = 0.5) -> bool:
+    """Whether over this share of a column's values are the names of crustal phases."""
+    return bool(rows.each(index, lambda word: _PHASE.fullmatch(word) is not None).mean() > share)
 
 
 def _ends(
@@ -218,15 +291,10 @@ def _phases(table: Table) -> np.ndarray:
 
 
 def _details(table: Table) -> dict[str, np.ndarray]:
-    """Each pick's phase, weight, period and reason to be left out."""
+    """Each pick's phase, weight and reason to be left out."""
     rows, details = table.rows, {"phase": _phases(table)}
     if "weight" in table:
         details["weight"] = table.numbers("weight", 0, blank=1.0)
-    if "period" in table:
-        details["period"] = table.numbers("period", blank=np.nan, unit="s") * table.factor("period", "s", SECONDS)
-        if "phase" not in table:
-            details["phase"][details["period"] > 0] = "Rayleigh"
-            rows.reading.notes.append("The picks have a period and no phase, so they are read as Rayleigh waves.")
     fault = table.names("fault") if "fault" in table else np.full(len(rows), "", object)
     invalid, rejected, deleted = flags_in(table)
     fault[invalid & (fault == "")] = INVALID

@@ -13,7 +13,7 @@ from .._events._prepare import with_catalogue
 from .._events._quakeml import write_quakeml
 from .._events._write import QUAKEML_SUFFIXES
 from .._text import FilePath
-from .._usable import has_no_position, unplaced
+from .._usable import are_surface_waves, has_no_position, unplaced
 from .._whole_file import whole_file
 from ._picks import Picks
 from ._write_sgt import write_sgt
@@ -45,7 +45,7 @@ def write_picks(
     """Write picks. The file appears whole or not at all.
 
     From CSV, `.sgt` and src_rec, `read_picks` gives them back with nothing lost. What QuakeML or hypoDD cannot hold is
-    left out, with a warning.
+    left out, with a warning. So are surface waves, which only CSV holds.
 
     Args:
         picks: What to write.
@@ -63,6 +63,12 @@ def write_picks(
     if kind not in _WRITERS:
         suffixes = ".sgt, .dat (src_rec), .pha (hypoDD), .xml (QuakeML) or .csv"
         raise InputError(f"Cannot tell how to write {path}. End it in {suffixes}, or give a format.")
+    if kind != "table" and (surface := are_surface_waves(picks.table)).any():
+        count = f"{surface.sum():,} of the {len(picks):,} picks are surface waves, whose periods {kind} cannot hold"
+        if surface.all():
+            raise InputError(f"{count}. Write CSV.")
+        warnings.warn(f"{count}, and are not written.", stacklevel=2)
+        picks = dataclasses.replace(picks, table=picks.table[~surface])
     picks = picks if catalogue is None else with_catalogue(picks, catalogue)
     if (lost := np.any([unplaced(picks, end) for end in _PLACED.get(kind, ())], 0)).any():
         count = f"{lost.sum():,} of the {len(picks):,} picks have an end of unknown position"

@@ -40,7 +40,7 @@ def write_sgt(picks: Picks, path: FilePath) -> None:
         columns["err"] = table["error"].fillna(table["error"].median())
     optional = {"weight": table["weight"], "valid": valid.astype(int)}
     columns |= {name: values for name, values in optional.items() if (values != 1).any()}
-    plain = pd.DataFrame({"phase": "P", "fault": np.where(valid, "", INVALID), "time": columns["t"], "period": np.nan})
+    plain = pd.DataFrame({"phase": "P", "fault": np.where(valid, "", INVALID), "time": columns["t"]})
     lines += [f"{len(table)} # picks\n# {' '.join(columns)}\n"]
     lines += list(tag_lines(table, plain.assign(error=columns.get("err", np.nan))) + _rows(pd.DataFrame(columns)))
     Path(path).write_text("".join(lines), encoding="utf-8")

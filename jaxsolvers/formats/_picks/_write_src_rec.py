@@ -43,7 +43,7 @@ def write_src_rec(picks: Picks, path: FilePath) -> None:
     if wave[usable].nunique() > 1:
         warnings.warn("TomoATT fits all rows with one velocity. Select P or S before you run it.", stacklevel=3)
     plain = pd.DataFrame({"phase": _as_fields(table["phase"]), "weight": table["weight"] * usable})
-    plain = plain.assign(time=table["time"].where(timed, 0.0), period=np.nan)
+    plain = plain.assign(time=table["time"].where(timed, 0.0))
     ends = {"station": receiver, "other_station": np.where(paired & ~two_events, other_receiver, receiver)}
     wanted = table.assign(**{key: picks.receivers["name"].to_numpy()[k] for key, k in ends.items()})
     plain = plain.assign(error=np.nan, fault="", **{key: stations["name"].to_numpy()[k] for key, k in ends.items()})

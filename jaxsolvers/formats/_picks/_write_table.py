@@ -21,7 +21,8 @@ def write_pick_table(picks: Picks, path: FilePath) -> None:
         return frame[list(labels)].rename(columns=labels).reindex(numbers).reset_index(drop=True)
 
     values = table[["phase", "time", "error", "weight", "fault"]].rename(columns={"time": f"time/{picks.time_unit}"})
-    values = values.assign(**{"period/s": table["period"]} if "period" in table else {})
+    if "period" in table:
+        values = values.assign(**{"period/s": table["period"]}, kind=table["kind"], mode=table["mode"].astype("Int64"))
     ends, unused = {"source": picks.sources, "receiver": picks.receivers}, []
     for end, frame in ends.items():
         parts.append(columns_of(end, frame, table[end].to_numpy()))

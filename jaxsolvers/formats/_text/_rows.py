@@ -50,6 +50,11 @@ class Rows:
         last = np.maximum.accumulate(filled)[self.start + self.width - 1]
         return dataclasses.replace(self, width=np.clip(last + 1 - self.start, 0, self.width))
 
+    def flattened(self) -> tuple["Rows", np.ndarray]:
+        """A row for each field, and that field's index. It is for lists that run on from line to line."""
+        row = np.repeat(np.arange(len(self)), self.width)
+        return self[row], np.arange(len(row)) - (np.cumsum(self.width) - self.width)[row]
+
     def after_title(self, is_row: np.ndarray) -> "Rows":
         """From the first of these rows on. One that is damaged must not be lost with the title above it."""
         begun = np.maximum.accumulate(is_row)
