@@ -1,14 +1,11 @@
 """The whole inversion: tune and fit on most of the picks, judge on the rest, and finish with all."""
 
-import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from .._exceptions import InputError
@@ -16,11 +13,10 @@ from ..formats import Picks
 from ._appraisal._recovery import checkerboard_test, recovery_test, rock_to_recover, trade_off
 from ._appraisal._summary import Outcome, build_result, describe
 from ._fit._checkpoint import Checkpoint
-from ._fit._objective import Objective
+from ._fit._compilation import compiled_ahead
 from ._fit._rounds import Fitter
 from ._fit._stages import Progress, Stages
 from ._options import Options, refuse, takes_options
-from ._processes import spans_processes
 from ._result import Result
 from ._setup import Setup
 
@@ -51,7 +47,7 @@ def invert(
     stages, to_recover = stages_for(setup, kept, progress), None
     if setup.options.recover is not None:
         to_recover = rock_to_recover(setup)  # A fault in it should not wait for the end of the fit.
-    with _compiling_rays(stages.fitter.objective):
+    with compiled_ahead(stages):
         outcome = fit(setup, stages)
     maps: dict[str, np.ndarray] = {}
     if setup.options.checkerboard:
@@ -84,7 +80,7 @@ def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None
     if chosen.model is None and (setup.survey.second < 0).any():
         setup = _in_fitted_layers(setup, progress)
     stages = stages_for(setup, None, progress)
-    with _compiling_rays(stages.fitter.objective):
+    with compiled_ahead(stages):
         start = stages.start(~setup.held_back)
         rounds = 15 if chosen.steps is None else chosen.steps
         final = stages.locate(stages.locate(start, True, rounds, tune=True), True, rounds)
@@ -114,22 +110,3 @@ def stages_for(setup: Setup, checkpoint: Checkpoint | None, progress: Callable[[
         progress(Progress(line))  # type: ignore[misc]
     fitter = Fitter(setup.objective(), setup.classes, options.seed, options.joint == "alternating")
     return Stages(fitter, options, setup.domain.grid.size * setup.solves, checkpoint, progress)
-
-
-@contextlib.contextmanager
-def _compiling_rays(objective: Objective) -> Iterator[None]:
-    """On another core, while the block runs. They are a quarter of a short run."""
-    if spans_processes(objective.forward.devices):  # They must compile in the same order.
-        yield
-        return
-    earth, float64 = objective.earth(objective.start()), jax.dtypes.canonicalize_dtype(float) == np.float64
-
-    def compile_them() -> None:
-        with jax.enable_x64(float64):
-            for data in objective.rough.data:
-                data.compile_rays(earth)
-
-    # A failure there is of no concern: the same call is made again, where it can be reported.
-    with ThreadPoolExecutor(1) as beside:
-        beside.submit(compile_them)
-        yield

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
+from ._elimination import Factors, normal_matrix
 from ._loss import Loss
 from ._objective import Linearised
 
@@ -31,14 +31,12 @@ class LinearProblem:
         self.picks = len(self.root_precision)
         self.scale = loss.deviation * np.where(loss.is_free, _FREE, 1) * np.where(held, _HELD, 1)
         self.terms = sparse.csr_array(point.of_terms * self.root_precision[:, None] * self.scale[self.is_term])
-        self.normal = sparse.csc_array(self.terms.T @ self.terms + sparse.eye_array(self.terms.shape[1]))
-        self._factors = None
-        if self.is_term.any():
-            self._factors = splu(self.normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        self.normal = normal_matrix(self.terms)
+        self._factors = Factors(self.normal, point.objective.elimination_order)
 
     def terms_for(self, push: np.ndarray) -> np.ndarray:
         """The solution of the terms' normal equations."""
-        return push if self._factors is None else self._factors.solve(push)
+        return self._factors.solve(push)
 
     def for_step(self) -> np.ndarray:
         """The right-hand side whose solution is the Gauss-Newton step."""

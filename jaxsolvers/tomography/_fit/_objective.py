@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -22,6 +22,7 @@ from .._data._survey import Survey
 from .._earth import Earth
 from .._processes import Devices, agreed, placed
 from .._unknowns._unknown import Block, Unknown, Values
+from ._elimination import elimination_order
 
 
 class Forward(eqx.Module):
@@ -95,6 +96,20 @@ class Objective:
         low, high = (self.join({block.name: block.limits[k] for block in self.blocks}) for k in (0, 1))
         return low, high
 
+    @functools.cached_property
+    def elimination_order(self) -> np.ndarray:
+        """Of the terms."""
+        return elimination_order(self.columns_of_terms(lambda block: np.ones(len(self.survey.arrivals))))
+
+    def columns_of_terms(self, slopes_of: Callable[[Block], np.ndarray]) -> sparse.csr_array:
+        """With a row for each used pick, from each arrival's slope by its own term of a block."""
+        columns = [sparse.csr_array((len(self.survey.arrivals), 0))]
+        for block in self.blocks:
+            if block.owner is not None:
+                slopes, (rows,) = slopes_of(block), np.nonzero(block.owner >= 0)
+                columns.append(sparse.csr_array((slopes[rows], (rows, block.owner[rows])), (len(slopes), block.size)))
+        return self.survey.differences @ sparse.hstack(columns, "csr")
+
     def spread(self, per_block: Any) -> np.ndarray:
         """Per parameter."""
         return np.asarray(per_block)[self.block_of]
@@ -127,6 +142,19 @@ class Objective:
         """The rough predictions, which are NaN if a solve fails."""
         times, jacobian = _linearise(self.rough, self._without_delays(parameters))
         return Linearised(self, parameters, self._with_delays(times, parameters), jacobian)
+
+    def programs(self) -> Iterator[jax.stages.Lowered]:
+        """Those that a fit will run, the slowest to compile first."""
+        parameters = self.on_device(self.start())
+        linearise = _linearise.trace(self.rough, parameters)
+        yield linearise.lower()
+        if self.rough is not self.forward:
+            yield _predict.lower(self.forward, parameters)
+        if self.forward.devices is None:  # Otherwise the Jacobian's place on them is not known until it has run.
+            times, jacobian = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), linearise.out_info)
+            if not self.is_term.all():
+                yield _transposed.lower(jacobian, len(parameters), times)
+            yield _applied.lower(jacobian, parameters)
 
     def _without_delays(self, parameters: np.ndarray) -> Array:
         """They may be far larger than the times, so they are added in float64."""
@@ -166,16 +194,15 @@ class Linearised:
     @functools.cached_property
     def of_terms(self) -> sparse.csr_array:
         """Its columns for the terms."""
-        objective, columns = self.objective, [sparse.csr_array((len(self.objective.survey.arrivals), 0))]
-        for block in objective.blocks:
-            if block.owner is not None:
-                # Each arrival depends on one term, so moving them all together gives every slope.
-                slopes = (
-                    np.ones(len(block.owner)) if block.is_delay else self._arrivals(objective.join({block.name: 1}))
-                )
-                (rows,) = np.nonzero(block.owner >= 0)
-                columns.append(sparse.csr_array((slopes[rows], (rows, block.owner[rows])), (len(slopes), block.size)))
-        return objective.survey.differences @ sparse.hstack(columns, "csr")
+        objective = self.objective
+
+        def slopes_of(block: Block) -> np.ndarray:
+            if block.is_delay:
+                return np.ones(len(objective.survey.arrivals))
+            # Each arrival depends on one term, so moving them all together gives every slope.
+            return self._arrivals(objective.join({block.name: 1}))
+
+        return objective.columns_of_terms(slopes_of)
 
     def _arrivals(self, step: np.ndarray) -> np.ndarray:
         return np.asarray(awaited(_applied(self._jacobian, self.objective.on_device(step))), float)
