@@ -24,12 +24,13 @@ _WINDOW = 4
 class LinearProblem:
     """Minimise |J step - data|² + |step - prior|². A right-hand side holds the data, and then the prior."""
 
-    def __init__(self, point: Linearised, loss: Loss, held: np.ndarray | bool = False) -> None:
-        """The `held` terms barely move."""
+    def __init__(self, point: Linearised, loss: Loss, held: np.ndarray | bool = False, damping: float = 1) -> None:
+        """The `held` terms barely move, and the fields' priors resist a step `damping` times as hard."""
         self.point, self.loss, self.is_term = point, loss, point.objective.is_term
         self.root_precision = np.sqrt(loss.precision(point.residual))
         self.picks = len(self.root_precision)
         self.scale = loss.deviation * np.where(loss.is_free, _FREE, 1) * np.where(held, _HELD, 1)
+        self.scale[~self.is_term] /= np.sqrt(damping)
         self.terms = sparse.csr_array(point.of_terms * self.root_precision[:, None] * self.scale[self.is_term])
         self.normal = normal_matrix(self.terms)
         self._factors = Factors(self.normal, point.objective.elimination_order)

@@ -14,6 +14,8 @@ from ._loss import Loss
 from ._objective import Linearised, Objective
 
 _TRIALS = 4
+_MOST_DAMPING = 15
+_EASING = 0.5  # Of the damping, in each round of tuning. Far from the best model, any step may overshoot.
 
 
 class State(NamedTuple):
@@ -25,6 +27,7 @@ class State(NamedTuple):
     laws: np.ndarray  # See `Classes`.
     twin: np.ndarray  # The twin survey's parameters, in units of the deviations.
     losses: np.ndarray  # Before the round and after it.
+    damping: float = 1  # For the next round that does not tune; see `Fitter.round`.
 
 
 @dataclasses.dataclass(eq=False)
@@ -67,9 +70,15 @@ class Fitter:
     def round(
         self, state: State, chosen: np.ndarray | bool, steps: int, tune: bool, watch: Callable[[], None]
     ) -> State:
-        """Fit the `chosen` picks. With no `steps`, only terms move."""
+        """Fit the `chosen` picks. With no `steps`, only terms move.
+
+        Where rays bend sharply, steps overshoot in what the picks hardly determine, and would magnify rounding from
+        round to round. So a step that had to be shortened damps later ones, as in Levenberg and Marquardt's method.
+        Tuning is not damped, since it must follow its priors as they change.
+        """
         loss, objective = self.loss(state, chosen), self.objective
-        problem = self.problem(state, loss, hold_terms=self.alternating and steps > 0)
+        damping = 1 if tune else state.damping
+        problem = self.problem(state, loss, hold_terms=self.alternating and steps > 0, damping=damping)
         sides, picks = [problem.for_step()], problem.picks
         if tune:
             truth, noise = self.simulated(loss, 0)
@@ -80,8 +89,11 @@ class Fitter:
         step, *twin_step = ((side - rest)[picks:] * problem.scale for side, rest in zip(sides, left))
         slope = (left[0] @ left[0]) - (sides[0] @ sides[0])
         del problem
-        parameters, losses = self._searched(state, loss, step, slope)
+        parameters, losses, length = self._searched(state, loss, step, slope)
         moved = state._replace(parameters=parameters, predicted=self.predicted(parameters), losses=losses)
+        if steps:
+            called_for = state.damping * (_EASING if tune else 1) / length**2
+            moved = moved._replace(damping=np.clip(called_for, 1, _MOST_DAMPING))
         if not tune:
             return moved
         twin = np.where(loss.is_free, 0, state.twin + twin_step[0] / loss.deviation)
@@ -114,7 +126,7 @@ class Fitter:
         losses = np.array([before, best[0]])
         return state._replace(parameters=best[1], predicted=self.predicted(best[1]), losses=losses)
 
-    def problem(self, state: State, loss: Loss, *, hold_terms: bool = False) -> LinearProblem:
+    def problem(self, state: State, loss: Loss, *, hold_terms: bool = False, damping: float = 1) -> LinearProblem:
         """Terms that the picks push against their limits are held there."""
         parameters, point = state.parameters, self.at(state.parameters, self.correction(state))
         (low, high), is_term = self.objective.limits, self.objective.is_term
@@ -124,7 +136,7 @@ class Fitter:
         movable = self.objective.spread(
             [block.owner is not None and not block.is_delay for block in self.objective.blocks]
         )
-        return LinearProblem(point, loss, held | (movable & hold_terms))
+        return LinearProblem(point, loss, held | (movable & hold_terms), damping)
 
     def simulated(self, loss: Loss, number: int) -> tuple[np.ndarray, np.ndarray]:
         """A draw from the priors, and one of the picks' noise, each in units of its deviation."""
@@ -134,8 +146,10 @@ class Fitter:
         per_row = noise.normal(size=len(survey.fault))
         return truth.normal(size=len(loss.deviation)) * ~loss.is_free, per_row[survey.fault == ""]
 
-    def _searched(self, state: State, loss: Loss, step: np.ndarray, slope: float) -> tuple[np.ndarray, np.ndarray]:
-        """A point along the step, and the loss before it and there. Its length varies continuously with the picks."""
+    def _searched(
+        self, state: State, loss: Loss, step: np.ndarray, slope: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """A point along the step, the loss before it and there, and its share of the step, continuous in the picks."""
         objective, correction = self.objective, self.correction(state)
         stride = objective.spread([block.stride for block in objective.blocks])
         step = step / np.hypot(1, step / stride)
@@ -144,11 +158,11 @@ class Fitter:
             point = self.at(np.clip(state.parameters + length * step, *objective.limits), correction)
             after = loss(point.parameters, point.residual)
             if trial and after < before:
-                return point.parameters, np.array([before, after])
+                return point.parameters, np.array([before, after]), length
             bend = after - before - slope * length
             shorter = max(-slope * length / (2 * bend), 0.15) if bend > 0 else 1.0 if np.isfinite(after) else 0.15
             if shorter >= 1:
-                return point.parameters, np.array([before, after])
+                return point.parameters, np.array([before, after]), length
             length *= shorter
             del point
-        return state.parameters, np.array([before, before])
+        return state.parameters, np.array([before, before]), length
