@@ -77,6 +77,9 @@ class Arrival:
     def grading(self) -> Grading | None:
         return self.geometry.grading
 
+    def registers(self, medium: Medium) -> int:
+        return 80 if medium.anisotropy is None else 128
+
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()
 

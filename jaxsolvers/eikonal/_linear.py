@@ -40,6 +40,9 @@ class Linear:
     shortcut: ClassVar[None] = None
     grading: ClassVar[None] = None
 
+    def registers(self, system: System) -> int:
+        return 80
+
     def couplings(self, system: System) -> Sequence[Array]:
         return system.weights
 

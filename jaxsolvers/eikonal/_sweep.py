@@ -163,6 +163,7 @@ def _check_possible(
     No path beats one on which every node is as fast as its fastest neighbour.
     """
     geometry, axes = geometry_of(plan.grid), slowness.ndim
+    times, slowness = lax.optimization_barrier((times, slowness))  # After the sweeps, it can reuse their memory.
     fastest = lax.reduce_window(slowness.astype(times.dtype), jnp.inf, lax.min, (3,) * axes, (1,) * axes, "SAME")
     earliest = _solve(plan, fastest, anisotropy, sources).times
     longest_step = functools.reduce(jnp.maximum, geometry.steps(node_indices(geometry, times.dtype)))

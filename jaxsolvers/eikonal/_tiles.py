@@ -62,6 +62,9 @@ class Rule(Update, Protocol):
     def grading(self) -> Grading | None:
         """What the indices that it is given must be made with."""
 
+    def registers(self, fields: Any) -> int:
+        """How many a GPU's lane should have in float32. With fewer, more warps run at once, but values spill."""
+
     def couplings(self, fields: Any) -> Sequence[Any]:
         """Per axis, a field that a node also reads at its two neighbours along that axis. Or none at all."""
 

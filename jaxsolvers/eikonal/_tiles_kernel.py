@@ -29,7 +29,6 @@ _TILES_FOR_A_GPU_TEAM = 2**14
 _REGISTERS_OF_A_GPU = 132 * 2**16  # An H100's. On a smaller card, some programs only start once the work is done.
 _TEAMS_FOR_A_WARP = 2  # When its own has finished, it helps others.
 _WARPS_FOR_A_TILE_ACROSS = 2
-_REGISTERS = {"arrival": 80, "linear": 80}
 
 
 class Work(NamedTuple):
@@ -145,7 +144,7 @@ class KernelEngine:
         self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
     ) -> Relaxed:
         name = type(rule).__name__.lower()
-        registers = _REGISTERS[name] if start.dtype == np.float32 else None
+        registers = rule.registers(fields) if start.dtype == np.float32 else None
         teams, programs = self._teams(len(start), most_levels, registers or 128)
         lanes = lanes_for(self.name, start.dtype)
         per_tile = jax.ShapeDtypeStruct(rank.shape, np.int32)
