@@ -1,5 +1,6 @@
 """Tests run with float64 available, and pass float32 arrays where they mean float32."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -14,7 +15,11 @@ from jaxsolvers import _backend
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 if jax.__version_info__ < (0, 11):
     # XLA's older code generator compiles a third sooner, and compiling is most of what the tests do.
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {os.environ.get('XLA_FLAGS', '')}"
+    sooner = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ["XLA_FLAGS"] = f"{sooner} {os.environ.get('XLA_FLAGS', '')}"
+# Searching traces for garbage, and noting where each operation came from, would take a tenth of the time.
+gc.set_threshold(100_000)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)  # For the tests that spread work over devices.
 matplotlib.use("agg")
