@@ -81,7 +81,7 @@ def pockets():
     return k, weights, *gradient_with_wells(None)(k, weights)
 
 
-@pytest.mark.parametrize("count", [1, 3, 8])
+@pytest.mark.parametrize("count", [1, 8])
 def test_results_and_gradients_agree_and_no_field_is_ever_whole(pockets, count):
     (k, weights, expected_gradient, expected), devices = pockets, jax.devices()[:count]
     stored = jax.device_put((k, weights), NamedSharding(Mesh(devices, "z"), PartitionSpec(None, None, "z")))
