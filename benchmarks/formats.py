@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaxsolvers import formats
 
+MOST_FOR_OBSPY = 20_000
 READ = """
 import resource, sys, time
 from jaxsolvers import formats
@@ -21,6 +22,21 @@ begin = time.process_time()
 formats.check(picks)
 print(f", and {time.process_time() - begin:.2f} s to check")
 """
+
+
+def write_surface_waves(table: pd.DataFrame, stations: pd.DataFrame, folder: Path) -> dict[str, list[str]]:
+    places = (stations["latitude"].astype(str) + " " + stations["longitude"].astype(str)).to_numpy()
+    periods = " ".join(map(str, range(5, 25)))
+    rows = (
+        f"# {places[s % 500]} {s % 20 + 1} 2 0\n" * (k % 20 == 0) + f"{places[r]} {3 + t / 100:.4f}\n"
+        for k, s, r, t in table.itertuples()
+    )
+    (folder / "noise.dat").write_text("".join(rows))
+    (folder / "para.in").write_text(f"ccc\nnoise.dat\n9 9 9\n32 100\n0.3 0.3\n20 c: kmaxRc\n{periods}\n")
+    times = table["time"].to_numpy().reshape(-1, 20)
+    rows = (f"{places[k % 500]} {places[k // 500 % 500]} {' '.join(map(str, x))}\n" for k, x in enumerate(times))
+    (folder / "wide.dat").write_text(f"# Periods: {periods}\n# lat1 lon1 lat2 lon2 time\n" + "".join(rows))
+    return {"DSurfTomo": ["noise.dat"], "periods": ["wide.dat"]}
 
 
 def write_files(count: int, folder: Path) -> dict[str, list[Path]]:
@@ -57,13 +73,17 @@ def write_files(count: int, folder: Path) -> dict[str, list[Path]]:
     (folder / "a.cnv").write_text("".join(rows))
     files = {".sgt": ["a.sgt"], "src_rec": ["a.dat"], "CSV": ["a.csv"]}
     named = {"hypoDD": "a.pha", "NLLoc": "a.obs", "VELEST": "a.cnv", "GaMMA": "gamma.csv"}
+    if count <= MOST_FOR_OBSPY:
+        formats.write_picks(quakes, folder / "a.xml")
+        named["QuakeML"] = "a.xml"
     files |= {name: [file, "station.dat"] for name, file in named.items()}
+    files |= write_surface_waves(table, stations, folder)
     return {name: [folder / file for file in names] for name, names in files.items()}
 
 
 if __name__ == "__main__":
-    for count in map(int, sys.argv[1:] or (100_000, 1_000_000)):
+    for count in map(int, sys.argv[1:] or (MOST_FOR_OBSPY, 100_000, 1_000_000)):
         with tempfile.TemporaryDirectory() as scratch:
             for name, files in write_files(count, Path(scratch)).items():
-                print(f"{name:8}", end="", flush=True)
+                print(f"{name:10}", end="", flush=True)
                 subprocess.run([sys.executable, "-c", READ, *files], check=True)

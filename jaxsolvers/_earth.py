@@ -4,6 +4,8 @@ import numpy as np
 
 EARTH_RADIUS = 6371.0  # km
 KM_PER_DEGREE = np.radians(EARTH_RADIUS)
+WGS84_EQUATOR = 6378.137  # km
+WGS84_ECCENTRICITY = 0.0818191908426
 
 
 def in_space(points: np.ndarray) -> np.ndarray:

@@ -125,3 +125,9 @@ def test_lags_of_the_wrong_sign(problems, with_picks):
             f"# {a + 1} {b + 1} 0\n" + "".join(f"{k} {x} 1 P\n" for k, x in lag.items()) for a, b, lag in pairs
         )
         assert list(problems(text, LIST, differential=[lags])) == ["likely sign"] * (sign < 0)
+
+
+@pytest.mark.parametrize(("late", "hint"), [(36_000.5, "count from midnight"), (-7200, "time zones")])
+def test_clocks_that_are_hours_out(problems, late, hint):
+    found = problems(phases((1, None, None), lambda pick: pick.time + late), LIST)
+    assert hint in found["likely clock"].message and "likely unit" not in found

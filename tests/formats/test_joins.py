@@ -58,6 +58,7 @@ def test_rejected_locations_and_deleted_events(read):
 def test_picks_that_a_table_flags(read):
     picks = read("sx,rx,t,valid,status\n0,1,1,TRUE,\n0,2,2,false,\n0,3,3,1,Rejected\n")
     assert picks.table["fault"].tolist() == ["", "marked invalid", "rejected"]
+    assert read("sx,rx,t,keep\n0,1,1,T\n0,2,2,F\n").table["fault"].tolist() == ["", "marked invalid"]
     assert read("sx,rx,t,deleted\n0,1,1,\n0,2,2,yes\n").table["fault"].tolist() == ["", "rejected"]
 
 
@@ -83,6 +84,22 @@ def test_nonlinloc_files_of_every_kind(read):
     assert (graded["weight"].tolist(), graded["error"].count()) == ([0] + [0.25] * 4, 0)
     with pytest.raises(InputError, match="line 3: with TRANSFORM NONE"):
         read(OBSERVED, LIST, events=location(0, more="TRANSFORM NONE\n"))
+
+
+def test_a_locations_weights_do_not_repeat_its_errors(read):
+    phase_lines = [
+        f"{line} > 2.5 0.1 {weight}\n" for line, weight in zip(observations(0).splitlines(), (2.05, 0.41, 0))
+    ]
+    table = read(location(0, more="".join(phase_lines)), LIST).table
+    assert table[["error", "weight"]].values.tolist() == [[0.05, 1]] * 3
+    assert table["fault"].tolist() == ["", "", "not used in its location"]
+
+
+def test_a_catalogue_whose_times_are_not_understood_is_refused(read):
+    with pytest.raises(InputError, match="'YYY/MM/DD' is not understood"):
+        read(
+            observations(0), LIST, events="#YYY/MM/DD HH:mm:SS.ss LAT LON DEPTH EVID\n2024/03/05 10:00:00.5 46 8 6 1\n"
+        )
 
 
 def test_growclusts_lists_of_events(read):

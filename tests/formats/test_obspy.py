@@ -40,6 +40,15 @@ def test_events_are_named_as_their_agency_names_them(read):
     assert read(catalogue(event("smi:a/1/event"), event("smi:a/2/event"))).sources["name"].is_unique
 
 
+@pytest.mark.parametrize(("method", "weight"), [("LOCSAT", 0.4), ("NonLinLoc", 1)])
+def test_weights_that_were_made_from_errors_are_not_read(read, method, weight):
+    arrival = (
+        '<arrival publicID="smi:x/a"><pickID>smi:x/p</pickID><phase>P</phase><timeWeight>0.4</timeWeight></arrival>'
+    )
+    text = event("smi:x/1").replace("</origin>", f"<methodID>smi:x/{method}</methodID>{arrival}</origin>")
+    assert read(catalogue(text)).table["weight"].tolist() == [weight]
+
+
 def test_deleted_events_and_rejected_origins(read):
     events = event("smi:x/1", "not existing"), event("smi:x/2", status="rejected"), event("smi:x/3", "not locatable")
     picks = read(catalogue(*events), LIST)

@@ -1,5 +1,7 @@
 """Files as pickers, associators and other programs write them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +55,36 @@ def test_stations_in_json(save):
         formats.read_picks(save("a", phases()), save("b.json", "[1]"))
 
 
+def test_phasenets_older_files(save, read):
+    names = {"station_id": "id", "phase_time": "timestamp", "phase_type": "type"}
+    picks = save("picks.json", PHASENET[list(names)].rename(columns=names).assign(type="p").to_json(orient="records"))
+    stations = SENSORS.rename(columns={"longitude": "lng"}).set_index("station_id").to_dict("index")
+    stations = save("stations.json", json.dumps({"XX.NEW..HH": {"latitude": 46, "lng": 8}} | stations))
+    found = formats.read_picks(picks, stations, events=save("events", csv(EVENTS.assign(magnitude=999))))
+    assert_true_paths(found)
+    assert found.sources["magnitude"].isna().all()
+    with pytest.raises(InputError, match="counts samples"):
+        read("fname,itp,tp_prob,its,ts_prob\nXX.ST1..HH.mseed_0,[2072],[0.36],[],[]\n")
+
+
+def test_p_and_s_in_one_row(read):
+    picks = read("shot x,geophone x,P time (ms),S time (ms)\n0,5,4,9\n0,10,,17\n0,15,,\n")
+    assert picks.table[["phase", "time", "line"]].fillna(0).values.tolist() == [
+        ["P", 4, 2],
+        ["S", 9, 2],
+        ["S", 17, 3],
+        ["P", 0, 4],
+    ]
+    eqtransformer = SENSORS.iloc[PICKS["station"]].reset_index(drop=True).drop(columns="station_id")
+    eqtransformer = eqtransformer.assign(p_arrival_time=PICKS["arrival"], p_probability=0.9, s_arrival_time="")
+    assert_true_paths(read(csv(eqtransformer), events=csv(EVENTS)))
+
+
+def test_a_borehole_sensors_depth_below_sea_level(read):
+    stations = "station,lat,lon,elevation_m,depth_km\nST1,46,8,670,-0.57\nST2,46,9,667,-0.667\n"
+    np.testing.assert_allclose(read(phases(), stations).receivers["depth"][:2], [-0.57, -0.667])
+
+
 def test_gammas_older_names_and_own_frame(read):
     names = {"station_id": "id", "phase_time": "timestamp", "phase_type": "type", "event_index": "event_idx"}
     picks = ASSOCIATED[list(names)].rename(columns=names).assign(type="p")
@@ -76,6 +108,7 @@ def test_pyocto(read):
     assert_true_paths(read(picks.to_csv(), stations.to_csv(), events=events.to_csv()))
     merged = events.merge(picks, left_on="idx", right_on="event_idx", suffixes=("", "_pick"))
     assert_true_paths(read(csv(merged), csv(stations)))
+    assert_true_paths(read(csv(events.merge(picks, left_on="idx", right_on="event_idx")), csv(stations)))
 
     found = read(csv(picks), csv(stations), events=csv(events.drop(columns=["latitude", "longitude", "depth"])))
     assert (found.length_unit, found.sources["z"].tolist(), found.receivers["z"][0]) == ("km", [-6, -9, -4], 0.2)
@@ -110,6 +143,8 @@ def test_velest(read):
         ["P", 0, "marked invalid", 2],
         ["P", 1, "", 5],
     ]
+    spaced = read("90 1 1  1349 0.36 36.6N 121.3W 6.08 2.10\nABCDP0 1.51\n\n90 1 2 310 7.67 36.6N 121.3W 4.32 3.20\n")
+    assert spaced.sources["origin_time"].dt.strftime("%H:%M").tolist() == ["13:49", "03:10"]
     with pytest.raises(InputError, match="line 4: expected an event"):
         read(CNV.replace("221112", "22x112"))
 

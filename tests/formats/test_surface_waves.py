@@ -100,6 +100,8 @@ def test_a_velocity_brings_its_distance_and_its_error(read):
     assert classes(picks) == [("Love", "phase", 1, 8), ("Love", "group", 1, 8)]
     np.testing.assert_allclose(picks.table[["time", "error"]], [[27.5, 27.5 / 40], [55, 55 / 20]])
     assert picks.sources[["name", "depth", "kind"]].iloc[0].tolist() == ["A", -0.25, "shot"]
+    with pytest.raises(InputError, match="line 2: the velocity is 1e-320"):
+        read(text.format(110).replace(",4,", ",1e-320,"), stations)
     with pytest.raises(InputError, match="'dist' is not the paths' length in km"):
         read(text.format(1.0), stations)
 

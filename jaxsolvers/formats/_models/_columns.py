@@ -24,4 +24,5 @@ _OTHERS = "start_velocity true_velocity coverage xi eta spread density checkerbo
 
 VOLUME_NAMES = vocabulary(AXES, _FIELDS)
 MODEL_COLUMNS = VOLUME_NAMES | vocabulary(_LAYERS, {name: name.replace("_", "") for name in _OTHERS.split()})
+MODEL_COLUMNS["rho"] = "density"
 FLAG = "--model-columns"

@@ -5,10 +5,8 @@ import functools
 
 import numpy as np
 
-from ..._earth import near_longitude
+from ..._earth import WGS84_ECCENTRICITY, WGS84_EQUATOR, near_longitude
 
-_EQUATOR = 6378.137  # km
-_ECCENTRICITY = 0.0818191908426
 _LEAST_LATITUDE = 0.1  # At the equator, the cone would be a cylinder.
 
 
@@ -41,7 +39,7 @@ class Lambert:
         isometric = _isometric(self.latitude) - np.log(np.abs(from_apex)) / self._cone
         sine = np.tanh(isometric)
         for _ in range(6):  # Each gains two digits.
-            sine = np.tanh(isometric + _ECCENTRICITY * np.arctanh(_ECCENTRICITY * sine))
+            sine = np.tanh(isometric + WGS84_ECCENTRICITY * np.arctanh(WGS84_ECCENTRICITY * sine))
         return np.degrees(np.arcsin(sine)), self.longitude + np.angle(from_apex, deg=True) / self._cone
 
     @functools.cached_property
@@ -58,9 +56,13 @@ class Lambert:
 
 def _ring(latitude: float) -> float:
     """The radius of a parallel on the Earth."""
-    return _EQUATOR * np.cos(np.radians(latitude)) / np.sqrt(1 - (_ECCENTRICITY * np.sin(np.radians(latitude))) ** 2)
+    return (
+        WGS84_EQUATOR
+        * np.cos(np.radians(latitude))
+        / np.sqrt(1 - (WGS84_ECCENTRICITY * np.sin(np.radians(latitude))) ** 2)
+    )
 
 
 def _isometric(latitude: np.ndarray | float) -> np.ndarray:
     sine = np.sin(np.radians(latitude))
-    return np.arctanh(sine) - _ECCENTRICITY * np.arctanh(_ECCENTRICITY * sine)
+    return np.arctanh(sine) - WGS84_ECCENTRICITY * np.arctanh(WGS84_ECCENTRICITY * sine)

@@ -48,7 +48,7 @@ def read_mod(reading: Reading, path: FilePath, lines: list[str]) -> xr.Dataset:
     *axes, rest = np.split(values, np.cumsum(counts))
     if any((np.diff(axis) <= 0).any() for axis in axes):
         raise rows.error(0, "the nodes must increase along each axis. Are the counts above in the right order?")
-    fields[sum(counts) :].refuse(rest <= 0, "a velocity or a ratio is not positive.")
+    fields[sum(counts) :].refuse(rest < 1e-30, "a velocity or a ratio is not positive.")
     vp, *second = rest.reshape(-1, *counts[::-1])
     names = _names(reading, path, axes, second)
 

@@ -136,7 +136,8 @@ def _likely_mistakes(picks: Picks, fault: np.ndarray) -> list[Finding]:
     if (surface := are_surface_waves(picks.table)).any():
         others = dataclasses.replace(picks, table=picks.table[~surface])
         found = _likely_mistakes(others, fault[~surface]) if len(others) else []
-        return [*found, *doubtful_surface_waves(picks, picks.table[surface & (fault == "")])]
+        with np.errstate(over="ignore"):
+            return [*found, *doubtful_surface_waves(picks, picks.table[surface & (fault == "")])]
     found, explained = clock_errors(picks, fault)
     rest = dataclasses.replace(picks, table=picks.table[~explained]) if explained.any() else picks
     with np.errstate(over="ignore"):  # A speed of infinity is impossible too.

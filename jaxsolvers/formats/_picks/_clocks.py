@@ -8,12 +8,13 @@ import pandas as pd
 from .._names import KILOMETRES, SECONDS
 from .._text import Finding, findings_at
 from .._usable import waves
-from ._catalogue import NO_EVENT, UNREADABLE
+from ._catalogue import NO_EVENT, UNREADABLE, origin_times
 from ._picks import Picks
 from ._plausible import distances
 from ._values import UNIX_TIMES
 
-_DAY, _LONGEST_TIME = 86_400, 3600  # s
+_DAY, _HOUR = 86_400, 3600  # s
+_LONGEST_TIME, _LONGEST_LOCAL = 3600, 300  # s, from an origin to any pick, and to one of a regional network.
 _NEAREST = 3  # The offsets of a shot through which its times are extended to the shot itself.
 _SLOWEST_SOIL = 0.2  # km/s. Over a thin layer that is any faster, head waves are as late as a delay makes them.
 
@@ -28,17 +29,30 @@ def clock_errors(picks: Picks, fault: np.ndarray) -> tuple[list[Finding], np.nda
     # Times in ms would pass through this range too, but would not all lie in it or near zero.
     long = (time > _DAY) & (time < _DAY + _LONGEST_TIME)
     long &= not ((time > _LONGEST_TIME) & (time < _DAY)).any()
+    of_the_day, hours = _slips_of_events(picks, time)
     mistakes = [
+        (of_the_day, "these times count from midnight. Subtract each origin's time of day."),
+        (hours & ~short & ~long, "these times are whole hours out. Are the picks and origins in different time zones?"),
         (in_s | in_ms, "these look like Unix times, which count from 1970. Subtract each origin time."),
         (short, "these times are a day short. Did the picks come after midnight? Add 86,400 s."),
         (long, "these times are a day too long. Is the date of the origin or of the pick wrong?"),
     ]
     found = [finding for rows, message in mistakes for finding in findings_at(table[rows], "likely clock", message)]
-    explained = in_s | in_ms | short | long
+    explained = in_s | in_ms | short | long | of_the_day | hours
     found += _reversed_lags(picks, table[(fault == "") & ~explained])
     if not earthquakes and picks.length_unit in KILOMETRES and picks.time_unit in SECONDS:
         found += _trigger_delay(picks, table[absolute & ~explained & ((fault == "") | (fault == "zero offset"))])
     return found, explained
+
+
+def _slips_of_events(picks: Picks, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which times count from midnight, and which are whole hours out. Some times in ms would seem so, but not most."""
+    origin = origin_times(picks.sources)[picks.table["source"]]
+    clock = (origin - origin.astype("datetime64[D]")) / np.timedelta64(1, "s")
+    is_wild = (np.abs(time) > _HOUR - _LONGEST_LOCAL) & (np.abs(time) < _DAY) & picks.has_events
+    of_the_day = is_wild & (time > clock) & (time < clock + _LONGEST_LOCAL)
+    hours = is_wild & ~of_the_day & (np.where(is_wild, time, 0) % _HOUR < _LONGEST_LOCAL)
+    return of_the_day & (of_the_day.sum() > 0.9 * is_wild.sum()), hours & (hours.sum() > 0.9 * is_wild.sum())
 
 
 def _trigger_delay(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:

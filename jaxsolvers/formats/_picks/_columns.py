@@ -19,7 +19,7 @@ _PLACE = {
     "z": "z height elevation elev elv ele el altitude alt",
     "depth": "depth dep dp",
     "latitude": "latitude lat la",
-    "longitude": "longitude long lon lo",
+    "longitude": "longitude long lon lng lo",
 }
 _CODES = {
     "receiver": "traceid seedid",
@@ -33,7 +33,7 @@ _EVENT = {
     "magnitude": "magnitude mag ml mw",
     "date": "date",
     "status": "status evaluationstatus",
-    "valid": "valid isvalid use used active accepted",
+    "valid": "valid isvalid use used active accepted enabled keep include included timeused",
     "rejected": "rejected reject excluded exclude invalid bad",
     "deleted": "deleted isdeleted",
     "source_weight": "sourceweight eventweight",
@@ -44,7 +44,7 @@ _TIME = {
 }
 _PICK = {
     "error": "error err sigma std stdev uncertainty timeerror pickerror timeuncertainty pickuncertainty",
-    "weight": "weight wt w",
+    "weight": "weight wt w timeweight",
     "phase": "phase phasetype phasehint phasename wave wavetype",
     "type": "type",
     "period": "period",

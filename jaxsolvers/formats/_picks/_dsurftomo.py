@@ -12,7 +12,7 @@ from .._dsurftomo_control import CLASSES, Control, controls_beside, is_control, 
 from .._text import FilePath, Reading, Rows, read_lines, read_rows, some
 from ._catalogue import UNREADABLE, assemble, place
 from ._picks import GEOGRAPHIC, Picks
-from ._surface_waves import path_lengths, stations_at
+from ._surface_waves import path_lengths, speeds_in, stations_at
 
 
 def _are_sources(rows: Rows) -> np.ndarray:
@@ -67,9 +67,9 @@ def _read_data(rows: Rows, control: Control) -> Picks:
     sources, source = stations_at(pd.DataFrame({**place(heads, 0), "line": heads.line}))
     receivers, receiver = stations_at(pd.DataFrame({**place(body, 0), "line": body.line}))
     table = classes.iloc[of_row].reset_index(drop=True).assign(source=source[of_row], receiver=receiver, line=body.line)
-    speed = body.readings(2, "speed")
-    body.refuse(speed <= 0, "the speed is {}, but must be positive.", index=2)
-    table["time"] = path_lengths(sources, receivers, table, GEOGRAPHIC) / np.where(speed > 0, speed, np.nan)
+    table["time"] = path_lengths(sources, receivers, table, GEOGRAPHIC) / speeds_in(
+        body, 2, body.readings(2, "velocity")
+    )
     unread = [line for found in reading.findings if found.file == str(rows.path) for line in found.lines]
     table["fault"] = np.where(np.isin(heads.line, unread)[of_row], UNREADABLE, "").astype(object)
     degrees = ["latitude, in degrees", "longitude, in degrees"]

@@ -24,7 +24,9 @@ def read_fmst(rows: Rows, stations: FilePath | None, events: FilePath | None) ->
     """The sources are the stations, unless `events` lists others."""
     reading, path, rows = rows.reading, rows.path, rows.data()
     if stations is None or "period" not in reading.surface:
-        raise InputError(f"{path} has FMST's times alone. Give the list of positions with --stations, and a --period.")
+        raise InputError(
+            f"{path} is laid out as FMST's times. Give the list of positions with --stations, and a --period."
+        )
     rows = rows.after_title(rows.are_numbers(0))
     receivers, unit = _positions(reading, stations)
     sources = receivers if events is None else _positions(reading, events)[0]

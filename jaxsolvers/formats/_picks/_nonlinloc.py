@@ -69,8 +69,9 @@ def read_observations(
             raise body.error(
                 1, "a blank line starts a new event, which leaves one pick in each. Remove those within one."
             )
+    placed = events["latitude"].notna().to_numpy()[source] & located
     table = {"source": source, "receiver": receiver, "time": time, "phase": phase, "line": body.line}
-    return assemble(body.reading, body.path, events, stations, pd.DataFrame(table | _weights(body, located)))
+    return assemble(body.reading, body.path, events, stations, pd.DataFrame(table | _weights(body, placed)))
 
 
 def _events(rows: Rows, body: Rows, lines: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
@@ -89,7 +90,8 @@ def _ids(rows: Rows) -> np.ndarray:
     return rows.names(1, lambda name: "" if name.upper() == "NONE" else name)
 
 
-def _weights(body: Rows, located: bool) -> dict[str, np.ndarray]:
+def _weights(body: Rows, located: np.ndarray) -> dict[str, np.ndarray]:
+    """`located` is whether each pick stands under a location that was accepted."""
     error, weight, has_prior = body.numbers(10, "error"), np.ones(len(body)), body.are_numbers(14)
     weight[has_prior] = body[has_prior].numbers(14, "prior weight", 0)
     graded = body.each(9, lambda word: word.upper() == "QUAL")
@@ -97,10 +99,10 @@ def _weights(body: Rows, located: bool) -> dict[str, np.ndarray]:
         weight[graded] *= weight_of_class(np.maximum(error[graded], 0))
         body.reading.explain(body.path, {"column 11": "error, in s; after QUAL, a class that sets the weight"})
     fault = np.where(weight == 0, INVALID, "").astype(object)
-    if located:  # The third value after ">" is the weight that the location gave.
-        final = 17 + has_prior
-        given = (body.words(final - 3) == ">") & body.are_numbers(final)
-        weight[given] = body[given].numbers(final[given], "weight", 0)
+    if located.any():
+        # The third value after ">" is the location's weight. It was made from the error, which must not count twice.
+        unused = (body.words(14 + has_prior) == ">") & (body.glimpse(17 + has_prior) == 0)
+        fault[located & unused & (fault == "")] = "not used in its location"
     return {"error": np.where((error > 0) & ~graded, error, np.nan), "weight": weight, "fault": fault}
 
 

@@ -171,6 +171,8 @@ def read_picks(reading: Reading, path: FilePath, content: bytes, stations: pd.Da
 def _picks(event: Any) -> Iterator[tuple]:
     origin = _origin(event)
     arrivals = {arrival.pick_id: arrival for arrival in (origin.arrivals if origin else ())}
+    # NonLinLoc makes its weights from the picks' errors, which must not count twice.
+    weighs_by_errors = bool(origin) and re.search("(?i)n(on)?l(in)?loc", f"{origin.method_id} {origin.creation_info}")
     for pick in event.picks:
         arrival, stream = arrivals.get(pick.resource_id), pick.waveform_id or {}
         codes = [stream.get(f"{part}_code") or "" for part in ("network", "station", "location", "channel")]
@@ -181,7 +183,8 @@ def _picks(event: Any) -> Iterator[tuple]:
         }
         phase = (arrival and arrival.phase) or pick.phase_hint or ""
         weight = _NORDIC_WEIGHTS.get(_extra(pick, "nordic_pick_weight"), 1.0)
-        weight = weight if arrival is None or arrival.time_weight is None else abs(arrival.time_weight)
+        if arrival is not None and arrival.time_weight is not None:
+            weight = float(arrival.time_weight != 0) if weighs_by_errors else abs(arrival.time_weight)
         fault = next((reason for reason, holds in faults.items() if holds), "")
         name = ".".join(filter(None, codes[:2]))
         yield name, ".".join(codes), _date(pick.time), str(phase), _error(pick.time_errors), weight, fault

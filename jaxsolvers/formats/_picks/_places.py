@@ -1,6 +1,5 @@
 """Lists of stations and of events, which come in files of their own."""
 
-import json
 import re
 
 import numpy as np
@@ -28,6 +27,7 @@ from .._text import (
 from . import _hypodd, _nonlinloc, _obspy, _velest
 from ._catalogue import DELETED, distinct, stations_in, without_hypocentres
 from ._columns import EVENT_COLUMNS, STATION_COLUMNS
+from ._pickers import json_as_csv
 from ._picks import GEOGRAPHIC
 from ._values import event_details, flags_in, length_unit, places_in, sensor_codes
 
@@ -48,7 +48,7 @@ def read_stations(reading: Reading, path: FilePath | None, *, projected: bool = 
         return pd.DataFrame({"name": np.array([], object), **dict.fromkeys(GEOGRAPHIC, np.array([]))})
     if _obspy.is_theirs(content := read_bytes(path)):
         return _obspy.read_inventory(reading, path, content, _unknown(path, "station"))
-    lines = split_lines(path, _json_as_csv(path, content) if suffix_of(path) == ".json" else content)
+    lines = split_lines(path, json_as_csv(path, content) if suffix_of(path) == ".json" else content)
     rows = read_rows(path, reading, lines)
     if _nonlinloc.are_sources(rows).any():
         stations = _nonlinloc.read_sources(rows[_nonlinloc.are_sources(rows)])
@@ -78,17 +78,6 @@ def read_events(reading: Reading, path: FilePath | None) -> pd.DataFrame | None:
     elif (events := _hypodd.events_of_list(rows.data())) is None:
         events = _obspy.read_origins(reading, path, content, _unknown(path, "event"))
     return _each_once(reading, path, events, "event")
-
-
-def _json_as_csv(path: FilePath, content: bytes) -> bytes:
-    """PhaseNet and GaMMA keep their stations as an object with a member for each id."""
-    try:
-        stations = json.loads(content)
-        keys = list(next(iter(stations.values()), {}).keys())[:100]
-        table = pd.DataFrame([[station.get(key) for key in keys] for station in stations.values()], columns=keys)
-        return table.assign(station_id=list(stations)).to_csv(index=False).encode()
-    except (ValueError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON with an object for each station's id: {error}.") from None
 
 
 def _unknown(path: FilePath, what: str) -> str:
@@ -149,7 +138,7 @@ def _events_of_table(table: Table) -> pd.DataFrame:
     events = without_hypocentres(table.rows.reading, table.rows.path, events, invalid | rejected)
     events["fault"] = np.where(deleted, DELETED, "")
     if "origin_time" not in events and "latitude" in events:
-        table.doubt_unread("time|origin", "time")
+        table.doubt_unread("time|origin|yy|hh ?mm", "time")
     events.attrs["length_unit"] = length_unit(table)
     table.explain()
     return events

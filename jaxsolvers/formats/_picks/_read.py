@@ -11,12 +11,23 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from .._dsurftomo_control import is_control
-from .._text import FilePath, Header, Reading, entries, find_header, read_bytes, read_rows, read_table, split_lines
+from .._text import (
+    FilePath,
+    Header,
+    Reading,
+    entries,
+    find_header,
+    read_bytes,
+    read_rows,
+    read_table,
+    split_lines,
+    suffix_of,
+)
 from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
-from ._columns import SURFACE_COLUMNS
 from ._combine import combined
 from ._hypodd import are_headings, read_hypodd
 from ._period_columns import find_period_header
+from ._pickers import json_as_csv, note_associator, refuse_sample_numbers
 from ._picks import Picks
 from ._sgt import is_sgt, read_sgt
 from ._surface_waves import for_each_file, refuse_contradicted
@@ -135,7 +146,7 @@ def read_with(
     parts, phases, kinds = {}, [], {}
     said = for_each_file(len(paths), **surface)
     for file, reading.surface in zip(paths, said):
-        content = read_bytes(file)
+        content = json_as_csv(file, read_bytes(file)) if suffix_of(file) == ".json" else read_bytes(file)
         kind = format.lower() if format else "obspy" if _obspy.is_theirs(content) else ""
         if not kind and b"\0" in content[:200] and not content.startswith(_UTF_16):
             raise InputError(f"{_unknown(file)} It is not UTF-8 text, nor a workbook that ends in .xlsx.")
@@ -186,7 +197,7 @@ def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: 
             raise InputError(f"{path} holds no {kind} with rows of numbers.")
         title = " ".join(lines[: header.line - 1][-20:] if kind == "table" and header else lines[:1])
         lines.clear()  # They take more memory than all that follows.
-        _table.note_associator(reading, labels)
+        note_associator(reading, labels)
         return _table.read_pick_table(
             rows, labels, title, lists.stations if lists.stations_file else None, lists.events
         )
@@ -207,7 +218,7 @@ def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: 
 
 
 def _header_of(lines: list[str]) -> Header | None:
-    return find_period_header(lines) or find_header(lines, SURFACE_COLUMNS, _table.is_complete)
+    return find_period_header(lines) or find_header(lines, _table.ANY_COLUMNS, _table.is_complete)
 
 
 def _unknown(path: FilePath) -> str:
@@ -217,6 +228,7 @@ def _unknown(path: FilePath) -> str:
 
 
 def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
+    refuse_sample_numbers(path, lines)
     start = next((k for k, line in enumerate(lines) if line.strip() and not re.match(r"#\D*$", line)), 0)
     rows = _src_rec.rows_of(path, Reading(), lines[start : start + _LINES_SEARCHED])
     data = rows.data()
@@ -233,7 +245,7 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
     if find_period_header(lines):
         return "table"
     header = _header_of(lines)
-    names = header.names(SURFACE_COLUMNS) if header else set()
+    names = header.names(_table.ANY_COLUMNS) if header else set()
     header_line = header.line - start if header and _table.is_complete(names) else None
     numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
     numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))

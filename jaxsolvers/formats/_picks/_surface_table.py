@@ -11,7 +11,7 @@ from .._names import KILOMETRES, KM_PER_SECOND, SECONDS, meaning, plain, vocabul
 from .._text import BLANKS, Reading, Table
 from ._columns import MEASURES, PICK_COLUMNS, SURFACE_COLUMNS
 from ._period_columns import Measure, as_measure
-from ._surface_waves import stated
+from ._surface_waves import speeds_in, stated
 
 _WAVES = vocabulary({"Rayleigh": "rayleigh rayleighwave ray r lr zz rr", "Love": "love lovewave l lq tt"})
 _KINDS = vocabulary({"phase": "phase phasevelocity ph c", "group": "group groupvelocity gr grp g u"})
@@ -152,8 +152,7 @@ def _measured(table: Table, measure: Measure, length: np.ndarray, unit: str) -> 
     at = f" at {measure.period:g} s" if measure.period else ""
     table.read_as[measure.index] = f"{measure.kind} {measure.quantity}{at}, in {own}".strip()
     if is_speed:
-        rows.refuse(values < 0, "the velocity is {}, but must be positive.", index=measure.index)
-        values = np.where(values > 0, values, np.nan)
+        values = speeds_in(rows, measure.index, values)
     scaled = values * (1.0 if own == usual else sizes[own] / sizes[usual])
     time = length / scaled if is_speed else scaled
     if "error" not in table:

@@ -10,12 +10,13 @@ import pandas as pd
 from ..._earth import epicentral_distance
 from ..._exceptions import InputError
 from .._names import words_in
-from .._text import FilePath, Reading, entries
+from .._text import FilePath, Reading, Rows, entries
 from ._catalogue import distinct
 from ._picks import GEOGRAPHIC, Picks
 
 WAVES, KINDS = ("Rayleigh", "Love"), ("phase", "group")
 
+_WILDEST = 1e12  # In any unit.
 _IN_A_TITLE = {
     "Rayleigh": r"\brayleigh\b",
     "Love": r"\blove\b",
@@ -83,6 +84,13 @@ def path_lengths(sources: pd.DataFrame, receivers: pd.DataFrame, table: pd.DataF
     start, end = start[table["source"]], end[table["receiver"]]
     with np.errstate(over="ignore", invalid="ignore"):  # A wild position is infinitely far, which `check` shows.
         return epicentral_distance(start, end) if axes == GEOGRAPHIC else np.linalg.norm((start - end)[:, :-1], axis=1)
+
+
+def speeds_in(rows: Rows, index: int, values: np.ndarray) -> np.ndarray:
+    """A column's `values` as velocities. People write 0 for one that was not measured, which becomes NaN."""
+    possible = (values > 1 / _WILDEST) & (values < _WILDEST)
+    rows.refuse(~possible & (np.abs(values) > 0), "the velocity is {}, which no wave has.", index=index)
+    return np.where(possible, values, np.nan)
 
 
 def names_of_places(places: pd.DataFrame) -> list[str]:

@@ -9,20 +9,21 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from .._names import SECONDS, meaning, plain, words_in
-from .._text import BLANKS, Reading, Rows, Table, is_number, named, per_distinct, relabelled, some
+from .._text import BLANKS, Rows, Table, is_number, named, per_distinct, relabelled, some
 from ._catalogue import INVALID, NO_EVENT, REJECTED, assemble, distinct, origin_times, since_origins
 from ._columns import MEASURES, PARTS, SURFACE_COLUMNS
 from ._ends import common_axes, is_given, numbered, with_owners
 from ._join import Arrivals, as_id, by_id, by_id_or_picks, by_time_alone, with_listed
 from ._period_columns import Measure, period_columns
+from ._pickers import WAVE_TIMES, row_for_each_wave, with_origin_apart
 from ._picks import GEOGRAPHIC, Picks, with_kind
 from ._sensors import find_sensors
 from ._surface_table import classes_in, with_classes_named, with_times, words_for
 from ._surface_waves import names_of_places, on_the_ground, path_lengths
 from ._values import ENDS, dates_in, errors_in, event_details, flags_in, length_unit, places_in, sensor_codes
 
+ANY_COLUMNS = SURFACE_COLUMNS | WAVE_TIMES | {"timex": "origin_time", "timey": "time"}  # For finding the header.
 _NO_EVENT = "-1"  # As GaMMA writes it.
-_ASSOCIATORS = {"eventindex": "GaMMA", "eventidx": "PyOcto"}
 _PHASE = re.compile(r"[PS]([gbn]|m[PS])?", re.IGNORECASE)
 
 
@@ -30,15 +31,10 @@ def is_complete(names: set[str]) -> bool:
     """Whether columns of these names give a time and both ends of its path, or are a picker's."""
     ends = [any(n == end or n.removeprefix(f"{end}_") in set(PARTS) - {n} for n in names) for end in ENDS[:2]]
     ends[1] |= "other_receiver" in names  # As station2 is, beside station1.
-    a_pickers = bool(names & {"receiver", "name"}) and bool(names & {"phase", "type"})
-    return bool(names & {"time", *MEASURES}) and (
+    a_pickers = bool(names & {"receiver", "name"}) and bool(names & {"phase", "type", "p_time"})
+    return bool(names & {"time", "p_time", *MEASURES}) and (
         all(ends) or (any(ends) and bool(names & {"x", "latitude"})) or a_pickers
     )
-
-
-def note_associator(reading: Reading, labels: list[str]) -> None:
-    """Its station and event tables have conventions of their own."""
-    reading.associator = next((_ASSOCIATORS[plain(x)] for x in labels if plain(x) in _ASSOCIATORS), reading.associator)
 
 
 def geo_eas(rows: Rows) -> tuple[list[str], Rows] | None:
@@ -57,6 +53,9 @@ def geo_eas(rows: Rows) -> tuple[list[str], Rows] | None:
 def read_pick_table(
     rows: Rows, labels: list[str], title: str, stations: pd.DataFrame | None, events: pd.DataFrame | None
 ) -> Picks:
+    labels, said = with_origin_apart(labels), rows.reading.columns.get("--columns")
+    if "p_time" in _names(labels) and not _names(labels) & {"time", "phase"} and not said:
+        rows, labels = row_for_each_wave(rows, labels)
     periods = period_columns(labels)
     words = words_for(rows.reading, labels, bool(periods))
     table = _named(rows, labels, words, periods, events is not None)
@@ -73,7 +72,9 @@ def read_pick_table(
         **event_details(table, exact=arrivals is not None and "fault" not in table)
     )
     has_no_events = not {"name", "x", "latitude"} & set(frames["source"])
-    if has_no_events and (events is None or stations is None or arrivals is None):
+    if has_no_events and (
+        events is None or arrivals is None or (stations is None and "latitude" not in frames["receiver"])
+    ):
         advice = "Associate them first, as GaMMA or PyOcto do; or give times of arrival, --events and --stations."
         raise InputError(f"{rows.path} does not say which event each pick is of. {advice}")
     # An event that has only a number, and that number -1, is how programs that cluster picks say that they found none.
@@ -166,7 +167,7 @@ def _have_body_waves(sources: pd.DataFrame, picks: pd.DataFrame) -> np.ndarray:
 
 
 def _names(labels: Sequence[str]) -> set[str]:
-    return {meaning(label, SURFACE_COLUMNS)[0] for label in labels}
+    return {meaning(label, ANY_COLUMNS)[0] for label in labels}
 
 
 def _kind_of_sources(table: Table) -> str | None:
@@ -183,15 +184,13 @@ def _associated(name: str) -> str:
 
 
 def _named(rows: Rows, labels: list[str], words: dict[str, str], periods: Sequence[Measure], has_events: bool) -> Table:
-    if {"time", "time_pick"} <= set(labels):  # PyOcto's events, merged with their picks as its manual does.
-        labels = ["origin time" if label == "time" else label for label in labels]
     if words is SURFACE_COLUMNS and "station1" in map(plain, labels):
         words = words | {"station2": "receiver"}
     of_periods = {measure.index for measure in periods}
     others = ["-" if index in of_periods else label for index, label in enumerate(labels)]
     new = relabelled(rows.reading, rows.path, others, words, "--columns")
     names = {meaning(label, words)[0] for label in new} | ({"time"} if periods else set())
-    if not is_complete(names) and is_complete(_names(new)):
+    if not is_complete(names) and is_complete(_names(new) - {"p_time"}):
         advice = "If these are surface waves, add a column of periods, or pass --period; else name it with --columns."
         raise InputError(f"{rows.path}: the names {some(labels, 20)} give no period, or no source. {advice}")
     if not is_complete(names):

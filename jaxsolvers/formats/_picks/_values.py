@@ -14,7 +14,8 @@ from ._picks import GEOGRAPHIC
 
 ENDS = ("source", "receiver", "other_source", "other_receiver")
 UNIX_TIMES = 1e8, 1e10  # In s: from 1973 on. No travel time comes near.
-_TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_NO_MAGNITUDE = 999  # As GaMMA writes it.
+_TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
 def flags_in(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -147,9 +148,11 @@ def _on_a_map(table: Table, end: str, parts: list[str]) -> dict[str, np.ndarray]
         # With no unit, a station's depth of 500 is not in km.
         deepest = DEPTHS[1] if end.endswith("source") or table.unit(f"{end}_depth", "") else -ELEVATIONS[0] / 1000
         depth = size * table.numbers(f"{end}_depth", DEPTHS[0] / size, deepest / size, level, unit)
-    # Beside an elevation, a depth counts from the ground; but from sea level if it mostly repeats the elevation.
+    # Beside an elevation, a depth counts from the ground; but from sea level if it mostly repeats the elevation, or
+    # does so at all and is negative on land.
     repeats, telling = np.isclose(depth, -height, atol=1e-3), np.abs(height) > 2e-3
-    if {"z", "depth"} <= set(parts) and 2 * np.sum(repeats & telling) > np.sum(telling):
+    is_aloft = np.any(depth < 0) and (repeats & telling).any()
+    if {"z", "depth"} <= set(parts) and (2 * np.sum(repeats & telling) > np.sum(telling) or is_aloft):
         depth = np.where(repeats, 0, depth + height)
     latitude = table.numbers(f"{end}_latitude", -90, 90, np.nan, "degrees")
     return {
@@ -184,6 +187,8 @@ def event_details(table: Table, *, exact: bool = True) -> dict[str, np.ndarray]:
     """`exact` is whether origin times must have their seconds."""
     columns = {"magnitude": "magnitude", "source_weight": "weight"}
     details = {ours: table.numbers(name, blank=np.nan) for name, ours in columns.items() if name in table}
+    if "magnitude" in details:
+        details["magnitude"][details["magnitude"] == _NO_MAGNITUDE] = np.nan
     if "origin_time" in table and table.words("origin_time").any():
         if (dates := dates_in(table, "origin_time", exact=exact)) is None:
             advice = f"Leave it out with {table.flag}, if it is not needed."

@@ -17,7 +17,7 @@ from ._sensors import find_sensors
 
 _PLACE = r"(\d{0,2}\.\d+) ?([NS]) *(\d{0,3}\.\d+) ?([EW])"
 _EVENT = re.compile(
-    rf"([ \d]\d)([ \d]\d)([ \d]\d) ([ \d]\d)([ \d]\d) *(-?\d*\.\d+) +{_PLACE} *(-?\d*\.\d\d?) *(-?\d*\.\d+)?",
+    rf"([ \d]\d)([ \d]\d)([ \d]\d) {{1,2}}(\d?\d)([ \d]\d) *(-?\d*\.\d+) +{_PLACE} *(-?\d*\.\d\d?) *(-?\d*\.\d+)?",
     re.IGNORECASE,
 )
 _PICK = re.compile(r" ?([^\s.]{1,8}?) ?([PSM-])(\d) ?(-?\d{0,5}\.\d\d)", re.IGNORECASE)

@@ -66,13 +66,17 @@ class Rows:
     def fields(self, row: int) -> list[str]:
         return list(self.spellings[self.cells[self.start[row] : self.start[row] + self.width[row]]])
 
+    def codes(self, index: Any) -> np.ndarray:
+        """A column, as numbers in `spellings`."""
+        return self.cells[np.where(index < self.width, self.start + index, 0)]
+
     def words(self, index: Any) -> np.ndarray:
         """A column, which is empty where a row is too short."""
-        return self.spellings[self._codes(index)]
+        return self.spellings[self.codes(index)]
 
     def each(self, index: Any, function: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
         """The function of each word of a column."""
-        codes, distinct = pd.factorize(self._codes(index))
+        codes, distinct = pd.factorize(self.codes(index))
         return np.array([function(word) for word in self.spellings[distinct]], dtype)[codes]
 
     def error(self, row: int, problem: str) -> InputError:
@@ -118,11 +122,8 @@ class Rows:
         self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", index=index)
         return values.astype(int)
 
-    def _codes(self, index: Any) -> np.ndarray:
-        return self.cells[np.where(index < self.width, self.start + index, 0)]
-
     def _parsed(self, index: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        codes, distinct = pd.factorize(self._codes(index))
+        codes, distinct = pd.factorize(self.codes(index))
         words = self.spellings[distinct]
         values, unsure = as_floats(words, self.decimal_mark)
         unreadable = np.isnan(values)

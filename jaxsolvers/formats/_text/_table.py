@@ -91,7 +91,8 @@ class Table:
     def doubt(self, index: int, name: str, unit: str = "") -> None:
         """This column may be that quantity, whose usual unit is given."""
         label = self.labels[index]
-        example = "/".join(filter(None, [name, unit_in(label, name) or unit]))
+        own = unit_in(label, name)
+        example = "/".join(filter(None, [name, own if own in units_of(name).values() and own else unit]))
         advice = f"Say what it is, as in {self.flag} '{example}={label}', or skip it with {self.flag}='-={label}'."
         self.rows.reading.doubt(self.rows.path, [], f"the column '{label}' is not understood. {advice}")
 
