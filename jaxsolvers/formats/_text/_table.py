@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._exceptions import InputError
-from .._names import meaning, plain, unit_in, units_of, words_in
+from .._names import is_unit, meaning, plain, unit_in, units_of, words_in
 from ._files import FilePath, line_error, some
 from ._header import Header, is_comment
 from ._reading import Reading
@@ -92,7 +92,7 @@ class Table:
         """This column may be that quantity, whose usual unit is given."""
         label = self.labels[index]
         own = unit_in(label, name)
-        example = "/".join(filter(None, [name, own if own in units_of(name).values() and own else unit]))
+        example = "/".join(filter(None, [name, own if is_unit(own) else unit]))
         advice = f"Say what it is, as in {self.flag} '{example}={label}', or skip it with {self.flag}='-={label}'."
         self.rows.reading.doubt(self.rows.path, [], f"the column '{label}' is not understood. {advice}")
 
