@@ -6,7 +6,7 @@ import pytest
 
 from jaxsolvers import InputError, formats
 
-from .samples import CONTROL, DISPERSION, SRC_REC
+from .samples import CONTROL, DISPERSION, SAVED_AS, SRC_REC, numbers
 
 DEGREE = np.radians(6371.0)
 CLASS = ["phase", "kind", "mode", "period"]
@@ -28,6 +28,15 @@ def test_dsurftomo_is_read_from_either_file(save):
         )
     with pytest.raises(InputError, match="twice"):
         formats.read_picks(files)
+
+
+@pytest.mark.parametrize("saved", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_as_people_save_them(save, saved):
+    save("DSurfTomo.in", CONTROL)
+    for text in (DISPERSION, "# Periods: 2.5 5.0\n# lat1 lon1 lat2 lon2 time\n30.5 100.5 31.5 100.5 44.5 40.25\n"):
+        clean, found = (formats.read_picks(save("crust.dat", content)) for content in (text, saved(text)))
+        for wanted, values in zip(numbers(clean), numbers(found)):
+            np.testing.assert_array_equal(values, wanted)
 
 
 def test_dsurftomo_needs_one_list_of_periods(save):
@@ -70,7 +79,8 @@ def test_dsurftomos_model_has_a_rim_and_runs_southwards(save, tmp_path):
         "lat1,lon1,lat2,lon2,Freq (Hz),Phase velocity (m/s)\n30,100,31,100,0.2,2500\n30,100,31,100,0.1,4000\n",
         "evla,evlo,stla,stlo,period,type,time,velocity\n30,100,31,100,5,phase,{a},\n30,100,31,100,10,phase,,4\n",
         "# Periods: 2.5 5 10\n# lat1 lon1 lat2 lon2 ttime ttime ...\n30 100 31 100 nan {a} {b}\n",
-        "lat1,lon1,lat2,lon2,c2.5,c5,c10\n30,100,31,100,,2.5,4\n",
+        "lat1,lon1,lat2,lon2,c10,c5,c2.5\n30,100,31,100,4,2.5,\n",
+        "lat1\tlon1\tlat2\tlon2\tc2.5\tc5\tc10\n30\t100\t31\t100\t\t2.5\t4\n",
         "Velocities\nlat1;lon1;lat2;lon2;2,5 s;5 s;10 s\n30;100;31;100;;2,5;4\n",
         "x1/km,y1/km,x2/km,y2/km,period,v\n0,0,0,{km},5,2.5\n0,0,0,{km},10,4\n",
     ],

@@ -138,3 +138,8 @@ def test_quakeml_with_a_station_that_moved(save, tmp_path):
     assert "<pick " in text.splitlines()[picks.table["line"][1] - 1]
     with pytest.raises(InputError, match="as QuakeML"):
         formats.read_picks(save("cut.xml", text[:-200]))
+
+
+def test_a_relocated_catalogue_keeps_its_errors_under_a_title(save):
+    text = "Second run\n\nName,Depth (km),Latitude,Longitude,Shift Down,Error Down\na,5.5,30.25,100.5,0.125,0.25\n"
+    assert formats.read_catalogue(save("a.csv", text))["error_down"].tolist() == [0.25]

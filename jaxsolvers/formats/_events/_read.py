@@ -44,7 +44,7 @@ def read_catalogue(path: FilePath, *, columns: str | Sequence[str] = (), day_fir
 
 def is_relocated_catalogue(path: FilePath) -> bool:
     """Whether a file has the header of an inversion's `catalogue.csv`."""
-    return re.match(rb"[^\n]*\bshift_down\b", read_bytes(path)[:10_000]) is not None
+    return re.search(rb"(?i)\bshift[ _]?down\b", read_bytes(path)[:10_000]) is not None
 
 
 def _read_relocated(reading: Reading, path: FilePath) -> pd.DataFrame:

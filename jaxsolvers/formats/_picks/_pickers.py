@@ -56,7 +56,7 @@ def refuse_sample_numbers(path: FilePath, lines: Sequence[str]) -> None:
 def row_for_each_wave(rows: Rows, labels: list[str]) -> tuple[Rows, list[str]]:
     """A row with a P time and an S time, as EQTransformer writes, becomes a row for each that is filled in."""
     found = [(k, *meaning(label, WAVE_TIMES)) for k, label in enumerate(labels)]
-    found = [column for column in found if column[1]]
+    found = sorted((column for column in found if column[1]), key=lambda column: column[1])
     if len(found) != len({name for _, name, _ in found}) or len({unit for *_, unit in found}) != 1:
         raise InputError(f"{rows.path} needs one column of P times and at most one of S times, in the same unit.")
     for index, name, _ in found:

@@ -25,6 +25,7 @@ from .._text import (
 )
 from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
 from ._combine import combined
+from ._geo_eas import geo_eas
 from ._hypodd import are_headings, read_hypodd
 from ._period_columns import find_period_header
 from ._pickers import json_as_csv, note_associator, refuse_sample_numbers
@@ -190,7 +191,7 @@ def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: 
     if kind in ("table", "geo-eas"):
         if kind == "table" and (header := _header_of(lines)):
             labels, rows = header.labels, read_table(reading, path, lines, header)
-        elif kind == "geo-eas" and (found := _table.geo_eas(read_rows(path, reading, lines))):
+        elif kind == "geo-eas" and (found := geo_eas(read_rows(path, reading, lines))):
             labels, rows = found
             rows.refuse(rows.width != len(labels), f"expected {len(labels)} values, but found {{}}.", rows.width)
         else:
@@ -238,7 +239,7 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
         return "velest"
     if _seisimager.is_vs(rows):
         return "seisimager"
-    if _table.geo_eas(rows):
+    if geo_eas(rows):
         return "geo-eas"
     if is_control(lines) or _dsurftomo.is_data(rows):
         return "dsurftomo"

@@ -11,7 +11,8 @@ from .._names import KILOMETRES, KM_PER_SECOND, SECONDS, meaning, plain, vocabul
 from .._text import BLANKS, Reading, Table
 from ._columns import MEASURES, PICK_COLUMNS, SURFACE_COLUMNS
 from ._period_columns import Measure, as_measure
-from ._surface_waves import speeds_in, stated
+from ._picks import GEOGRAPHIC
+from ._surface_waves import have_picks, names_of_places, on_the_ground, path_lengths, speeds_in, stated
 
 _WAVES = vocabulary({"Rayleigh": "rayleigh rayleighwave ray r lr zz rr", "Love": "love lovewave l lq tt"})
 _KINDS = vocabulary({"phase": "phase phasevelocity ph c", "group": "group groupvelocity gr grp g u"})
@@ -41,7 +42,32 @@ def with_classes_named(table: Table) -> Table:
     return table.renamed(names)
 
 
-def classes_in(table: Table, title: str, phase: np.ndarray, periods: Sequence[Measure]) -> pd.DataFrame:
+def with_surface_waves(
+    table: Table,
+    title: str,
+    periods: Sequence[Measure],
+    picks: pd.DataFrame,
+    ends: dict[str, pd.DataFrame],
+    axes: tuple[str, ...],
+    units: tuple[str, str],
+) -> tuple[pd.DataFrame, str]:
+    """The picks and their unit of time. The `ends` that surface waves leave from are put on the ground."""
+    classes = _classes_in(table, title, picks["phase"].to_numpy(object), periods)
+    if not classes["is_surface"].any():
+        return picks, units[1]
+    picks = picks.assign(**{name: values.to_numpy() for name, values in classes.items()})
+    if "time" in table:
+        picks[["time", "error"]] *= 1.0 if units[1] == "s" else table.factor("time", "s", SECONDS)
+    if axes == GEOGRAPHIC:
+        are_stations = ~have_picks(ends["source"], picks[~picks["is_surface"]])
+        ends["source"] = on_the_ground(ends["source"], ends["receiver"], are_stations)
+        if picks["is_surface"].all():
+            ends |= {end: x.assign(name=names_of_places(x)) for end, x in ends.items() if "name" not in x}
+    length = path_lengths(ends["source"], ends["receiver"], picks, axes)
+    return _with_times(table, title, picks, periods, length, units[0]), "s"
+
+
+def _classes_in(table: Table, title: str, phase: np.ndarray, periods: Sequence[Measure]) -> pd.DataFrame:
     """Each row's `phase`, `period`, `kind` and `mode`. A body wave has no period, whatever its amplitude's was."""
     rows, reading = table.rows, table.rows.reading
     if "period" in table:
@@ -76,7 +102,7 @@ def classes_in(table: Table, title: str, phase: np.ndarray, periods: Sequence[Me
     return pd.DataFrame(classes).assign(is_surface=is_surface)
 
 
-def with_times(
+def _with_times(
     table: Table, title: str, picks: pd.DataFrame, periods: Sequence[Measure], length: np.ndarray, unit: str
 ) -> pd.DataFrame:
     """A row for each value of each column of times or velocities, in s. `length` is each path's, in this `unit`.

@@ -1,5 +1,6 @@
 """What the readers of surface waves share: which wave a file holds, and stations that are both ends of paths."""
 
+import dataclasses
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ..._exceptions import InputError
 from .._names import words_in
 from .._text import FilePath, Reading, Rows, entries
 from ._catalogue import distinct
+from ._columns import PARTS
 from ._picks import GEOGRAPHIC, Picks
 
 WAVES, KINDS = ("Rayleigh", "Love"), ("phase", "group")
@@ -103,6 +105,32 @@ def stations_at(places: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """The distinct latitudes and longitudes as stations at sea level, and each row's number among them."""
     stations, number = distinct(places, GEOGRAPHIC[1:])
     return stations.assign(name=names_of_places(stations), depth=0.0), number
+
+
+def as_a_map(
+    ends: dict[str, pd.DataFrame], stations: pd.DataFrame | None, events: pd.DataFrame | None
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None, pd.DataFrame | None]:
+    """With surface waves alone, y is north and not height, and a source that is only named is one of the stations."""
+    stations, events = (None if listed is None else _level(listed) for listed in (stations, events))
+    if stations is not None and events is None and not set(PARTS) & set(ends["source"]):
+        events = stations.drop(columns=["code", "since", "until"], errors="ignore").drop_duplicates("name")
+    return {end: _level(frame) for end, frame in ends.items()}, stations, events
+
+
+def _level(places: pd.DataFrame) -> pd.DataFrame:
+    return places.assign(z=0.0) if "y" in places and "z" not in places else places
+
+
+def have_picks(sources: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
+    return sources.index.isin(table[["source", "other_source"]].to_numpy().ravel())
+
+
+def with_stations_as_shots(picks: Picks) -> Picks:
+    """A source of surface waves alone has a known place and time."""
+    if "period" not in picks.table:
+        return picks
+    are_events = have_picks(picks.sources, picks.table[picks.table["period"].isna()]) & picks.has_events
+    return dataclasses.replace(picks, sources=picks.sources.assign(kind=np.where(are_events, "event", "shot")))
 
 
 def on_the_ground(sources: pd.DataFrame, receivers: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:

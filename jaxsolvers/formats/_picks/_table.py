@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from .._names import SECONDS, meaning, plain, words_in
-from .._text import BLANKS, Rows, Table, is_number, named, per_distinct, relabelled, some
+from .._text import BLANKS, Rows, Table, named, per_distinct, relabelled, some
 from ._catalogue import INVALID, NO_EVENT, REJECTED, assemble, distinct, origin_times, since_origins
 from ._columns import MEASURES, PARTS, SURFACE_COLUMNS
 from ._ends import common_axes, is_given, numbered, with_owners
@@ -18,8 +18,8 @@ from ._period_columns import Measure, period_columns
 from ._pickers import WAVE_TIMES, row_for_each_wave, with_origin_apart
 from ._picks import GEOGRAPHIC, Picks, with_kind
 from ._sensors import find_sensors
-from ._surface_table import classes_in, with_classes_named, with_times, words_for
-from ._surface_waves import names_of_places, on_the_ground, path_lengths
+from ._surface_table import with_classes_named, with_surface_waves, words_for
+from ._surface_waves import as_a_map, with_stations_as_shots
 from ._values import ENDS, dates_in, errors_in, event_details, flags_in, length_unit, places_in, sensor_codes
 
 ANY_COLUMNS = SURFACE_COLUMNS | WAVE_TIMES | {"timex": "origin_time", "timey": "time"}  # For finding the header.
@@ -37,19 +37,6 @@ def is_complete(names: set[str]) -> bool:
     )
 
 
-def geo_eas(rows: Rows) -> tuple[list[str], Rows] | None:
-    """After a title come the number of columns, their names on a line each, and then the rows."""
-    rows = rows.data()
-    for row in range(min(len(rows), 20)):
-        first, *rest = rows.fields(row)
-        if first.isdecimal() and first.isascii() and len(first) < 4 and all(map(is_number, rest)):
-            names, body = rows[row + 1 : row + 1 + int(first)], rows[row + 1 + int(first) :]
-            if int(first) < 3 or not len(body) or names.are_numbers(0).any() or not body[:1].are_numbers(0).all():
-                return None
-            return [" ".join(names.fields(k)) for k in range(len(names))], body
-    return None
-
-
 def read_pick_table(
     rows: Rows, labels: list[str], title: str, stations: pd.DataFrame | None, events: pd.DataFrame | None
 ) -> Picks:
@@ -63,11 +50,7 @@ def read_pick_table(
     frames = {end: places_in(table, end) for end in ENDS}
     is_dispersive = words is SURFACE_COLUMNS
     if is_dispersive and ("phase" not in table or not _are_phases(rows, table.columns["phase"].index, share=0)):
-        # With surface waves alone, x and y are a map, and the sources are among the stations.
-        frames = {end: _level(frame) for end, frame in frames.items()}
-        stations, events = (None if listed is None else _level(listed) for listed in (stations, events))
-        if stations is not None and events is None and not set(PARTS) & set(frames["source"]):
-            events = stations.drop(columns=["code", "since", "until"], errors="ignore").drop_duplicates("name")
+        frames, stations, events = as_a_map(frames, stations, events)
     frames["source"] = frames["source"].assign(
         **event_details(table, exact=arrivals is not None and "fault" not in table)
     )
@@ -113,7 +96,7 @@ def read_pick_table(
         )
         picks = picks.assign(time=time, error=errors_in(table, time, time_unit))
     if is_dispersive:
-        picks, time_unit = _with_surface_waves(table, title, periods, picks, ends, axes, (unit, time_unit))
+        picks, time_unit = with_surface_waves(table, title, periods, picks, ends, axes, (unit, time_unit))
     if not any("name" in frame for frame in ends.values()) and axes != GEOGRAPHIC:
         # As in .sgt, a place that is used both ways has one number.
         places, number = distinct(pd.concat(ends.values()), axes)
@@ -126,44 +109,7 @@ def read_pick_table(
     )
     table.explain()
     found = assemble(rows.reading, rows.path, sources, receivers, picks, axes, (unit, time_unit))
-    found = with_kind(found, _kind_of_sources(table))
-    if "period" not in found.table:
-        return found
-    kind = np.where(_have_body_waves(found.sources, found.table) & found.has_events, "event", "shot")
-    return dataclasses.replace(found, sources=found.sources.assign(kind=kind))
-
-
-def _with_surface_waves(
-    table: Table,
-    title: str,
-    periods: Sequence[Measure],
-    picks: pd.DataFrame,
-    ends: dict[str, pd.DataFrame],
-    axes: tuple[str, ...],
-    units: tuple[str, str],
-) -> tuple[pd.DataFrame, str]:
-    """The picks and their unit of time. The `ends` that surface waves leave from are put on the ground."""
-    classes = classes_in(table, title, picks["phase"].to_numpy(object), periods)
-    if not classes["is_surface"].any():
-        return picks, units[1]
-    picks = picks.assign(**{name: values.to_numpy() for name, values in classes.items()})
-    if "time" in table:
-        picks[["time", "error"]] *= 1.0 if units[1] == "s" else table.factor("time", "s", SECONDS)
-    if axes == GEOGRAPHIC:
-        are_stations = ~_have_body_waves(ends["source"], picks.assign(period=np.where(picks["is_surface"], 1, np.nan)))
-        ends["source"] = on_the_ground(ends["source"], ends["receiver"], are_stations)
-        if picks["is_surface"].all():
-            ends |= {end: x.assign(name=names_of_places(x)) for end, x in ends.items() if "name" not in x}
-    length = path_lengths(ends["source"], ends["receiver"], picks, axes)
-    return with_times(table, title, picks, periods, length, units[0]), "s"
-
-
-def _level(places: pd.DataFrame) -> pd.DataFrame:
-    return places.assign(z=0.0) if "y" in places and "z" not in places else places
-
-
-def _have_body_waves(sources: pd.DataFrame, picks: pd.DataFrame) -> np.ndarray:
-    return sources.index.isin(picks.loc[picks["period"].isna(), ["source", "other_source"]].to_numpy().ravel())
+    return with_stations_as_shots(with_kind(found, _kind_of_sources(table)))
 
 
 def _names(labels: Sequence[str]) -> set[str]:

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from ._numbers import BLANKS
 from ._rows import Rows
 
-_MOST_ODD_DATES = 20_000
 _SECONDS = re.compile(r":\d\d:|T\d{6}")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?![\d/.-])")
 
@@ -50,10 +48,6 @@ def from_words(rows: Rows, words: np.ndarray, name: str, *, exact: bool = True) 
         dates[left] = _parsed(text, "ISO8601")
         # The lenient parser would fill in whatever is absent from today's date, and is a hundred times as slow.
         spelt = text[dates[left].isna() & text.str.contains(r"\d{4}[ ,/-]|[A-Za-z]{3}[ -]\d\d ")]
-        with warnings.catch_warnings(action="ignore"):
-            usual = guess_datetime_format(spelt.iloc[0]) if len(spelt) else None
-        dates[spelt.index] = _parsed(spelt, usual if usual and "%d" in usual and "%Y" in usual else "ISO8601")
-        spelt = spelt[dates[spelt.index].isna()][:_MOST_ODD_DATES]
         dates[spelt.index] = _parsed(spelt, "mixed")
         rows.refuse((dates.isna() & left).to_numpy()[codes], f"the {name} is '{{}}', which is no date.", words)
     untimed = dates.notna().to_numpy() & [exact and not _SECONDS.search(word) for word in distinct]

@@ -103,16 +103,8 @@ def _most_fields(lines: Sequence[str], separator: str) -> np.ndarray:
 
 def _fields(lines: list[str], separator: str, most: int) -> np.ndarray | None:
     """A row for each line, which is padded after its `_END`. None if a quoted field runs over a line's end."""
-    text = f"{separator}{_END}\n".join([*lines, ""])
-    if text.count(_END) > len(lines):
-        return _fields([line.replace(_END, "\ufffd") for line in lines], separator, most)
-    if separator == " ":
-        text = text.replace("\u00a0", " ")
-    options = {
-        "sep": r"\s+" if separator == " " else separator,
-        "skipinitialspace": separator != " ",
-        "names": range(most + 1),
-    }
+    text = "\n".join([*lines, ""]).replace(_END, "\ufffd").replace("\n", f"{separator}{_END}\n").replace("\u00a0", " ")
+    options = {"sep": separator.strip(" ") or r"\s+", "skipinitialspace": separator != " ", "names": range(most + 1)}
     try:
         table = pd.read_csv(io.BytesIO(text.encode()), dtype=object, na_filter=False, low_memory=False, **options)
     except pd.errors.ParserError:
