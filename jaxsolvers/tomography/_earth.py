@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from .. import eikonal
@@ -16,3 +17,10 @@ class Earth(NamedTuple):
     receivers: Array
     origin_delays: Any = None  # Per source.
     station_delays: Any = None  # Per wave and receiver.
+    radial: Array | None = None  # ln(Vsh / Vsv).
+
+
+def polarised(vs: Any, radial: Any, numpy: Any = jnp) -> tuple[Any, Any]:
+    """Vsv and Vsh, whose Voigt average is `vs`."""
+    vsv = vs * numpy.sqrt(3 / (2 + numpy.exp(2 * radial)))
+    return vsv, vsv * numpy.exp(radial)

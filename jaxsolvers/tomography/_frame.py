@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._earth import EARTH_RADIUS, central_longitude, km_per_unit, near_longitude
+from .._earth import EARTH_RADIUS, central_longitude, epicentral_distance, km_per_unit, near_longitude
 from .._exceptions import InputError
 from ..formats._picks import GEOGRAPHIC
 from ..grid import Grid, SphericalGrid
@@ -36,6 +36,7 @@ class Frame(abc.ABC):
     vertical: int
     down: int  # 1 if the vertical coordinate is a depth, and -1 if it is a height.
     compass: np.ndarray  # The matrix from lengths along the axes to (down, north, east).
+    east_north: list[int]  # The horizontal axes, in that order. A line has only the first.
     grid_type: type
     radius: float
 
@@ -66,6 +67,18 @@ class Frame(abc.ABC):
         centre = self.centre(sensors)
         extent = np.ptp(self.near(sensors, centre), axis=0) * self.scales(centre)
         return bool(extent[self.vertical] > 0.3 * extent[self.horizontal].max())
+
+    def halfway(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Along the shortest path at sea level."""
+        return (a + b) / 2
+
+    def path_length(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Of the shortest path on the map of `on_map`."""
+        return self.epicentral_distance(a, b)
+
+    @abc.abstractmethod
+    def on_map(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(East, north) on a map that keeps angles, and the true length of its unit at each point."""
 
     @abc.abstractmethod
     def in_space(self, points: np.ndarray) -> np.ndarray:
@@ -104,6 +117,10 @@ class Cartesian(Frame):
     def __init__(self, axes: tuple[str, ...]) -> None:
         self.axes, self.vertical = axes, len(axes) - 1
         self.compass = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])[:, ["xyz".index(name) for name in axes]]
+        self.east_north = self.horizontal
+
+    def on_map(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return points[..., :2] * [1, len(self.axes) > 2], np.ones(points.shape[:-1])
 
     def in_space(self, points: np.ndarray) -> np.ndarray:
         return points
@@ -135,6 +152,20 @@ class Geographic(Frame):
     """Depth in km, and WGS84's latitude and longitude in degrees."""
 
     axes, vertical, down, compass, grid_type, radius = GEOGRAPHIC, 0, 1, np.eye(3), SphericalGrid, EARTH_RADIUS
+    east_north = [2, 1]  # noqa: RUF012
+
+    def halfway(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        x, y, z = np.moveaxis(self.in_space(a) + self.in_space(b), -1, 0)
+        angles = np.degrees([np.arctan2(z, np.hypot(x, y) * (1 - _ECCENTRICITY**2)), np.arctan2(y, x)])
+        return self.near(np.stack([a[..., 0], *angles], -1), a)
+
+    def path_length(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return epicentral_distance(a, b)
+
+    def on_map(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mercator's, of the sphere on which files of surface waves turn their speeds into times."""
+        latitude, longitude = np.radians(points[..., 1]), np.radians(points[..., 2])
+        return EARTH_RADIUS * np.stack([longitude, np.arctanh(np.sin(latitude))], -1), np.cos(latitude)
 
     def in_space(self, points: np.ndarray) -> np.ndarray:
         latitude, longitude = np.radians(points[..., 1]), np.radians(points[..., 2])

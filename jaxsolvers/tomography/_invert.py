@@ -23,6 +23,7 @@ from ._setup import Setup
 _EVENTS_FOR_LAYERS = 300
 _FOR_THE_MODEL = (
     *("smoothing", "widths", "inversion_grid", "layered", "depth_taper", "anisotropy"),
+    *("radial_anisotropy", "rock", "maps"),
     *("joint", "optimizer", "spread", "checkerboard", "recover", "trade_off"),
 )
 
@@ -109,4 +110,4 @@ def stages_for(setup: Setup, checkpoint: Checkpoint | None, progress: Callable[[
     for line in describe(setup) if progress else ():
         progress(Progress(line))  # type: ignore[misc]
     fitter = Fitter(setup.objective(), setup.classes, options.seed, options.joint == "alternating")
-    return Stages(fitter, options, setup.domain.grid.size * setup.solves, checkpoint, progress)
+    return Stages(fitter, options, setup.work, checkpoint, progress)

@@ -13,6 +13,7 @@ from .._backend import Backend
 from .._devices import checked_devices
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
+from ._surface_waves._rock import checked_rock
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,8 @@ class Options:
         depth: How far the grid reaches below the lowest point of the surface; for earthquakes, below sea level.
         grid: The whole grid, in place of those two. Its axes are the picks'.
         model: The starting velocity: a number, rows of (depth, velocity), an array on `grid`, or a dataset from
-            `formats.read_model`. Depth counts from the surface; for earthquakes, from sea level.
+            `formats.read_model`. Depth counts from the surface; for earthquakes, from sea level. For surface waves
+            alone, a single velocity is Vs.
         bounds: The least and the greatest velocity allowed.
         error: The standard error of picks that have none of their own.
         errors: The standard errors of whole classes, such as {"S": 0.1, "P lags": 0.002}. See `summary["classes"]`.
@@ -36,6 +38,11 @@ class Options:
         layered: Let the model change with depth alone. The result then has `layers`.
         depth_taper: The model stays fixed above the first of these depths, and is free below the second.
         anisotropy: Invert for azimuthal anisotropy, xi and eta, too.
+        radial_anisotropy: Let Love waves see another S speed than Rayleigh waves. None does where there are both,
+            and the difference stays small unless the picks call for it.
+        rock: For surface waves, how Vp and the density follow Vs: "brocher", a Vp/Vs, or a JAX function from vs to
+            (vp, density). None is Brocher's regressions if a wavelength is over 1 km, and otherwise a Vp/Vs of 1.9.
+        maps: Invert surface waves for a map at each period, with no depth. None does if they have only one period.
         station_delays: Invert for a delay at each receiver too. None does, and they stay small unless
             the picks call for them.
         reference_station: The name of the one whose first wave's delay is zero. With `layered`, None is the busiest.
@@ -68,6 +75,9 @@ class Options:
     layered: bool = False
     depth_taper: tuple[float, float] | None = None
     anisotropy: bool = False
+    radial_anisotropy: bool | None = None
+    rock: str | float | Callable[..., Any] | None = None
+    maps: bool | None = None
     station_delays: bool | None = None
     reference_station: str | None = None
     relocate: bool | None = None
@@ -118,6 +128,8 @@ class Options:
                 object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
         if self.errors is not None:
             object.__setattr__(self, "errors", _checked_errors(self.errors))
+        if self.rock is not None:
+            object.__setattr__(self, "rock", checked_rock(self.rock))
         if self.devices is not None:
             object.__setattr__(self, "devices", checked_devices(self.devices))
         if self.grid is not None and (self.spacing is not None or self.depth is not None):

@@ -17,7 +17,8 @@ class Result:
 
     Attributes:
         grid: Where the model lies.
-        velocity: On the grid, and NaN in the air. With P and S picks, it is that of P.
+        velocity: On the grid, and NaN in the air. With P and S picks, it is that of P, and with surface waves alone
+            that of S. Of `maps`, it is the first branch's at each of its periods.
         summary: Counts, misfits, the choices made and any warnings, fit for JSON.
         residuals: A row for each pick that was read, with its prediction or the reason that it was left out.
         catalogue: The relocated events with their error ellipsoids, or None.
@@ -26,6 +27,7 @@ class Result:
         rays: A sample of them, each an array of points.
         losses: Per stage of the fit, its name and the loss after each round.
         picks: What was inverted.
+        maps: Each surface wave's speed and coverage, along `period` and the horizontal axes; or None.
     """
 
     grid: Grid | SphericalGrid
@@ -39,6 +41,7 @@ class Result:
     picks: Picks
     _model: xr.Dataset
     layers: pd.DataFrame | None = None
+    maps: xr.Dataset | None = None
 
     def to_xarray(self) -> xr.Dataset:
         """The velocity, the start, ray coverage and all other fields, with coordinates and units."""

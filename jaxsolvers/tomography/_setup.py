@@ -8,32 +8,42 @@ from .. import eikonal
 from .._exceptions import InputError
 from ..formats import Picks
 from ..formats._picks._picks import with_kind
+from ..formats._usable import are_surface_waves
 from ._data._branches import without_later_branches
 from ._data._classes import Classes
 from ._data._data_set import DataSet
 from ._data._first_arrivals import FirstArrivals, Wave, plan_waves
+from ._data._surface_arrivals import SurfaceArrivals
 from ._data._survey import Survey
 from ._domain._domain import Domain, choose_domain
+from ._domain._under_paths import checked_defaults, domain_of_maps, domain_under_paths
 from ._earth import Earth
 from ._fit._objective import Objective
 from ._frame import Frame
 from ._locate import locate
 from ._options import Options, refuse
 from ._processes import placed
+from ._surface_waves._profile import MeanSpeeds, ShearProfile
 from ._unknowns._anisotropy import Anisotropy
-from ._unknowns._features import Features
 from ._unknowns._hypocentres import Hypocentres
 from ._unknowns._origin_times import OriginTimes
+from ._unknowns._radial_anisotropy import RadialAnisotropy
 from ._unknowns._station_terms import StationTerms
 from ._unknowns._unknown import Unknown
 from ._unknowns._velocity import Velocity
+from ._unknowns._zones import features_for
 
 _COST_IN_FIXED_ROCK = 0.25  # Its solves are made once, so it can afford more nodes.
+_NEED_DEPTH = (
+    *("grid", "depth", "model", "widths", "inversion_grid", "layered", "depth_taper"),
+    *("radial_anisotropy", "rock", "recover"),
+)
+_NEED_BODY_WAVES = "order", "station_delays", "reference_station", "relocate", "fix_origin_times", "joint"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Setup:
-    options: Options  # With `relocate` and `station_delays` decided.
+    options: Options  # With `relocate`, `station_delays`, `maps` and `radial_anisotropy` decided.
     survey: Survey
     held_back: np.ndarray  # Per used pick. Their times have no say in any choice.
     domain: Domain
@@ -41,34 +51,45 @@ class Setup:
     classes: Classes
     fixed_rock: bool
     reference: int | None  # The receiver from whose delay the others are measured.
-    anisotropy: eikonal.Anisotropy | None = None  # At the start.
+    surface_arrivals: SurfaceArrivals | None
+    anisotropy: eikonal.Anisotropy | None = None  # These two are at the start.
+    radial: np.ndarray | None = None
 
     @staticmethod
     def of(picks: Picks, options: Options, *, hold_back: bool, fixed_rock: bool = False) -> "Setup":
         picks = _as_events(picks) if options.relocate else picks
         located = locate(picks, model=options.model, hold_back=hold_back, seed=options.seed)
-        survey = Survey.of(without_later_branches(located))
+        survey = Survey.of(without_later_branches(_without_surface_waves(located) if fixed_rock else located))
         options = _decided(options, survey)
         reference = _reference(survey, options)
         held_back = survey.split(options.seed) & hold_back
         waves = plan_waves(survey, bool(options.relocate), True if fixed_rock else None)
         solves = sum(len(wave.starts) for wave in waves.values()) * (_COST_IN_FIXED_ROCK if fixed_rock else 1)
-        domain = choose_domain(survey, options, ~held_back, solves, _has_free_origins(survey, options))
+        domain, surface_arrivals = _domain(survey, options, ~held_back, solves)
         classes = Classes.of(survey, domain.typical_time, options.error, options.errors or {})
-        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference)
+        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference, surface_arrivals)
 
     @property
     def solves(self) -> int:
-        return sum(len(wave.starts) for wave in self.waves.values())
+        on_maps = 0 if self.surface_arrivals is None else self.surface_arrivals.paths.solves
+        return sum(len(wave.starts) for wave in self.waves.values()) + on_maps
+
+    @property
+    def work(self) -> int:
+        """That of a gradient: nodes times solves, and the points on surface waves' rays."""
+        on_rays = 0 if self.surface_arrivals is None else self.surface_arrivals.paths.points
+        return self.domain.grid.size * sum(len(wave.starts) for wave in self.waves.values()) + on_rays
 
     def objective(self) -> Objective:
         options, survey, domain, start = self.options, self.survey, self.domain, self._start()
         unknowns: list[Unknown] = []
         if not self.fixed_rock:
-            features = Features.of(domain, options)
+            features = features_for(domain, options)
             unknowns.append(Velocity(domain, features, options))
             if options.anisotropy:
                 unknowns.append(Anisotropy(domain, features, options))
+            if options.radial_anisotropy:
+                unknowns.append(RadialAnisotropy(domain, features, options))
         if options.relocate:
             unknowns.append(Hypocentres(survey, domain, np.asarray(start.sources)))
         if _has_free_origins(survey, options):
@@ -77,7 +98,9 @@ class Setup:
             unknowns.append(StationTerms(survey, domain))
 
         solver = ("order", domain.order), ("backend", options.backend), ("devices", options.devices)
-        data: list[DataSet] = [FirstArrivals(domain.chart.grid, solver, self.waves)]
+        data: list[DataSet] = [FirstArrivals(domain.chart.grid, solver, self.waves)] if self.waves else []
+        if self.surface_arrivals is not None:
+            data.append(self.surface_arrivals)
         if self.fixed_rock:
             data = [each.in_fixed_rock(placed(start, options.devices)) for each in data]
         return Objective.of(survey, start, unknowns, data, options.devices)
@@ -85,15 +108,40 @@ class Setup:
     def _start(self) -> Earth:
         survey, domain = self.survey, self.domain
         slowness = {wave: np.where(domain.ground, 1 / speed, np.inf) for wave, speed in domain.velocities.items()}
-        low, high = np.array([(x[0], x[-1]) for x in domain.chart.grid.axes]).T
-        points = []
-        for column, given in ((1, survey.sources), (2, survey.receivers)):
-            # Those that no pick uses may be anywhere, or nowhere.
-            used = np.isin(np.arange(len(given)), survey.arrivals[:, column])
-            stand_in = given[survey.arrivals[0, column]]
-            points.append(np.clip(domain.chart.forward(np.where(used[:, None], given, stand_in)), low, high))
-        delays = np.zeros(len(survey.sources)), np.zeros((len(survey.waves), len(survey.receivers)))
-        return Earth(slowness, self.anisotropy, points[0], points[1], *delays)  # type: ignore[arg-type]
+        points = [self._on_grid(1, survey.sources), self._on_grid(2, survey.receivers)] if self.waves else [None, None]
+        waves = len(survey.waves) + len(survey.surface_waves)
+        delays = np.zeros(len(survey.sources)), np.zeros((waves, len(survey.receivers)))
+        return Earth(slowness, self.anisotropy, *points, *delays, self.radial)  # type: ignore[arg-type]
+
+    def _on_grid(self, column: int, given: np.ndarray) -> np.ndarray:
+        """Sources or receivers, as the solver of body waves takes them. Those that it does not use may be nowhere."""
+        chart, numbers = self.domain.chart, self.survey.body.arrivals[:, column]
+        low, high = np.array([(x[0], x[-1]) for x in chart.grid.axes]).T
+        used = np.isin(np.arange(len(given)), numbers)
+        return np.clip(chart.forward(np.where(used[:, None], given, given[numbers[0]])), low, high)
+
+
+def _domain(survey: Survey, options: Options, fitted: np.ndarray, solves: float) -> tuple[Domain, SurfaceArrivals | None]:
+    """The one that all the picks share, and the surface waves in it."""
+    free_origins = _has_free_origins(survey, options)
+    if not survey.surface_waves:
+        return choose_domain(survey, options, fitted, solves, free_origins), None
+    surface = survey.surface
+    means = MeanSpeeds.of(surface, fitted[survey.on_surface[survey.first]])
+    defaults = checked_defaults(surface, means, options)
+    shear = None if options.maps else ShearProfile.of(surface, means, options)
+    if shear is None:
+        domain = domain_of_maps(surface, means, defaults, options)
+    elif survey.waves:
+        domain = choose_domain(survey, options, fitted, solves, free_origins, shear)
+    else:
+        domain = domain_under_paths(surface, shear, defaults, options)
+    return domain, SurfaceArrivals.of(surface, domain, means, shear, options)
+
+
+def _without_surface_waves(picks: Picks) -> Picks:
+    fault = picks.table["fault"].mask(are_surface_waves(picks.table), "a surface wave, which locates no event")
+    return dataclasses.replace(picks, table=picks.table.assign(fault=fault))
 
 
 def _as_events(picks: Picks) -> Picks:
@@ -107,6 +155,13 @@ def _as_events(picks: Picks) -> Picks:
 
 
 def _decided(options: Options, survey: Survey) -> Options:
+    if not survey.surface_waves:
+        refuse(options, ("maps", "radial_anisotropy", "rock"), "without surface waves")
+    else:
+        options = _decided_for_surface_waves(options, survey)
+    if not survey.waves:
+        refuse(options, [x for x in _NEED_BODY_WAVES if getattr(options, x) is not False], "on surface waves alone")
+        return dataclasses.replace(options, relocate=False, station_delays=False)
     if not survey.has_events:
         if options.relocate:
             raise InputError(
@@ -115,6 +170,21 @@ def _decided(options: Options, survey: Survey) -> Options:
         refuse(options, ("joint", "fix_origin_times"), "on shots at known positions")
     relocate = survey.has_events and options.relocate is not False
     return dataclasses.replace(options, relocate=relocate, station_delays=options.station_delays is not False)
+
+
+def _decided_for_surface_waves(options: Options, survey: Survey) -> Options:
+    names, periods = ({getattr(wave, field) for wave in survey.surface_waves} for field in ("name", "period"))
+    if options.maps and survey.waves:
+        raise InputError("maps is for surface waves alone. Leave it out, or select the phases Rayleigh and Love.")
+    if options.maps or (options.maps is None and len(periods) == 1 and not survey.waves):
+        refuse(options, _NEED_DEPTH, "on maps, which have no depth" + " (and one period gives a map)" * (not options.maps))
+        return dataclasses.replace(options, maps=True)
+    if options.radial_anisotropy and len(names) < 2:
+        raise InputError(f"radial_anisotropy needs both Rayleigh and Love waves, but there are only {min(names)} waves.")
+    if options.anisotropy and "Rayleigh" not in names and not survey.waves:
+        raise InputError("anisotropy at depth needs Rayleigh waves, since Love waves hardly feel it. Use maps.")
+    radial = len(names) == 2 and options.radial_anisotropy is not False
+    return dataclasses.replace(options, maps=False, radial_anisotropy=radial)
 
 
 def _reference(survey: Survey, options: Options) -> int | None:
@@ -132,4 +202,4 @@ def _reference(survey: Survey, options: Options) -> int | None:
 
 
 def _has_free_origins(survey: Survey, options: Options) -> bool:
-    return survey.has_events and not options.fix_origin_times
+    return bool(survey.waves) and survey.has_events and not options.fix_origin_times

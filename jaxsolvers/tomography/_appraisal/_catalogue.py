@@ -28,13 +28,14 @@ def tables(setup: Setup, posterior: Posterior, residual: np.ndarray) -> tuple[pd
         level = values[names[0]][setup.reference]
         values |= {name: values[name] - level for name in names} | {ORIGIN_TIMES: values[ORIGIN_TIMES] + level}
         errors.refer_to(names, setup.reference, ORIGIN_TIMES)
+    residual = residual[~setup.survey.on_surface[setup.survey.first]]
     events = _catalogue(setup, values, errors, residual) if options.relocate else None
     return events, _station_delays(setup.survey, values, errors) if options.station_delays else None
 
 
 def _catalogue(setup: Setup, values: Values, errors: TermErrors, residual: np.ndarray) -> pd.DataFrame:
     """The events in their new places, each with its 68 % error ellipsoid. Those with no used pick are unchanged."""
-    survey, frame, chart = setup.survey, setup.domain.frame, setup.domain.chart
+    survey, frame, chart = setup.survey.body, setup.domain.frame, setup.domain.chart
     events, axes, counts = survey.picks.sources.copy(), list(frame.axes), _counts(survey)
     moved, before = counts["arrivals"] > 0, events[axes].to_numpy(float)
     names = [_hypocentres.block_name(axis) for axis in range(len(axes))]

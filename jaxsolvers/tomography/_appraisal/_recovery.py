@@ -26,6 +26,7 @@ _SMOOTHINGS = (4, 16, 64), (1 / 4, 1 / 16)  # Each fit starts from the one befor
 class Rock:
     velocities: Fields  # By wave.
     anisotropy: Fields = dataclasses.field(default_factory=dict)
+    radial: np.ndarray | None = None
 
 
 def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
@@ -40,6 +41,8 @@ def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
     def pattern(share: float, *shifted: int) -> np.ndarray:
         moved = [domain.frame.horizontal[k] for k in shifted]
         waves = [np.sin(np.pi * ((x - x[0]) / side + (k in moved) / 2)) for k, (x, side) in enumerate(zip(axes, sides))]
+        if not domain.has_depth:
+            waves[domain.frame.vertical][:] = 1
         return share * min(domain.heterogeneity / 2, 0.15) * np.prod(np.broadcast_arrays(*np.ix_(*waves)), axis=0)
 
     slowness = stages.fitter.objective.earth(final.parameters).slowness
@@ -50,6 +53,8 @@ def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
     true = Rock({wave: speed * factor for (wave, speed), factor in zip(found.items(), factors)})
     if setup.options.anisotropy:
         true = Rock(true.velocities, {"xi": pattern(0.4, 1), "eta": pattern(0.4, 0, 1)})
+    if setup.options.radial_anisotropy:
+        true = dataclasses.replace(true, radial=pattern(0.4, 0))
     return _recovered("checkerboard", setup, stages, final, found, true)
 
 
@@ -63,7 +68,9 @@ def rock_to_recover(setup: Setup) -> Rock:
     velocities = {wave: given.get(wave, given["P"] * x / first) for wave, x in start.items()}
     check_speeds("recover", given["P"], float(np.median(first)), picks)
     names = [name for name in ("xi", "eta") if isinstance(model, xr.Dataset) and name in model]
-    return Rock(velocities, {name: np.clip(at_nodes(model[name], *place), -STRONGEST, STRONGEST) for name in names})
+    anisotropy = {name: np.clip(at_nodes(model[name], *place), -STRONGEST, STRONGEST) for name in names}
+    has_radial = setup.options.radial_anisotropy and isinstance(model, xr.Dataset) and "radial_anisotropy" in model
+    return Rock(velocities, anisotropy, at_nodes(model["radial_anisotropy"], *place) if has_radial else None)
 
 
 def recovery_test(setup: Setup, stages: Stages, final: State, true: Rock) -> Fields:
@@ -83,6 +90,7 @@ def _recovered(name: str, setup: Setup, stages: Stages, final: State, background
         survey = dataclasses.replace(setup.survey, picks=dataclasses.replace(setup.survey.picks, table=table))
         changed: dict[str, Any] = {"options": options, "survey": survey}
         changed["domain"] = dataclasses.replace(domain, velocities=rock.velocities)
+        changed["radial"] = rock.radial
         if rock.anisotropy:
             parts = (rock.anisotropy.get(part, np.zeros(domain.grid.shape)) for part in ("xi", "eta"))
             changed["anisotropy"] = eikonal.Anisotropy(*parts)
@@ -101,7 +109,7 @@ def _recovered(name: str, setup: Setup, stages: Stages, final: State, background
     for label, after in (("true", fields(maker, start)), ("recovered", fields(fitter, state.parameters))):
         for ending, level in before.items():
             change = after[ending] - level
-            maps[f"{name}_{label}{ending}"] = change if ending in ("_xi", "_eta") else np.expm1(change)
+            maps[f"{name}_{label}{ending}"] = change if ending in ("_xi", "_eta", "_radial") else np.expm1(change)
     return maps
 
 

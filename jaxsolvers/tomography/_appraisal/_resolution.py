@@ -21,13 +21,15 @@ _BLUR = 1.0  # In cells, against the noise of sampling.
 
 
 def fields_of(earth: Earth, ground: np.ndarray) -> Fields:
-    """Logarithms of speeds and their ratio, and xi and eta; each by the ending that it gives the names of its maps."""
+    """Logarithms of speeds and their ratio, and anisotropy; each by the ending that it gives the names of its maps."""
     first, *others = (-np.log(np.where(ground, np.asarray(x, float), 1)) for _, x in sorted(earth.slowness.items()))
     fields = {"": first}
     if others:
         fields |= {"_s": others[0], "_vp_vs": first - others[0]}
     if earth.anisotropy is not None:
         fields |= {"_xi": np.asarray(earth.anisotropy.xi, float), "_eta": np.asarray(earth.anisotropy.eta, float)}
+    if earth.radial is not None:
+        fields["_radial"] = np.asarray(earth.radial, float)
     return fields
 
 
@@ -38,7 +40,7 @@ def spreads(posterior: Posterior, domain: Domain) -> Fields:
     builds such a ramp from thin beds, so a multiple of their size in the model counts as error.
     """
     variances, point = _mean_squares(posterior, posterior.errors, domain), posterior.problem.point
-    if domain.surface.has_air:
+    if domain.surface.has_air and domain.levels is None:
         beds = _STEP * point.parameters * point.objective.spread([is_bed(block) for block in point.objective.blocks])
         variances = {k: variances[k] + x for k, x in _mean_squares(posterior, beds[None], domain).items()}
     return {f"spread{ending}": np.sqrt(variance) for ending, variance in variances.items()}
@@ -58,19 +60,19 @@ def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> F
         whole = recovered + missed[ending] + 1e-30
         maps[f"resolution{ending}"] = recovered / whole
         if len(posterior.found) < _FEWEST_TO_MAP and is_local.any():
-            maps[f"resolution{ending}"] = _by_density(recovered, whole, coverage, domain.ground)
+            maps[f"resolution{ending}"] = _by_density(recovered, whole, coverage, domain)
     return maps
 
 
-def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, ground: np.ndarray) -> np.ndarray:
+def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, domain: Domain) -> np.ndarray:
     """The share as a rising function of the density of rays. A sample or two can settle that, but not a map."""
-    density = sum(_blurred(coverage, ground, cells) / cells**2 for cells in (1, 3, 9))
+    density, ground = sum(_blurred(coverage, domain, cells) / cells**2 for cells in (1, 3, 9)), domain.ground
     order = np.argsort(density[ground])  # type: ignore[index]
     bins = np.array_split(order, min(12, len(order)))
     middles, parts, wholes = (np.array([x[ground][k].mean() for k in bins]) for x in (density, recovered, whole))  # type: ignore[index]
     shares = isotonic_regression(parts / wholes, weights=wholes).x
     # One sample's chance features can lend a whole empty region a share, so it is trusted only near rays.
-    near_rays = np.minimum(3 * _blurred(np.sign(coverage), ground, 1.5), 1)
+    near_rays = np.minimum(3 * _blurred(np.sign(coverage), domain, 1.5), 1)
     return near_rays * np.interp(density, np.append(0, middles), np.append(0, shares))
 
 
@@ -78,7 +80,7 @@ def _mean_squares(posterior: Posterior, samples: np.ndarray, domain: Domain) -> 
     total: Fields = {}
     for change in _changes(posterior, samples, domain.ground):
         total = {ending: total.get(ending, 0) + x**2 / len(samples) for ending, x in change.items()}
-    return {ending: _blurred(x, domain.ground, _BLUR) for ending, x in total.items()}
+    return {ending: _blurred(x, domain, _BLUR) for ending, x in total.items()}
 
 
 def _changes(posterior: Posterior, samples: np.ndarray, ground: np.ndarray) -> Iterator[Fields]:
@@ -92,7 +94,8 @@ def _changes(posterior: Posterior, samples: np.ndarray, ground: np.ndarray) -> I
         yield {ending: (x - best[ending]) / _NUDGE for ending, x in fields(_NUDGE * sample).items()}
 
 
-def _blurred(values: np.ndarray, ground: np.ndarray, cells: float) -> np.ndarray:
+def _blurred(values: np.ndarray, domain: Domain, cells: float) -> np.ndarray:
     """Within the ground."""
-    total, weight = (gaussian_filter(x * ground, cells, mode="nearest") for x in (values, 1.0))
+    axes = None if domain.has_depth else domain.frame.horizontal
+    total, weight = (gaussian_filter(x * domain.ground, cells, mode="nearest", axes=axes) for x in (values, 1.0))
     return total / np.maximum(weight, 1e-30)

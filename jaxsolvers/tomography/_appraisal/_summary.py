@@ -11,15 +11,17 @@ import xarray as xr
 
 from ..._backend import choose_engine, device_name
 from ...formats._usable import count_faults, in_words
+from ...grid import Grid
 from .._data._survey import robust_deviation
-from .._earth import Earth
+from .._earth import Earth, polarised
 from .._fit._rounds import State
 from .._fit._stages import Progress, Stages
+from .._frame import AnyGrid
 from .._result import Result
 from .._setup import Setup
 from .._unknowns._origin_times import ORIGIN_TIMES
 from .._unknowns._velocity import bounds_for
-from . import _doubts
+from . import _doubts, _surface_waves
 from ._catalogue import tables
 from ._layers import layers
 from ._posterior import Posterior
@@ -42,22 +44,33 @@ def describe(setup: Setup) -> list[str]:
     speed, lines = f"{unit}/{survey.picks.time_unit}", list(survey.picks.notes)
     left_out = f" Left out: {in_words(survey.fault)}." if (survey.fault != "").any() else ""
     lines.append(f"Using {len(survey.first):,} of {len(survey.picks):,} picks.{left_out}")
-    spans = ", ".join(f"{name} {x[0]:.7g} to {x[-1]:.7g}" for name, x in zip(survey.picks.axes, domain.grid.axes))
-    nodes, finest = " x ".join(map(str, domain.grid.shape)), "" if domain.grid.is_uniform else " at the finest"
-    lines.append(
-        f"Grid: {nodes} nodes, {domain.cell[0]:.3g} {unit} wide and {domain.cell[1]:.3g} {unit} tall{finest}; {spans}."
-    )
+    axes, grid = _model_axes(setup)
+    spans = ", ".join(f"{name} {x[0]:.7g} to {x[-1]:.7g}" for name, x in zip(axes, grid.axes))
+    nodes, finest = " x ".join(map(str, grid.shape)), "" if grid.is_uniform else " at the finest"
+    tall = f" and {domain.cell[1]:.3g} {unit} tall{finest}" * domain.has_depth
+    lines.append(f"Grid: {nodes} nodes, {domain.cell[0]:.3g} {unit} wide{tall}; {spans}.")
     for name, wave in setup.waves.items():
         end = "receivers" if wave.from_receivers else "sources"
         lines.append(f"{name} times: {len(wave.starts):,} solves of order {domain.order}, from the {end}.")
+    lines += _surface_waves.describe(setup)
     start = f"{domain.profile.speeds[0]:.4g} {speed} at the top, levelling off at {domain.profile.speeds[-1]:.4g}"
     if setup.options.model is not None:
         start = "the given model"
+    elif not domain.has_depth:
+        start = "each period's mean speed"
     elif setup.fixed_rock:
         start = "layers fitted to the picks"
     low, high = bounds_for(domain, setup.options)
     lines.append(f"Start: {start}. Bounds: {low:.3g} to {high:.3g} {speed}.")
     return lines
+
+
+def _model_axes(setup: Setup) -> tuple[tuple[str, ...], AnyGrid]:
+    """Their names, and the grid. Those of maps are horizontal."""
+    names, grid, kept = setup.survey.picks.axes, setup.domain.grid, setup.domain.frame.horizontal
+    if setup.domain.has_depth:
+        return names, grid
+    return tuple(names[axis] for axis in kept), Grid.from_axes(*(grid.axes[axis] for axis in kept))
 
 
 def build_result(
@@ -87,13 +100,16 @@ def build_result(
     summary = _summary(setup, stages, outcome, table) | {"warnings": doubts + _doubts.of_picks(survey.picks)}
     events, stations = tables(setup, posterior, survey.observed - final.predicted)
     summary |= entries | {"seconds": time.perf_counter() - begin}
-    velocity, sample = model["velocity"].to_numpy().copy(), [ray for each in rays for ray in each.sample]
-    found = velocity, summary, table, events, stations, sample, stages.history, survey.picks, model
-    return Result(domain.grid, *found, layers(model, domain) if options.layered else None)
+    in_layers, by_period = layers(model, domain) if options.layered else None, None
+    if rays[-1].by_period is not None:
+        model, by_period = _surface_waves.model_and_maps(setup, model, rays[-1].by_period)
+    velocity = model["velocity" if "velocity" in model else "velocity_s"].to_numpy().copy()
+    found = velocity, summary, table, events, stations, [ray for each in rays for ray in each.sample]
+    return Result(_model_axes(setup)[1], *found, stages.history, survey.picks, model, in_layers, by_period)
 
 
 def _dataset(setup: Setup, start: Earth, earth: Earth, extras: dict[str, np.ndarray]) -> xr.Dataset:
-    picks, domain, (first, *others) = setup.survey.picks, setup.domain, setup.survey.waves
+    picks, domain, (first, *others) = setup.survey.picks, setup.domain, setup.domain.velocities
     speed = f"{picks.length_unit}/{picks.time_unit}"
     fields: dict[str, Any] = {"velocity": (1 / earth.slowness[first], speed)}
     fields["start_velocity"] = 1 / start.slowness[first], speed
@@ -102,6 +118,9 @@ def _dataset(setup: Setup, start: Earth, earth: Earth, extras: dict[str, np.ndar
         fields["vp_vs"] = fields["velocity"][0] * np.where(domain.ground, earth.slowness["S"], 1), "1"
     if earth.anisotropy is not None:
         fields |= {"xi": (earth.anisotropy.xi, "1"), "eta": (earth.anisotropy.eta, "1")}
+    if earth.radial is not None:
+        vsv, vsh = polarised(1 / earth.slowness["S"], earth.radial, np)
+        fields |= {"velocity_sv": (vsv, speed), "velocity_sh": (vsh, speed), "radial_anisotropy": (earth.radial, "1")}
     fields |= {name: (values, picks.length_unit if name == "coverage" else "1") for name, values in extras.items()}
     units = {"latitude": "degrees_north", "longitude": "degrees_east"}
     coordinates = {
@@ -133,7 +152,8 @@ def _residual_table(setup: Setup, final: State, start_residual: np.ndarray) -> p
         "share": np.where(setup.held_back, "held back", "fitted"),
     }
     outlier = np.abs(residual / errors) > _OUTLIER * max(1, robust_deviation(residual / errors))
-    table = table.assign(phase=picks.table["phase"], observed=picks.table["time"])
+    labels = [name for name in ("phase", "period", "kind", "mode") if name in picks.table]
+    table = table.assign(**picks.table[labels], observed=picks.table["time"])
     table = table.join(pd.DataFrame(used, survey.table.index))
     return table.assign(outlier=table.index.isin(survey.table.index[outlier]), left_out=survey.fault)
 
@@ -146,14 +166,15 @@ def _misfit(residual: np.ndarray) -> dict[str, Any]:
 
 
 def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame) -> dict[str, Any]:
-    survey, grid, classes, final = setup.survey, setup.domain.grid, setup.classes, outcome.final
+    survey, (axes, grid), classes, final = setup.survey, _model_axes(setup), setup.classes, outcome.final
     used, outliers = table[table["left_out"] == ""], table[table["outlier"]]
     start, residual, errors = used["start_residual"].to_numpy(), used["residual"].to_numpy(), classes.errors(final.laws)
     worst = outliers.loc[outliers["residual"].abs().nlargest(_MOST_OUTLIERS_LISTED).index]
+    laws = {"error": errors, "growth": final.laws[classes.law - classes.law % 2, 1]}
     by_class = {
-        name: _misfit(residual[mine]) | {"error": float(np.median(errors[mine])), "growth": float(final.laws[2 * k, 1])}
-        for k, name in enumerate(classes.names)
-        for mine in [classes.law // 2 == k]
+        name: _misfit(residual[mine]) | {key: float(np.median(values[mine])) for key, values in laws.items()}
+        for name in dict.fromkeys(classes.names)
+        for mine in [(used["class"] == name).to_numpy()]
     }
     priors = [
         (block, size) for block, size in zip(stages.fitter.objective.blocks, final.deviations) if not block.is_free
@@ -180,7 +201,7 @@ def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame
             "worst": worst[["file", "line", "source", "receiver", "observed", "predicted"]].to_dict("records"),
         },
         "grid": {
-            "axes": survey.picks.axes,
+            "axes": axes,
             "shape": grid.shape,
             "origin": grid.origin,
             "spacing": [float(np.diff(x).min()) for x in grid.axes],

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from ._survey import Survey, medians_by
+from .._surface_waves._waves import branch_names
+from ._survey import Survey, medians_by, unique_rows
 
 _MATCH = 2e-4  # Of the typical time. A difference of catalogue picks agrees with them to rounding.
 _LEAST_ERRORS = {False: 5e-4, True: 5e-5}  # Of the typical time: the grid's own, in a time and in a difference.
 _LEAST_SCALE = 0.1  # Of the errors that a file states.
+_PICKS_IN_BAND, _WIDTH_OF_BAND = 150, 0.2  # The least for surface waves that share a law; the second in ln(period).
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Classes:
     """A pick's standard error is `base` × exp(level + growth × `reach`).
 
     A law is a row of (level, growth). Class k has law 2k for its picks with no error of their own, and 2k + 1 for the
-    others, where it only scales them.
+    others, where it only scales them. Surface waves have a class for each band of periods, and those share a name.
     """
 
     names: tuple[str, ...]
@@ -32,9 +34,12 @@ class Classes:
     @staticmethod
     def of(survey: Survey, typical_time: float, error: float | None, errors: Mapping[str, float]) -> "Classes":
         is_difference, kind = survey.second >= 0, _kinds(survey, typical_time)
-        member, names = pd.factorize(np.array(survey.waves, object)[survey.arrivals[survey.first, 0]] + kind, sort=True)
+        wave, labels = survey.arrivals[survey.first, 0], [*survey.waves, *branch_names(survey.surface_waves)]
+        named, distinct = pd.factorize(np.array(labels, object)[wave] + kind, sort=True)
+        classes, member = unique_rows(np.column_stack([named, _bands(survey)[wave]]))
+        names = list(distinct[classes[:, 0]])
         for name in set(errors) - set(names):
-            raise InputError(f"errors names {name!r}, but the picks' classes are {', '.join(names)}.")
+            raise InputError(f"errors names {name!r}, but the picks' classes are {', '.join(distinct)}.")
         own = survey.table["error"].to_numpy(float)
         given = np.array([errors.get(name, error or np.nan) for name in names])[member]
         is_set = np.isin(names, list(errors))[member] | (np.isfinite(given) & ~(own > 0))
@@ -60,6 +65,20 @@ class Classes:
         sizes = 1.4826 * medians_by(self.law[fitted], np.abs(residual / self.base)[fitted], len(self.least))
         levels = np.nan_to_num(np.maximum(np.log(np.maximum(sizes, 1e-300)), self.least))
         return np.column_stack([levels, np.zeros_like(levels)])
+
+
+def _bands(survey: Survey) -> np.ndarray:
+    """Per wave, the number of its band of periods. Body waves have one."""
+    waves, counts = survey.surface_waves, np.bincount(survey.arrivals[survey.first, 0])[len(survey.waves) :]
+    bands = np.zeros(len(waves), int)
+    first = 0
+    for k, wave in enumerate(waves):
+        to_come = sum(count for other, count in zip(waves[k:], counts[k:]) if other.branch == wave.branch)
+        is_wide = np.log(wave.period / waves[first].period) > _WIDTH_OF_BAND
+        if wave.branch != waves[first].branch or (is_wide and min(counts[first:k].sum(), to_come) >= _PICKS_IN_BAND):
+            first = k
+        bands[k] = first
+    return np.append(np.zeros(len(survey.waves), int), bands)
 
 
 def _kinds(survey: Survey, typical_time: float) -> np.ndarray:

@@ -16,6 +16,7 @@ class Rays(NamedTuple):
     coverage: np.ndarray  # The length of ray nearest each node.
     sample: list[np.ndarray]  # Some of them, in the picks' coordinates.
     on_floor: float  # The share that touches the grid's floor.
+    by_period: dict[str, np.ndarray] | None = None  # Surface waves' maps, with a row of the grid for each wave.
 
 
 class DataSet(eqx.Module):

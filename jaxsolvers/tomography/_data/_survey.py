@@ -9,8 +9,9 @@ from scipy import sparse
 
 from ..._exceptions import InputError
 from ...formats import Picks
-from ...formats._usable import faults, in_words, waves
+from ...formats._usable import are_surface_waves, faults, in_words, waves
 from .._frame import Frame
+from .._surface_waves._waves import SurfaceWave, surface_waves_of
 
 FITTED, HELD_BACK = 0, 2
 FEWEST_TO_SPLIT = 20
@@ -25,20 +26,24 @@ class Survey:
     fault: np.ndarray  # Per row of the picks' table.
     sources: np.ndarray  # Coordinates of all that the picks list, used or not.
     receivers: np.ndarray
-    waves: tuple[str, ...]
+    waves: tuple[str, ...]  # Of body waves.
     arrivals: np.ndarray  # Rows of (wave, source, receiver), sorted.
     first: np.ndarray  # Per used pick, its arrival,
     second: np.ndarray  # and the one that is subtracted, or -1.
+    surface_waves: tuple[SurfaceWave, ...] = ()  # In `arrivals`, their numbers follow those of `waves`.
 
     @staticmethod
     def of(picks: Picks) -> "Survey":
-        fault = faults(picks)
+        fault = faults(picks, surface_waves=True)
         table = picks.table[fault == ""]
         if table.empty:
             unplaced = picks.receivers[list(picks.axes)].isna().all(axis=None)
             advice = " Give the stations' positions with --stations." * bool(unplaced)
             raise InputError(f"None of the {len(picks):,} picks can be used: {in_words(fault)}.{advice}")
         wave, names = pd.factorize(waves(table), sort=True)
+        on_surface = are_surface_waves(table)
+        surface_waves, number = surface_waves_of(table[on_surface])
+        wave[on_surface] = len(names) + number
         differential = (table["other_source"] >= 0).to_numpy()
         first = np.column_stack([wave, table["source"], table["receiver"]])
         second = np.column_stack([wave, table["other_source"], table["other_receiver"]])[differential]
@@ -49,7 +54,38 @@ class Survey:
         frame = Frame.of(picks.axes)
         centre = frame.centre(receivers[arrivals[:, 2]])
         sources, receivers = frame.near(sources, centre), frame.near(receivers, centre)
-        return Survey(picks, fault, sources, receivers, tuple(names), arrivals, index[: len(table)], subtracted)
+        first = index[: len(table)]
+        return Survey(picks, fault, sources, receivers, tuple(names), arrivals, first, subtracted, surface_waves)
+
+    @functools.cached_property
+    def on_surface(self) -> np.ndarray:
+        """Per arrival, whether it is a surface wave. Those come last."""
+        return self.arrivals[:, 0] >= len(self.waves)
+
+    @functools.cached_property
+    def events(self) -> np.ndarray:
+        """Per arrival, its source; or -1 if that has only surface waves, as a station that records noise does."""
+        source = self.arrivals[:, 1]
+        return np.where(np.isin(source, source[~self.on_surface]), source, -1)
+
+    @functools.cached_property
+    def body(self) -> "Survey":
+        """The body waves alone."""
+        return self._part(~self.on_surface, self.waves, ())
+
+    @functools.cached_property
+    def surface(self) -> "Survey":
+        """The surface waves alone."""
+        return self._part(self.on_surface, (), self.surface_waves)
+
+    def _part(self, kept: np.ndarray, waves: tuple[str, ...], surface_waves: tuple[SurfaceWave, ...]) -> "Survey":
+        if kept.all():
+            return self
+        mine, number, fault = kept[self.first], np.append(np.cumsum(kept) - 1, -1), self.fault.copy()
+        fault[np.flatnonzero(fault == "")[~mine]] = "another kind of wave"
+        arrivals = self.arrivals[kept] - [len(self.waves) - len(waves), 0, 0]
+        first, second = number[self.first[mine]], number[self.second[mine]]
+        return Survey(self.picks, fault, self.sources, self.receivers, waves, arrivals, first, second, surface_waves)
 
     @functools.cached_property
     def frame(self) -> Frame:
@@ -83,8 +119,10 @@ class Survey:
 
     @functools.cached_property
     def distance(self) -> np.ndarray:
-        """Per arrival, in a straight line."""
-        return self.frame.distance(*self.ends)
+        """Per arrival, in a straight line; or for a surface wave, along sea level."""
+        distance = self.frame.distance(*self.ends)
+        distance[self.on_surface] = self.frame.path_length(*(end[self.on_surface] for end in self.ends))
+        return distance
 
     @functools.cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +150,7 @@ class Survey:
         points = self.frame.in_space(np.vstack([self.sources, self.receivers]))
         place = unique_rows(np.round(np.nan_to_num(points) / (1e-6 * self.distance.max())))[1]
         start, end = place[source], place[len(self.sources) + receiver]
+        wave = np.minimum(wave, len(self.waves))  # All the surface waves of a pair come from one record.
         paths, path = unique_rows(np.column_stack([wave, np.minimum(start, end), np.maximum(start, end)]))
         share = shares(len(paths), seed)
         if "share" in self.table:  # Locating the events has seen some picks, and left the others for this.

@@ -29,6 +29,7 @@ class Defaults:
 SOIL = Defaults((0.05, 9), fastest=6.5, slower=6, faster=3, order=2, vp_vs_deviation=0.5, contrast=(0.6, 0.6))
 CRUST = Defaults((0.3, 14), fastest=8.7, slower=3, faster=1.6, order=1, vp_vs_deviation=0.1, contrast=(0.035, 0.15))
 RADAR = Defaults((2e4, 3.3e5), fastest=3e5, slower=3, faster=3, order=2, vp_vs_deviation=0.1, contrast=(0.3, 0.3))
+SHEAR = Defaults((0.02, 7), fastest=5.5, slower=4, faster=2.5, order=1, vp_vs_deviation=0.1, contrast=(0.3, 0.5))
 
 
 def typical_speed(survey: Survey, fitted: np.ndarray, free_origins: bool) -> float | None:
@@ -50,6 +51,15 @@ def kilometres_a_second(survey: Survey) -> float | None:
     """1 km/s in the picks' units, if they are known."""
     length, time = survey.picks.length_unit, survey.picks.time_unit
     return SECONDS[time] / KILOMETRES[length] if length in KILOMETRES and time in SECONDS else None
+
+
+def defaults_for_shear(survey: Survey) -> Defaults:
+    """For surface waves alone, in soil or in the crust."""
+    unit = kilometres_a_second(survey)
+    if unit is None:
+        return dataclasses.replace(SHEAR, possible=(0, math.inf), fastest=math.inf)
+    possible = SHEAR.possible[0] * unit, SHEAR.possible[1] * unit
+    return dataclasses.replace(SHEAR, possible=possible, fastest=SHEAR.fastest * unit)
 
 
 def defaults_for(survey: Survey, speed: float | None) -> Defaults:

@@ -9,12 +9,26 @@ import numpy as np
 from .._data._survey import Survey, medians_by, robust_deviation
 from .._frame import AnyGrid, Chart, Frame
 from .._options import Options
+from .._surface_waves._profile import ShearProfile
 from ._defaults import Defaults, defaults_for, typical_speed
 from ._given import check_speeds, given_velocities, in_units
 from ._grid import check_size, choose_grid
 from ._profile import Profile, deepest_of, fit_profile
 from ._refusals import check_grid, check_positions, check_units
 from ._surface import Surface
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Levels:
+    """Those at which surface waves alone see the model: depths below the surface, or else their own maps."""
+
+    places: np.ndarray  # About ln(depth).
+    rows: np.ndarray | None  # Each node's fractional level; or None if the grid has a row for each map.
+    strengths: np.ndarray  # How much each is expected to vary, against the others.
+
+    @property
+    def are_maps(self) -> bool:
+        return self.rows is None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +45,12 @@ class Domain:
     origins: np.ndarray  # Per source, how much later than stated the profile puts its origin. 0 if that is known.
     typical_time: float
     misfit: float  # Of the profile.
+    levels: Levels | None = None
+
+    @property
+    def has_depth(self) -> bool:
+        """Else its rows are maps, which have nothing to do with each other."""
+        return self.levels is None or not self.levels.are_maps
 
     @functools.cached_property
     def chart(self) -> Chart:
@@ -55,12 +75,19 @@ class Domain:
     def cell(self) -> tuple[float, float]:
         """The width and the height of the finest."""
         width = max(self.steps[axis].min() for axis in self.frame.horizontal)
-        return float(width), float(self.steps[self.frame.vertical].min())
+        return float(width), float(self.steps[self.frame.vertical].min(initial=np.inf))
 
 
-def choose_domain(survey: Survey, options: Options, fitted: np.ndarray, solves: float, free_origins: bool) -> Domain:
-    """Only the `fitted` picks' times have a say."""
-    frame = survey.frame
+def choose_domain(
+    whole: Survey,
+    options: Options,
+    fitted: np.ndarray,
+    solves: float,
+    free_origins: bool,
+    shear: ShearProfile | None = None,
+) -> Domain:
+    """For body waves, and any surface waves beside them, whose start is `shear`. Only `fitted` picks have a say."""
+    frame, survey, fitted = whole.frame, whole.body, fitted[~whole.on_surface[whole.first]]
     speed = typical_speed(survey, fitted, free_origins)
     defaults = defaults_for(survey, speed)
     check_units(survey, speed, defaults, options)
@@ -74,11 +101,13 @@ def choose_domain(survey: Survey, options: Options, fitted: np.ndarray, solves: 
 
     order, grid = options.order or (2 if len(frame.axes) == 2 else defaults.order), options.grid
     if grid is None:
-        grid = choose_grid(survey.layout, surface, deepest_of(ray_depths), options, solves)
+        # The grid reaches well below the rays, which it need not do for surface waves.
+        felt = 0 if shear is None else shear.depths[-1] / (1.8 if surface.has_air else 1.15)
+        grid = choose_grid(whole.layout, surface, max(deepest_of(ray_depths), felt), options, solves)
     else:
-        check_grid(grid, survey)
+        check_grid(grid, whole)
     check_size(grid.shape)
-    depth, ground = _ground(survey, surface, grid)
+    depth, ground = ground_of(whole, surface, grid)
 
     residual, absolute = survey.observed - survey.combine(times), fitted & (survey.second < 0)
     origins = np.zeros(len(survey.sources))
@@ -87,7 +116,9 @@ def choose_domain(survey: Survey, options: Options, fitted: np.ndarray, solves: 
     residual -= survey.combine(origins[survey.arrivals[:, 1]])
     typical_time = float(np.median(times))
     misfit = max(robust_deviation(residual[absolute if absolute.any() else fitted]), 1e-3 * typical_time)
-    velocities = _velocities(survey, options, grid, depth, profile)
+    velocities = _velocities(survey, options, grid, depth, profile, shear is not None)
+    if shear is not None:
+        velocities = _with_shear(velocities, shear, depth, deepest_of(ray_depths), options)
     return Domain(
         frame, defaults, surface, grid, order, depth, ground, profile, velocities, origins, typical_time, misfit
     )
@@ -98,7 +129,7 @@ def _depth_below(surface: Surface, frame: Frame, points: np.ndarray) -> np.ndarr
     return np.maximum(depth, 0) if surface.has_air else depth
 
 
-def _ground(survey: Survey, surface: Surface, grid: AnyGrid) -> tuple[np.ndarray, np.ndarray]:
+def ground_of(survey: Survey, surface: Surface, grid: AnyGrid) -> tuple[np.ndarray, np.ndarray]:
     """Each node's depth below the surface, and whether it is ground."""
     frame = survey.frame
     columns = [x[:1] if axis == frame.vertical else x for axis, x in enumerate(grid.axes)]
@@ -119,7 +150,7 @@ def _ground(survey: Survey, surface: Surface, grid: AnyGrid) -> tuple[np.ndarray
 
 
 def _velocities(
-    survey: Survey, options: Options, grid: AnyGrid, depth: np.ndarray, profile: Profile
+    survey: Survey, options: Options, grid: AnyGrid, depth: np.ndarray, profile: Profile, has_shear: bool
 ) -> dict[str, np.ndarray]:
     picks, given = survey.picks, {survey.waves[0]: profile.velocity(depth)}
     if options.model is not None:
@@ -127,4 +158,16 @@ def _velocities(
         model = in_units(options.model, picks.length_unit, picks.time_unit)
         given = given_velocities(model, picks.axes, grid.axes, depth)
         check_speeds("model", given["P"], expected, picks)
-    return {wave: given[wave] if wave in given else given["P"] / profile.vp_vs for wave in survey.waves}
+    waves = sorted({*survey.waves, *["S"] * (has_shear and options.model is not None)})
+    return {wave: given[wave] if wave in given else given["P"] / profile.vp_vs for wave in waves}
+
+
+def _with_shear(
+    velocities: dict[str, np.ndarray], shear: ShearProfile, depth: np.ndarray, ray_depth: float, options: Options
+) -> dict[str, np.ndarray]:
+    """Below their rays the body waves' profile is level, so there it rises as the surface waves' does."""
+    if options.model is not None:
+        return velocities
+    rise = shear.velocity(np.maximum(depth, ray_depth)) / shear.velocity(np.array(ray_depth))
+    found = {wave: speed * rise for wave, speed in velocities.items()}
+    return found | {"S": found.get("S", shear.velocity(depth))}

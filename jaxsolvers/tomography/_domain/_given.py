@@ -40,13 +40,13 @@ def given_velocities(model: Any, names: tuple[str, ...], axes: tuple[np.ndarray,
         model = model.assign(velocity_s=model["velocity_s"].where(~is_water, model["velocity"] / USUAL_VP_VS))
     variables = {"P": "velocity", "S": "velocity_s"}
     found = {wave: at_nodes(model[name], names, axes, depth) for wave, name in variables.items() if name in model}
-    if "P" not in found:
-        raise InputError("model has no variable named 'velocity'.")
+    if not found:
+        raise InputError("model has no variable named 'velocity' or 'velocity_s'.")
     for velocity in found.values():
         for node in np.argwhere(~((velocity > 0) & (velocity < np.inf)))[:1]:
             place = ", ".join(f"{name} = {axis[i]:g}" for name, axis, i in zip(names, axes, node))
             raise InputError(f"model has a velocity of {velocity[tuple(node)]:g} at {place}. It must be positive.")
-    return found
+    return found if "P" in found else {"P": USUAL_VP_VS * found["S"]} | found
 
 
 def check_speeds(name: str, given: np.ndarray, expected: float, picks: Picks) -> None:

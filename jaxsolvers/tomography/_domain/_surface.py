@@ -25,6 +25,19 @@ class Surface:
 
     @staticmethod
     def of(survey: Survey) -> "Surface":
+        if survey.has_events:
+            # Stations are too far apart to trace the ground, and events lie under it.
+            return Surface(lambda points: np.zeros(points.shape[:-1]), False, survey.frame.surrounds(survey.places[1]))
+        return Surface._through(survey, np.vstack([survey.sources, survey.receivers]))
+
+    @staticmethod
+    def under_stations(survey: Survey) -> "Surface":
+        """That along which the survey's surface waves run."""
+        stations = survey.places[1] if survey.has_events else np.vstack(survey.places)
+        return dataclasses.replace(Surface._through(survey, stations), has_air=True, is_surrounded=False)
+
+    @staticmethod
+    def _through(survey: Survey, sensors: np.ndarray) -> "Surface":
         frame = survey.frame
         centre = frame.centre(survey.places[1])
         order, scales = [*frame.horizontal, frame.vertical], frame.scales(centre)
@@ -34,10 +47,6 @@ class Surface:
             lengths[..., -1] = -frame.depth(points)
             return lengths
 
-        if survey.has_events:
-            # Stations are too far apart to trace the ground, and events lie under it.
-            return Surface(lambda points: np.zeros(points.shape[:-1]), False, frame.surrounds(survey.places[1]))
-        sensors = np.vstack([survey.sources, survey.receivers])
         height, has_air = _through(local(sensors[np.isfinite(sensors).all(1)]))
         return Surface(lambda points: -height(local(points)[..., :-1]), has_air, not has_air)
 

@@ -31,6 +31,7 @@ class Checkpoint:
         # Only what the user gave goes in: derived numbers can differ in their last digits between machines.
         given = [survey.sources, survey.receivers, survey.arrivals, survey.first, survey.second, survey.observed]
         given += [np.nan_to_num(survey.table[column].to_numpy(float)) for column in ("weight", "error")]
+        given.append(np.array(survey.surface_waves, str))
         choices = _METHOD, _chosen(options), domain.grid.shape, options.model is None, survey.has_events
         digest = hashlib.sha256(repr(choices).encode())
         if options.model is not None:

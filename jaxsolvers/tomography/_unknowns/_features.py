@@ -57,8 +57,7 @@ class Features(eqx.Module):
                 draped[name] = inverse.GaussianPrior(lattice, [per_axis(*sides)])
         for name, thickness in _LAYERS.items():
             draped[name] = inverse.GaussianPrior(Grid(per_axis(1, levels)), [thickness])
-        freedom = np.ones(()) if options.depth_taper is None else depth_taper(domain.depth, options.depth_taper)
-        return Features(priors, draped, jax.device_put(rows), jax.device_put(freedom), vertical)
+        return Features(priors, draped, jax.device_put(rows), jax.device_put(freedom_of(domain, options)), vertical)
 
     def blocks(self, quantity: str, share: float, domain: Domain, options: Options) -> list[Block]:
         """The quantity varies by this `share` of what the velocity does."""
@@ -79,12 +78,20 @@ class Features(eqx.Module):
         def total(priors: dict[str, Any]) -> Any:
             return sum(_filtered(prior, values[f"{quantity}: {name}"]) for name, prior in priors.items())
 
-        draped = total(self.draped)
-        if self.rows is not None:
-            above = self.rows.astype(np.int32)
-            upper, lower = (jnp.take_along_axis(draped, above + k, self.vertical, mode="clip") for k in (0, 1))
-            draped = upper + (self.rows - above) * (lower - upper)
-        return self.freedom * (draped + total(self.priors))
+        return self.freedom * (draped_on(self.rows, total(self.draped), self.vertical) + total(self.priors))
+
+
+def draped_on(rows: Array | None, field: Array, vertical: int) -> Array:
+    """A field on rows that follow the surface, at the nodes whose fractional `rows` these are."""
+    if rows is None:
+        return field
+    above = rows.astype(np.int32)
+    upper, lower = (jnp.take_along_axis(field, above + k, vertical, mode="clip") for k in (0, 1))
+    return upper + (rows - above) * (lower - upper)
+
+
+def freedom_of(domain: Domain, options: Options) -> np.ndarray:
+    return np.ones(()) if options.depth_taper is None else depth_taper(domain.depth, options.depth_taper)
 
 
 def is_broad(block: Block) -> bool:

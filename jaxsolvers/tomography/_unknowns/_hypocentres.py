@@ -29,7 +29,7 @@ class Hypocentres(Unknown):
             highest = frame.depth(chart.forward(np.vstack(survey.places))).min()
             room[int(frame.down < 0), frame.vertical] = frame.down * highest
         low, high = (np.clip(room, *box)[:, None] - start) * scales
-        distance = float(np.median(survey.distance))
+        distance = float(np.median(survey.body.distance))
         deviation = distance * max(2 * domain.misfit / domain.typical_time, 0.02)
         self.blocks = [
             Block(
@@ -37,7 +37,7 @@ class Hypocentres(Unknown):
                 len(start),
                 deviation,
                 "hypocentres",
-                owner=survey.arrivals[:, 1],
+                owner=np.where(survey.on_surface, -1, survey.arrivals[:, 1]),
                 limits=(np.minimum(low[:, axis], 0), np.maximum(high[:, axis], 0)),
                 stride=distance / 10,
             )

@@ -12,7 +12,7 @@ ORIGIN_TIMES = "origin times"
 
 class OriginTimes(Unknown):
     def __init__(self, survey: Survey, domain: Domain) -> None:
-        size, owner = len(survey.sources), survey.arrivals[:, 1]
+        size, owner = len(survey.sources), survey.events
         self.blocks = [Block(ORIGIN_TIMES, size, domain.misfit, owner=owner, is_delay=True, is_free=True)]
         self.change = Partial(_change)
         self._origins = domain.origins

@@ -27,4 +27,6 @@ class StationTerms(Unknown):
 
 
 def _change(values: Values, earth: Earth) -> Earth:
-    return earth._replace(station_delays=jnp.stack([values[block_name(wave)] for wave in sorted(earth.slowness)]))
+    """Surface waves have none."""
+    delays = jnp.stack([values[block_name(wave)] for wave in "PS" if block_name(wave) in values])
+    return earth._replace(station_delays=jnp.concatenate([delays, earth.station_delays[len(delays) :]]))

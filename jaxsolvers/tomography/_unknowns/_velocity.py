@@ -11,15 +11,15 @@ from ..._exceptions import InputError
 from .._domain._domain import Domain
 from .._earth import Earth
 from .._options import Options
-from ._features import Features
 from ._unknown import Unknown, Values
+from ._zones import AnyFeatures
 
 _VP_VS_BOUNDS = 1.2, 12.0
 _SOFTNESS = 0.04  # A bound begins to act at about this relative distance.
 
 
 class Velocity(Unknown):
-    def __init__(self, domain: Domain, features: Features, options: Options) -> None:
+    def __init__(self, domain: Domain, features: AnyFeatures, options: Options) -> None:
         first, *others = domain.velocities.values()
         low, high = bounds_for(domain, options)
         self.blocks = features.blocks("velocity", 1, domain, options)
@@ -67,7 +67,7 @@ class _Bounded(eqx.Module):
 
 
 def _change(
-    features: Features, first: _Bounded, vp_vs: _Bounded | None, ground: Array, values: Values, earth: Earth
+    features: AnyFeatures, first: _Bounded, vp_vs: _Bounded | None, ground: Array, values: Values, earth: Earth
 ) -> Earth:
     slownesses = [first.changed(features.field("velocity", values))]
     if vp_vs is not None:

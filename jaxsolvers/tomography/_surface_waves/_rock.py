@@ -1,0 +1,87 @@
+"""How the P speed and the density follow the S speed, which is nearly all that surface waves measure."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ... import dispersion
+from ..._exceptions import InputError
+
+_SHALLOW_VP_VS = 1.9
+_LEAST_VP_VS = 1.2
+_DENSITY_EXPONENT = 0.25  # As in Gardner's rule.
+_CRUSTAL_WAVELENGTH = 1.0  # km
+
+
+@dataclasses.dataclass(frozen=True)
+class Brocher:
+    unit: float  # 1 km/s, in the picks' units.
+
+    def __call__(self, vs: Array) -> tuple[Array, Array]:
+        vp, density = dispersion.brocher(vs / self.unit)
+        return self.unit * vp, density
+
+    def __str__(self) -> str:
+        return "Brocher's regressions"
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedRatio:
+    vp_vs: float
+
+    def __call__(self, vs: Array) -> tuple[Array, Array]:
+        return self.vp_vs * vs, vs**_DENSITY_EXPONENT
+
+    def __str__(self) -> str:
+        return f"a Vp/Vs of {self.vp_vs:g} and Gardner's rule"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class UsersRock:
+    function: Any
+
+    def __call__(self, vs: Array) -> tuple[Array, Array]:
+        vp, density = self.function(vs)
+        return jnp.broadcast_to(vp, vs.shape), jnp.broadcast_to(density, vs.shape)
+
+    def __str__(self) -> str:
+        return "the given function"
+
+    def __repr__(self) -> str:
+        """A checkpoint knows it by this, so it holds values and no address."""
+        return f"UsersRock({np.array2string(np.array(self(jnp.logspace(-1, 4, 11))), precision=4)})"
+
+
+Rock = Brocher | FixedRatio | UsersRock
+
+
+def checked_rock(given: Any) -> str | float | UsersRock:
+    """The option `rock`."""
+    if callable(given):
+        return given if isinstance(given, UsersRock) else UsersRock(given)
+    if isinstance(given, str) and given.lower() == "brocher":
+        return "brocher"
+    if isinstance(given, numbers.Real) and _LEAST_VP_VS <= float(given) < math.inf:
+        return float(given)
+    raise InputError(
+        f"rock must be 'brocher', a Vp/Vs of at least {_LEAST_VP_VS}, or a function from vs to (vp, density), "
+        f"not {given!r}."
+    )
+
+
+def choose_rock(given: Any, unit: float | None, kilometres: float) -> Rock:
+    """`unit` is 1 km/s in the picks' units, if they are known, and `kilometres` the longest wavelength."""
+    if isinstance(given, UsersRock):
+        return given
+    if isinstance(given, float):
+        return FixedRatio(given)
+    if unit is None and given is not None:
+        raise InputError("rock='brocher' needs the picks' units of length and time. Give those, or a Vp/Vs.")
+    # The regressions would make all soil saturated, with a Vp/Vs of 4 to 10.
+    is_crustal = given is not None or kilometres > _CRUSTAL_WAVELENGTH
+    return Brocher(unit) if unit is not None and is_crustal else FixedRatio(_SHALLOW_VP_VS)
