@@ -18,6 +18,7 @@ class Earth(NamedTuple):
     origin_delays: Any = None  # Per source.
     station_delays: Any = None  # Per wave and receiver.
     radial: Array | None = None  # ln(Vsh / Vsv).
+    noise: Any = 0.0  # Per arrival, the part of its error that others share.
 
 
 def polarised(vs: Any, radial: Any, numpy: Any = jnp) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """The parts of an inversion, assembled from its picks and options."""
 
 import dataclasses
+import os
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from ._surface_waves._profile import MeanSpeeds, ShearProfile
 from ._unknowns._anisotropy import Anisotropy
 from ._unknowns._hypocentres import Hypocentres
 from ._unknowns._origin_times import OriginTimes
+from ._unknowns._path_errors import PathErrors
 from ._unknowns._radial_anisotropy import RadialAnisotropy
 from ._unknowns._station_terms import StationTerms
 from ._unknowns._unknown import Unknown
@@ -52,6 +54,7 @@ class Setup:
     fixed_rock: bool
     reference: int | None  # The receiver from whose delay the others are measured.
     surface_arrivals: SurfaceArrivals | None
+    mean_speeds: MeanSpeeds | None  # Of those.
     anisotropy: eikonal.Anisotropy | None = None  # These two are at the start.
     radial: np.ndarray | None = None
 
@@ -65,9 +68,10 @@ class Setup:
         held_back = survey.split(options.seed) & hold_back
         waves = plan_waves(survey, bool(options.relocate), True if fixed_rock else None)
         solves = sum(len(wave.starts) for wave in waves.values()) * (_COST_IN_FIXED_ROCK if fixed_rock else 1)
-        domain, surface_arrivals = _domain(survey, options, ~held_back, solves)
+        means = MeanSpeeds.of(survey.surface, ~held_back[survey.on_surface[survey.first]]) if survey.surface_waves else None
+        domain, surface_arrivals = _domain(survey, options, ~held_back, solves, means)
         classes = Classes.of(survey, domain.typical_time, options.error, options.errors or {})
-        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference, surface_arrivals)
+        return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference, surface_arrivals, means)
 
     @property
     def solves(self) -> int:
@@ -96,6 +100,8 @@ class Setup:
             unknowns.append(OriginTimes(survey, domain))
         if options.station_delays:
             unknowns.append(StationTerms(survey, domain))
+        if self.mean_speeds is not None and not os.environ.get('NOPATH'):
+            unknowns.append(PathErrors(survey, self.mean_speeds))
 
         solver = ("order", domain.order), ("backend", options.backend), ("devices", options.devices)
         data: list[DataSet] = [FirstArrivals(domain.chart.grid, solver, self.waves)] if self.waves else []
@@ -121,13 +127,12 @@ class Setup:
         return np.clip(chart.forward(np.where(used[:, None], given, given[numbers[0]])), low, high)
 
 
-def _domain(survey: Survey, options: Options, fitted: np.ndarray, solves: float) -> tuple[Domain, SurfaceArrivals | None]:
+def _domain(survey: Survey, options: Options, fitted: np.ndarray, solves: float, means: MeanSpeeds | None) -> tuple[Domain, SurfaceArrivals | None]:
     """The one that all the picks share, and the surface waves in it."""
     free_origins = _has_free_origins(survey, options)
-    if not survey.surface_waves:
+    if means is None:
         return choose_domain(survey, options, fitted, solves, free_origins), None
     surface = survey.surface
-    means = MeanSpeeds.of(surface, fitted[survey.on_surface[survey.first]])
     defaults = checked_defaults(surface, means, options)
     shear = None if options.maps else ShearProfile.of(surface, means, options)
     if shear is None:

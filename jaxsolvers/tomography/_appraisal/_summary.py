@@ -14,6 +14,7 @@ from ...formats._usable import count_faults, in_words
 from ...grid import Grid
 from .._data._survey import robust_deviation
 from .._earth import Earth, polarised
+from .._fit._objective import Objective
 from .._fit._rounds import State
 from .._fit._stages import Progress, Stages
 from .._frame import AnyGrid
@@ -73,6 +74,13 @@ def _model_axes(setup: Setup) -> tuple[tuple[str, ...], AnyGrid]:
     return tuple(names[axis] for axis in kept), Grid.from_axes(*(grid.axes[axis] for axis in kept))
 
 
+def without_noise(objective: Objective, state: State) -> State:
+    """With the times that its Earth predicts."""
+    noise = sum(unknown.noise(objective.split(state.parameters)) for unknown in objective.unknowns)
+    per_arrival = np.broadcast_to(noise, len(objective.survey.arrivals))
+    return state._replace(predicted=state.predicted - objective.survey.combine(per_arrival))
+
+
 def build_result(
     setup: Setup, stages: Stages, outcome: Outcome, begin: float, maps: Fields, entries: dict[str, Any]
 ) -> Result:
@@ -80,6 +88,8 @@ def build_result(
     final, survey, domain, options = outcome.final, setup.survey, setup.domain, setup.options
     objective, samples = stages.fitter.objective, options.spread or _SAMPLES_OF_LAYERS * options.layered
     posterior = Posterior.of(stages, final, samples)
+    outcome = Outcome(*(without_noise(objective, state) for state in outcome))
+    final = outcome.final
     stages.report(Progress(stage="rays"))
     earth = objective.earth(final.parameters)
     rays = [data.rays(earth, domain, options.seed) for data in objective.rough.data]

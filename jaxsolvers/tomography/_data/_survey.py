@@ -138,6 +138,16 @@ class Survey:
         places = np.append(rows, paired), np.append(self.first, self.second[paired])
         return sparse.csr_array((signs, places), (len(rows), len(self.arrivals)))
 
+    @functools.cached_property
+    def paths(self) -> np.ndarray:
+        """Per arrival, a number for its wave and its two places, either way. All surface waves count as one wave."""
+        wave, source, receiver = self.arrivals.T
+        points = self.frame.in_space(np.vstack([self.sources, self.receivers]))
+        place = unique_rows(np.round(np.nan_to_num(points) / (1e-6 * self.distance.max())))[1]
+        start, end = place[source], place[len(self.sources) + receiver]
+        wave = np.minimum(wave, len(self.waves))
+        return unique_rows(np.column_stack([wave, np.minimum(start, end), np.maximum(start, end)]))[1]
+
     def combine(self, per_arrival: np.ndarray) -> np.ndarray:
         """Per used pick."""
         return self.differences @ per_arrival
@@ -146,13 +156,8 @@ class Survey:
         """Per used pick, whether it is held back. Picks between the same two places, either way, stay together."""
         if self.layout is not self:
             return self.layout.split(seed)[self.fault[self.layout.fault == ""] == ""]
-        wave, source, receiver = self.arrivals.T
-        points = self.frame.in_space(np.vstack([self.sources, self.receivers]))
-        place = unique_rows(np.round(np.nan_to_num(points) / (1e-6 * self.distance.max())))[1]
-        start, end = place[source], place[len(self.sources) + receiver]
-        wave = np.minimum(wave, len(self.waves))  # All the surface waves of a pair come from one record.
-        paths, path = unique_rows(np.column_stack([wave, np.minimum(start, end), np.maximum(start, end)]))
-        share = shares(len(paths), seed)
+        path = self.paths
+        share = shares(path.max() + 1, seed)
         if "share" in self.table:  # Locating the events has seen some picks, and left the others for this.
             settled = (self.table["share"] >= 0).to_numpy() & (self.second < 0)
             share[path[self.first[settled]]] = self.table["share"][settled]

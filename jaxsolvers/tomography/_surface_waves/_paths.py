@@ -19,6 +19,7 @@ from ...grid import Grid
 from .._data._survey import unique_rows
 from .._processes import Devices
 from ._columns import Maps
+from ._descent import descend, in_cell
 
 _WORK = 8e6  # Nodes times solves, up to which the solver's cells are made smaller than the model's,
 _FINEST = 2.0  # by at most this factor.
@@ -125,7 +126,7 @@ class Paths(eqx.Module):
         values = jnp.broadcast_to(values, (*values.shape[:2], len(self.cell)))
         _, wide, tall = values.shape
         corners = jnp.stack([values[:, i : wide - 1 + i, j : tall - 1 + j] for i in (0, 1) for j in (0, 1)], -1)
-        (i, east), (j, north) = map(_in_cell, self.in_columns(points), (wide, tall))
+        (i, east), (j, north) = map(in_cell, self.in_columns(points), (wide, tall))
         shares = jnp.stack([x * y for x in (1 - east, east) for y in (1 - north, north)], -1)
         cell = (self.wave[:, None] * (wide - 1) + i) * (tall - 1) + j
         return (corners.reshape(-1, 4).at[cell].get(mode="promise_in_bounds") * shares).sum(-1)
@@ -143,23 +144,13 @@ class Paths(eqx.Module):
         solution = eikonal.solve(
             self.grid, slowness, job.starts, order=1, anisotropy=anisotropy, backend=self.backend, throw=False
         )
-        pairs = jnp.stack([job.solve, jnp.arange(len(job.solve), dtype=job.solve.dtype)], -1)
-        rays, status = solution.rays(job.ends, pairs=pairs, throw=False)
-        # A ray repeats its last vertex to fill the array.
-        steps = (rays[:, 1:] != rays[:, :-1]).any(-1).sum(1, dtype=rays.dtype)
-        along = steps[:, None] * np.linspace(0, 1, self.segments + 1, dtype=rays.dtype)
-        return jax.vmap(_interpolated)(rays, along), status
-
-
-def _in_cell(position: Array, nodes: int) -> tuple[Array, Array]:
-    """The node below, and the share of the way to the next."""
-    below = jnp.clip(position.astype(np.int32), 0, nodes - 2)
-    return below, position - below
+        rays = descend(solution.times, slowness, anisotropy, job.starts, job.solve, job.ends, self.segments)
+        return rays, solution.status
 
 
 def _interpolated(values: Array, position: Array) -> Array:
     """Along the first axis, at fractional indices."""
-    below, share = _in_cell(position, len(values))
+    below, share = in_cell(position, len(values))
     low, high = (values.at[below + k].get(mode="promise_in_bounds") for k in (0, 1))
     return low + share.reshape(share.shape + (1,) * (values.ndim - 1)) * (high - low)
 

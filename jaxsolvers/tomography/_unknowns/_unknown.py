@@ -52,3 +52,7 @@ class Unknown(abc.ABC):
     def start(self) -> Values:
         """Of the blocks whose fit does not start from zero."""
         return {}
+
+    def noise(self, values: Values) -> np.ndarray | float:
+        """Per arrival, what it adds to the time that is not to be reported as a prediction."""
+        return 0.0
