@@ -27,9 +27,10 @@ _TABLES = "catalogue", "station_delays", "layers"
 
 
 def output_for(command: str, out: Path, inputs: Sequence[Path], overwrite: bool, **tables: bool) -> Output:
-    """The flags say which of the optional tables the run may write."""
-    files = [*_FILES, *(f"{name}.csv" for name in _TABLES)]
-    return Output(out, command, files, inputs, overwrite, [f"{name}.csv" for name in _TABLES if not tables.get(name)])
+    """The flags say which of the optional files the run may write."""
+    optional = {name: f"{name}.csv" for name in _TABLES} | {"maps": "maps.nc"}
+    unwritten = [file for name, file in optional.items() if not tables.get(name)]
+    return Output(out, command, [*_FILES, *optional.values()], inputs, overwrite, unwritten)
 
 
 def run(
@@ -113,6 +114,8 @@ def _write(result: tomography.Result, folder: Path, title: str, truth: xr.DataAr
     if truth is not None:
         model["true_velocity"] = truth.interp_like(model)
     formats.write_model(model, folder / "model.nc")
+    if result.maps is not None:
+        formats.write_model(result.maps, folder / "maps.nc")
     for name in ("residuals", *_TABLES):
         if (table := getattr(result, name)) is not None:
             write_csv(table, folder / f"{name}.csv", digits=9)

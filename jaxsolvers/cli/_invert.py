@@ -30,7 +30,7 @@ from ._options import (
 from ._runtime import configure_jax
 from ._survey import FIT, GRID, QUAKES, Pair
 
-_TESTS, _MANY = "Resolution", "Several processes"
+_SURFACE, _TESTS, _MANY = "Surface waves", "Resolution", "Several processes"
 
 
 def invert(
@@ -45,6 +45,9 @@ def invert(
     station_columns: StationColumns = None,
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
+    wave: shared.Wave = None,
+    kind: shared.Kind = None,
+    period: shared.Period = None,
     model: Annotated[Path | None, option(GRID, "The start: a table, .tvel, .nd, MOD, NetCDF or HDF5.")] = None,
     model_columns: ModelColumns = None,
     domain: Domain = None,
@@ -66,6 +69,10 @@ def invert(
     steps: Annotated[int | None, option(FIT, "The most gradients in each round.")] = None,
     seed: Annotated[int, option(FIT, "For the split of the picks.")] = 0,
     backend: Backend = "auto",
+    maps: Annotated[bool | None, option(_SURFACE, "A map for each period, with no depth. The default for one.")] = None,
+    radial_anisotropy: Annotated[bool | None, option(_SURFACE, "By default, as much as the picks call for.")] = None,
+    rock: Annotated[str | None, option(_SURFACE, "How Vp and density follow Vs: brocher, or a Vp/Vs.")] = None,
+    periods: Annotated[Pair, option(_SURFACE, "Use only these, in s.", metavar="LOW HIGH")] = None,
     sources: Annotated[str | None, option(QUAKES, "shots or events, if the file does not say.")] = None,
     relocate: Annotated[bool | None, option(QUAKES, "By default, events move as far as the picks call for.")] = None,
     fix_origin_times: shared.FixOriginTimes = False,
@@ -107,15 +114,17 @@ def invert(
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
         from ..formats._picks._picks import with_kind
+        from ..formats._usable import are_surface_waves
         from ._inversion import output_for, print_problems, run
 
         said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
-        table = formats.read_picks(picks, stations, **said)
+        table = formats.read_picks(picks, stations, **said, **shared.surface_waves(wave, kind, period))
         table = with_kind(table, sources and sources.removesuffix("s"))
         start = None if model is None else formats.read_model(model, domain=domain, columns=model_columns or ())
         print_problems(formats.check(table))
         table = tomography.locate(table, model=start, hold_back=True, seed=seed)
         table = shared.selected(table, latitudes, longitudes, depths, distances, phase, min_picks, max_gap)
+        table = table if periods is None else tomography.select(table, periods=periods)
         table = shared.paired_and_weighed(table, event_separation, station_separation, cluster_size, balance)
         options = {
             "model": start,
@@ -131,6 +140,9 @@ def invert(
             "layered": layered,
             "depth_taper": depth_taper,
             "anisotropy": anisotropy,
+            "radial_anisotropy": radial_anisotropy,
+            "rock": _number_or_name(rock),
+            "maps": maps,
             "station_delays": station_delays,
             "optimizer": optimizer,
             "steps": steps,
@@ -147,8 +159,17 @@ def invert(
         }
         inputs = given_files(*picks, stations, events, model, recover, domain, *(differential or ()))
         may_relocate = table.has_events if relocate is None else relocate
-        tables = {"catalogue": may_relocate, "station_delays": station_delays is not False, "layers": layered}
+        on_surface = are_surface_waves(table.table)
+        tables = {"catalogue": may_relocate, "station_delays": station_delays is not False and not on_surface.all()}
+        tables |= {"layers": layered, "maps": bool(on_surface.any())}
         run(lambda: (table, None), shared.title(picks), output_for("invert", out, inputs, overwrite, **tables), options)
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def demo(

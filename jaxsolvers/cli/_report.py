@@ -16,14 +16,22 @@ from .. import __version__, plot
 from ..formats import Picks
 from ..plot._fit import draw_convergence, draw_fit, draw_trade_off
 from ..plot._scene import Scene
-from ..plot._tomography import draw_hypocentres, draw_rays
+from ..plot._surface_waves import draw_maps
+from ..plot._tomography import draw_hypocentres, draw_rays, has_depth
 from ..tomography import Result
 from ._viewer import viewer_data
+
+_MAPS = {
+    "velocity": "Maps by period",
+    "spread": "Their spread",
+    "checkerboard_true": "A checkerboard",
+    "checkerboard_recovered": "What is recovered of it",
+}
 
 
 def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str:
     """If the result's model was held fixed, it is a report of the hypocentres."""
-    scene, delays, catalogue = Scene.of(result), result.station_delays, result.catalogue
+    scene, delays, catalogue = Scene.of(result) if has_depth(result) else None, result.station_delays, result.catalogue
     relocation = catalogue is not None and result.summary["smoothing"] is None
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     return pages.get_template("report.html").render(
@@ -31,10 +39,15 @@ def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str
         version=__version__,
         summary=result.summary,
         relocation=relocation,
-        viewer=viewer_data(scene, relocation),
-        by_resolution="resolution" in scene.model,
-        overview=_embedded(draw_hypocentres(result) if relocation else plot.show(result, truth=truth)),
-        overview_adds=len(scene.dims) == 3 or truth is not None,
+        viewer=scene and viewer_data(scene, relocation),
+        by_resolution="resolution" in result.to_xarray(),
+        overview=scene and _embedded(draw_hypocentres(result) if relocation else plot.show(result, truth=truth)),
+        overview_adds=result.grid.ndim == 3 or truth is not None,
+        has_body_waves=not all(name.startswith(("Rayleigh", "Love")) for name in result.summary["classes"]),
+        maps={
+            title: _embedded(draw_maps(result, name)) for name, title in _MAPS.items() if name in (result.maps or ())
+        },
+        curves=None if result.maps is None else _embedded(plot.dispersion_curves(result)),
         rays=_embedded(draw_rays(result)),
         fit=_embedded(draw_fit(result)),
         convergence=_embedded(draw_convergence(result)),

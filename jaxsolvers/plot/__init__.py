@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from .._exceptions import InputError
 from ._figures import hypocentres, map_view, section
 from ._profile import profile
+from ._surface_waves import dispersion_curves, period_map
 
-__all__ = ["animate", "hypocentres", "map_view", "profile", "section", "show"]
+__all__ = ["animate", "dispersion_curves", "hypocentres", "map_view", "period_map", "profile", "section", "show"]
 
 _RESULTS = {
     "eikonal": ("Solution", "SweepSolution"),

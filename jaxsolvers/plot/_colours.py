@@ -25,7 +25,14 @@ _TO_RGB = np.array(
 
 _NAMES = {"start_velocity": "starting velocity", "coverage": "length of ray per node"}
 # The fields that are fitted, by the ending that they give to the names of their appraisals.
-_FITTED = {"_vp_vs": "Vp/Vs", "_s": "S velocity", "_xi": "ξ", "_eta": "η", "": "velocity"}
+_FITTED = {
+    "_vp_vs": "Vp/Vs",
+    "_s": "S velocity",
+    "_xi": "ξ",
+    "_eta": "η",
+    "_radial": "radial anisotropy",
+    "": "velocity",
+}
 _APPRAISALS = {
     "resolution": "resolution of {}",
     "spread": "posterior spread of {}",
@@ -37,6 +44,8 @@ _APPRAISALS = {
 _NAMES |= {name + end: text.format(field) for name, text in _APPRAISALS.items() for end, field in _FITTED.items()}
 _NAMES |= {f"spread{end}": f"posterior spread of ln({_FITTED[end]})" for end in ("", "_s", "_vp_vs")}
 _NAMES |= {"velocity_s": "S velocity", "vp_vs": "Vp/Vs", "xi": "ξ", "eta": "η"}
+_NAMES |= {"start_velocity_s": "starting S velocity", "velocity_sv": "Vsv", "velocity_sh": "Vsh"}
+_NAMES |= {"radial_anisotropy": "radial anisotropy, ln(Vsh/Vsv)"}
 
 
 def _even_map(name: str, stops: list[tuple[float, float, float]]) -> colors.Colormap:
@@ -107,6 +116,6 @@ def style_of(model: xr.Dataset, name: str, shown: np.ndarray, visibility: np.nda
     if name.startswith(("checkerboard", "recovery")):
         # On a scale of its own, a faint recovery would look perfect.
         return Style(label, diverging, centred_scale(model.get(name.replace("recovered", "true"), model[name]).values))
-    if name in ("xi", "eta") or values.min() < 0 < values.max():
+    if name in ("xi", "eta", "radial_anisotropy") or values.min() < 0 < values.max():
         return Style(label, diverging, centred_scale(values))
     return Style(label, colormaps["viridis"], colors.Normalize(*np.percentile(values, [0.5, 99.5])))

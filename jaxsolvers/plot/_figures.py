@@ -47,7 +47,7 @@ def map_view(
     Args:
         result: An inversion's result or its folder; or a model, as a dataset or a file.
         depth: Below sea level. In x, y and z, it is -z.
-        field: Any of the model's variables.
+        field: Any of the model's variables. In a model of S alone, "velocity" is `velocity_s`.
         relative: Whether to show the departure in % from the mean of the resolved part of each level.
         within: Events this far above and below are drawn. By default, it is half the spacing of the levels there.
         events: A data frame or a file that replaces the result's own, or False for none.
@@ -71,7 +71,7 @@ def map_view(
     level = 0.0 + scene.down * float(depth)
     spacing = np.interp(level, (levels[1:] + levels[:-1]) / 2, np.diff(levels))
     plane = Map(scene, level, float(spacing) / 2 if within is None else _distance(within))
-    ax = _draw(scene, plane, field, relative, fade, limits, cmap, colorbar, ax, (6, 5))
+    ax = draw_plane(scene, plane, field, relative, fade, limits, cmap, colorbar, ax, (6, 5))
     if fast_axes:
         draw_fast_axes(ax, scene, plane)
     draw_stations(ax, scene, Map(scene))
@@ -110,7 +110,7 @@ def section(
         spans = " and ".join(f"{scene.dims[k]} {scene.axes[k][0]:g} to {scene.axes[k][-1]:g}" for k in order)
         raise InputError(f"The line from start {start} to end {end} misses the model, which spans {spans}.")
     height = np.clip(7 * np.ptp(scene.axes[0]) / np.ptp(plane.span) + 0.8, 2.2, 7)
-    ax = _draw(scene, plane, field, relative, fade, limits, cmap, colorbar, ax, (9, height))
+    ax = draw_plane(scene, plane, field, relative, fade, limits, cmap, colorbar, ax, (9, height))
     draw_stations(ax, scene, plane)
     draw_events(ax, scene, plane, errors=errors)
     return ax
@@ -188,7 +188,7 @@ def level_title(scene: Scene, level: float) -> str:
     return plain(f"{'depth' if scene.is_geographic else 'height'} {level:.4g} {scene.unit}".strip())
 
 
-def _draw(
+def draw_plane(
     scene: Scene,
     plane: Plane,
     field: str,
@@ -201,6 +201,7 @@ def _draw(
     size: tuple[float, float],
 ) -> Axes:
     """`size` is that of a new figure."""
+    field = scene.named(field)
     values = cut(scene, plane, scene.values(field, relative))
     visibility = cut(scene, plane, scene.visibility(field)) if fade else np.ones_like(values)
     style = _restyled(style_of(scene.model, field, values, visibility, relative), limits, cmap)

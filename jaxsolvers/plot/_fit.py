@@ -55,6 +55,7 @@ def draw_convergence(result: Result) -> Figure:
         losses.legend(fontsize=7, ncols=2)
     for priors in others:
         priors.bar([name.replace(" ", "\n") for name in sizes], 100 * np.array(list(sizes.values())), color="#24527a")
+        priors.tick_params("x", labelsize=10 if len(sizes) < 9 else 6)
         priors.set(xlabel="features", ylabel="prior deviation of velocity (%)")
     return figure
 

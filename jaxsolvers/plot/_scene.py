@@ -18,6 +18,7 @@ from .._exceptions import InputError
 from ..formats._events._read import is_relocated_catalogue
 from ..formats._picks._places import read_stations
 from ..formats._text import Reading
+from ..formats._usable import are_surface_waves
 
 _UNRESOLVED, _RESOLVED = 0.05, 0.3
 _LAYOUTS = (("depth", "latitude", "longitude"), ("z", "y", "x"), ("z", "x"))
@@ -111,6 +112,10 @@ class Scene:
         shifts = self.events.reindex(columns=["shift_down", "shift_north", "shift_east"]).to_numpy(float)
         return after - np.nan_to_num(shifts) / self.scales(after)
 
+    def named(self, field: str) -> str:
+        """The variable that is meant. Surface waves alone give only the S speed."""
+        return f"{field}_s" if field not in self.model and f"{field}_s" in self.model else field
+
     def values(self, field: str, relative: bool = False) -> np.ndarray:
         """On `axes`. If `relative`, in % from each level's mean."""
         one_of("field", field, list(self.model.data_vars))
@@ -131,7 +136,7 @@ class Scene:
         """The field that says where this one is known."""
         if field.startswith(_NOT_FADED):
             return None
-        own = f"resolution_{field.removeprefix('velocity_')}"
+        own = f"resolution_{field.removeprefix('velocity_').removesuffix('_anisotropy')}"
         return next((name for name in (own, "resolution", "coverage") if name in self.model), None)
 
     def visibility(self, field: str) -> np.ndarray:
@@ -155,15 +160,9 @@ def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
     """The model, its events, its stations, and whether those events are shots."""
     if hasattr(result, "picks") and hasattr(result, "catalogue"):
         picks = result.picks
-        used = picks.table[result.residuals["left_out"] == ""]
-        tables = {
-            "source": picks.sources if result.catalogue is None else result.catalogue,
-            "receiver": picks.receivers,
-        }
-        events, stations = (
-            x[x.index.isin(used[end]) | x.index.isin(used[f"other_{end}"])] for end, x in tables.items()
-        )
-        return result.to_xarray(), events, stations, not picks.has_events
+        used = picks.table[(result.residuals["left_out"] == "") & ~are_surface_waves(picks.table)]
+        events = _in_use(picks.sources if result.catalogue is None else result.catalogue, used, "source")
+        return result.to_xarray(), events, stations_of(result), not picks.has_events
     if isinstance(result, xr.Dataset):
         return result, False, False, False
     if isinstance(result, pd.DataFrame):
@@ -181,6 +180,21 @@ def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
         raise InputError(f"{path} holds neither model.nc nor catalogue.csv.")
     stored = formats.read_model(model) if model.exists() else xr.Dataset()
     return stored, events.exists() and events, stations.exists() and _with_delays(stations), False
+
+
+def stations_of(result: Any) -> pd.DataFrame:
+    """The receivers that were used, and the stations from which surface waves start."""
+    picks = result.picks
+    used = picks.table[result.residuals["left_out"] == ""]
+    on_surface, receivers = are_surface_waves(used), _in_use(picks.receivers, used, "receiver")
+    if not on_surface.any():
+        return receivers
+    sources = _in_use(picks.sources.drop(used["source"][~on_surface].unique()), used, "source")
+    return pd.concat([receivers, sources], ignore_index=True).drop_duplicates(list(picks.axes))
+
+
+def _in_use(places: pd.DataFrame, picks: pd.DataFrame, end: str) -> pd.DataFrame:
+    return places[places.index.isin(picks[end]) | places.index.isin(picks[f"other_{end}"])]
 
 
 def _with_delays(path: Path) -> pd.DataFrame:

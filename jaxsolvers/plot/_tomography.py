@@ -5,6 +5,7 @@ import xarray as xr
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from .._earth import near_longitude
 from .._exceptions import InputError
 from ..tomography import Result
 from ._colours import is_speed, style_of
@@ -12,22 +13,47 @@ from ._fields import add_colour_bar, labelled, new_figure
 from ._figures import draw_moves, level_title
 from ._layers import cut, draw_events, draw_fast_axes, draw_image, draw_stations
 from ._planes import Map, Plane, Section
-from ._scene import Scene
+from ._scene import Scene, stations_of
+from ._surface_waves import draw_maps
 
 
 def draw(result: Result, *, field: str = "velocity", truth: xr.DataArray | None = None) -> Figure:
     """A field of the model, faded where it is not resolved: a section in 2-D, and maps and sections in 3-D.
 
-    A 2-D model can be shown under its `truth`.
+    A 2-D model can be shown under its `truth`. A model with no depth is shown as maps by period.
     """
-    scene = Scene.of(result)
-    values = scene.values(field)
-    if truth is not None and result.grid.ndim != 2:
+    if truth is not None and (result.grid.ndim != 2 or not has_depth(result)):
         raise InputError("truth can be shown for a 2-D model only.")
+    if not has_depth(result):
+        return draw_maps(result, field)
+    scene = Scene.of(result)
+    field = scene.named(field)
+    values = scene.values(field)
     return _section(scene, field, values, truth) if result.grid.ndim == 2 else _volume(scene, field, values)
 
 
+def has_depth(result: Result) -> bool:
+    return "period" not in result.to_xarray().dims
+
+
+def draw_paths(result: Result) -> Figure:
+    """Rays on a map, which is all that there is to see of surface waves."""
+    axes = result.picks.axes
+    east, north = ("longitude", "latitude") if "latitude" in axes else ("x", axes[1])
+    rays, stations = [ray[:, [axes.index(east), axes.index(north)]] for ray in result.rays], stations_of(result)
+    figure, ((ax,),) = new_figure(1, 1, (7, 5.5))
+    ax.add_collection(LineCollection(rays, colors="#24527a", lw=0.4, alpha=0.35))
+    x, y = stations[east].to_numpy(), stations[north].to_numpy()
+    if east == "longitude":
+        x = near_longitude(x, rays[0][0, 0])
+    ax.scatter(x, y, marker="v", s=20 if len(x) < 200 else 5, c="k", linewidths=0, zorder=3)
+    ax.set(xlabel=east, ylabel=north, aspect=1 / np.cos(np.radians(y.mean())) if east == "longitude" else "equal")
+    return figure
+
+
 def draw_rays(result: Result) -> Figure:
+    if result.maps is not None and result.residuals["period"][result.residuals["left_out"] == ""].notna().all():
+        return draw_paths(result)
     scene = Scene.of(result)
     views = [(2, 0)] if len(scene.dims) == 2 else [(2, 1), (2, 0)]
     names = scene.dims[0], scene.dims[-2], scene.dims[-1]
@@ -116,7 +142,7 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
         plane: Plane = Map(scene, level)
         image = draw_image(ax, plane, cut(scene, plane, mapped), cut(scene, plane, visibility), style)
         draw_stations(ax, scene, Map(scene))
-        if field == "velocity" and "xi" in scene.model:
+        if field == scene.named("velocity") and "xi" in scene.model:
             draw_fast_axes(ax, scene, plane)
         ax.set_title(level_title(scene, level), fontsize=10)
     add_colour_bar(upper, image, maps, style.label)

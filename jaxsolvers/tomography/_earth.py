@@ -18,6 +18,7 @@ class Earth(NamedTuple):
     origin_delays: Any = None  # Per source.
     station_delays: Any = None  # Per wave and receiver.
     radial: Array | None = None  # ln(Vsh / Vsv).
+    excess_vp: Any = 1.0  # Per layer of surface waves' columns, a factor on what the tied Vp/Vs has over the least.
     noise: Any = 0.0  # Per arrival, the part of its error that others share.
 
 

@@ -26,6 +26,7 @@ def select(
     depths: Range | None = None,
     distances: Range | None = None,
     phases: Sequence[str] | None = None,
+    periods: Range | None = None,
     min_picks: int | None = None,
     max_gap: float | None = None,
 ) -> Picks:
@@ -37,18 +38,19 @@ def select(
         depths: Of the source, below sea level or below z = 0.
         distances: Epicentral on a map, and otherwise in a straight line.
         phases: Those to keep, in any letter case.
+        periods: Of surface waves, in s.
         min_picks: Per source, of the picks that pass the tests above.
         max_gap: The widest gap in azimuth between those picks' stations, in degrees.
     """
     if latitudes is not None or longitudes is not None:
         _need_map(picks, "Selection by box")
-    for name, span in {"latitudes": latitudes, "depths": depths, "distances": distances}.items():
+    for name, span in {"latitudes": latitudes, "depths": depths, "distances": distances, "periods": periods}.items():
         if span is not None and not span[0] <= span[1]:
             raise InputError(f"{name} must be a range with its lower end first, not {span}.")
     table, (start, end) = picks.table, _ends(picks)
     if any(test is not None for test in (latitudes, longitudes, depths, distances, max_gap)):
         _need_hypocentres(picks)
-    fault = faults(picks, unlocated="")
+    fault = faults(picks, unlocated="", surface_waves=True)
 
     def reject(failed: np.ndarray, reason: str) -> None:
         fault[failed & (fault == "")] = reason
@@ -69,6 +71,10 @@ def select(
     if phases is not None:
         wanted = [phase.upper() for phase in ([phases] if isinstance(phases, str) else phases)]
         reject(~table["phase"].str.upper().isin(wanted).to_numpy(), "phase not selected")
+    if periods is not None:
+        if "period" not in table:
+            raise InputError("periods selects among surface waves, but the picks have none.")
+        reject(outside(table["period"].to_numpy(float)[None], periods), "period not selected")
 
     live, source = fault == "", table["source"].to_numpy()
     events = np.stack([source, np.where(table["other_source"] >= 0, table["other_source"], source)])
@@ -144,7 +150,7 @@ def weigh(
     """
     _need_positive(cluster_size=cluster_size)
     _need_hypocentres(picks)
-    table, (start, end), live = picks.table, _ends(picks), faults(picks) == ""
+    table, (start, end), live = picks.table, _ends(picks), faults(picks, surface_waves=True) == ""
     kind = kinds(table)
     weight = table["weight"].to_numpy(float).copy()
     if cluster_size is not None:

@@ -1,7 +1,6 @@
 """The parts of an inversion, assembled from its picks and options."""
 
 import dataclasses
-import os
 
 import numpy as np
 
@@ -24,11 +23,13 @@ from ._frame import Frame
 from ._locate import locate
 from ._options import Options, refuse
 from ._processes import placed
+from ._surface_waves._columns import Columns
 from ._surface_waves._profile import MeanSpeeds, ShearProfile
 from ._unknowns._anisotropy import Anisotropy
 from ._unknowns._hypocentres import Hypocentres
 from ._unknowns._origin_times import OriginTimes
 from ._unknowns._path_errors import PathErrors
+from ._unknowns._poisson import PoissonsRatio
 from ._unknowns._radial_anisotropy import RadialAnisotropy
 from ._unknowns._station_terms import StationTerms
 from ._unknowns._unknown import Unknown
@@ -68,7 +69,9 @@ class Setup:
         held_back = survey.split(options.seed) & hold_back
         waves = plan_waves(survey, bool(options.relocate), True if fixed_rock else None)
         solves = sum(len(wave.starts) for wave in waves.values()) * (_COST_IN_FIXED_ROCK if fixed_rock else 1)
-        means = MeanSpeeds.of(survey.surface, ~held_back[survey.on_surface[survey.first]]) if survey.surface_waves else None
+        means = (
+            MeanSpeeds.of(survey.surface, ~held_back[survey.on_surface[survey.first]]) if survey.surface_waves else None
+        )
         domain, surface_arrivals = _domain(survey, options, ~held_back, solves, means)
         classes = Classes.of(survey, domain.typical_time, options.error, options.errors or {})
         return Setup(options, survey, held_back, domain, waves, classes, fixed_rock, reference, surface_arrivals, means)
@@ -94,13 +97,16 @@ class Setup:
                 unknowns.append(Anisotropy(domain, features, options))
             if options.radial_anisotropy:
                 unknowns.append(RadialAnisotropy(domain, features, options))
+        maker = None if self.surface_arrivals is None else self.surface_arrivals.maker
+        if isinstance(maker, Columns) and maker.rock.doubt and "P" not in domain.velocities:
+            unknowns.append(PoissonsRatio(maker))
         if options.relocate:
             unknowns.append(Hypocentres(survey, domain, np.asarray(start.sources)))
         if _has_free_origins(survey, options):
             unknowns.append(OriginTimes(survey, domain))
         if options.station_delays:
             unknowns.append(StationTerms(survey, domain))
-        if self.mean_speeds is not None and not os.environ.get('NOPATH'):
+        if self.mean_speeds is not None:
             unknowns.append(PathErrors(survey, self.mean_speeds))
 
         solver = ("order", domain.order), ("backend", options.backend), ("devices", options.devices)
@@ -117,7 +123,7 @@ class Setup:
         points = [self._on_grid(1, survey.sources), self._on_grid(2, survey.receivers)] if self.waves else [None, None]
         waves = len(survey.waves) + len(survey.surface_waves)
         delays = np.zeros(len(survey.sources)), np.zeros((waves, len(survey.receivers)))
-        return Earth(slowness, self.anisotropy, *points, *delays, self.radial)  # type: ignore[arg-type]
+        return Earth(slowness, self.anisotropy, points[0], points[1], *delays, self.radial)  # type: ignore[arg-type]
 
     def _on_grid(self, column: int, given: np.ndarray) -> np.ndarray:
         """Sources or receivers, as the solver of body waves takes them. Those that it does not use may be nowhere."""
@@ -127,7 +133,9 @@ class Setup:
         return np.clip(chart.forward(np.where(used[:, None], given, given[numbers[0]])), low, high)
 
 
-def _domain(survey: Survey, options: Options, fitted: np.ndarray, solves: float, means: MeanSpeeds | None) -> tuple[Domain, SurfaceArrivals | None]:
+def _domain(
+    survey: Survey, options: Options, fitted: np.ndarray, solves: float, means: MeanSpeeds | None
+) -> tuple[Domain, SurfaceArrivals | None]:
     """The one that all the picks share, and the surface waves in it."""
     free_origins = _has_free_origins(survey, options)
     if means is None:
@@ -182,10 +190,14 @@ def _decided_for_surface_waves(options: Options, survey: Survey) -> Options:
     if options.maps and survey.waves:
         raise InputError("maps is for surface waves alone. Leave it out, or select the phases Rayleigh and Love.")
     if options.maps or (options.maps is None and len(periods) == 1 and not survey.waves):
-        refuse(options, _NEED_DEPTH, "on maps, which have no depth" + " (and one period gives a map)" * (not options.maps))
+        refuse(
+            options, _NEED_DEPTH, "on maps, which have no depth" + " (and one period gives a map)" * (not options.maps)
+        )
         return dataclasses.replace(options, maps=True)
     if options.radial_anisotropy and len(names) < 2:
-        raise InputError(f"radial_anisotropy needs both Rayleigh and Love waves, but there are only {min(names)} waves.")
+        raise InputError(
+            f"radial_anisotropy needs both Rayleigh and Love waves, but there are only {min(names)} waves."
+        )
     if options.anisotropy and "Rayleigh" not in names and not survey.waves:
         raise InputError("anisotropy at depth needs Rayleigh waves, since Love waves hardly feel it. Use maps.")
     radial = len(names) == 2 and options.radial_anisotropy is not False

@@ -181,11 +181,11 @@ def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame
     start, residual, errors = used["start_residual"].to_numpy(), used["residual"].to_numpy(), classes.errors(final.laws)
     worst = outliers.loc[outliers["residual"].abs().nlargest(_MOST_OUTLIERS_LISTED).index]
     laws = {"error": errors, "growth": final.laws[classes.law - classes.law % 2, 1]}
-    by_class = {
-        name: _misfit(residual[mine]) | {key: float(np.median(values[mine])) for key, values in laws.items()}
-        for name in dict.fromkeys(classes.names)
-        for mine in [(used["class"] == name).to_numpy()]
-    }
+    unseen, by_class = survey.observed - outcome.judged.predicted, {}
+    for name in dict.fromkeys(classes.names):
+        mine = (used["class"] == name).to_numpy()
+        by_class[name] = _misfit(residual[mine]) | {key: float(np.median(x[mine])) for key, x in laws.items()}
+        by_class[name]["held_back"] = _misfit(unseen[mine & setup.held_back])
     priors = [
         (block, size) for block, size in zip(stages.fitter.objective.blocks, final.deviations) if not block.is_free
     ]
@@ -202,7 +202,7 @@ def _summary(setup: Setup, stages: Stages, outcome: Outcome, table: pd.DataFrame
         "length_unit": survey.picks.length_unit,
         "start": _misfit(start),
         "final": _misfit(residual),
-        "held_back": _misfit((survey.observed - outcome.judged.predicted)[setup.held_back]),
+        "held_back": _misfit(unseen[setup.held_back]),
         "held_back_at_start": _misfit(start[setup.held_back]),
         "classes": by_class,
         "chi_squared": float(np.mean((residual / used["error"]) ** 2)),

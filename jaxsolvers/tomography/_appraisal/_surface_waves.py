@@ -17,7 +17,9 @@ def describe(setup: Setup) -> list[str]:
     lines = []
     for branch, numbers in _branches(waves).items():
         first, last = (waves[k].period for k in (numbers[0], numbers[-1]))
-        periods = f"{len(numbers)} periods from {first:.4g} to {last:.4g}" if last > first else f"a period of {first:.4g}"
+        periods = (
+            f"{len(numbers)} periods from {first:.4g} to {last:.4g}" if last > first else f"a period of {first:.4g}"
+        )
         lines.append(f"{_title(*branch)}: {periods} {picks.time_unit}.")
     ground = "" if data.relief is None else ", which follow the stations' relief"
     nodes = " x ".join(map(str, data.paths.grid.shape))
@@ -51,7 +53,9 @@ def _along_period(stack: xr.Dataset, rows: str, waves: tuple[SurfaceWave, ...]) 
         periods = "period", [waves[k].period for k in numbers], {"units": "s"}
         part = stack.isel({rows: numbers}).rename_dims({rows: "period"}).assign_coords(period=periods)
         ending = f"_{_title(*branch).lower().replace(',', '').replace(' ', '_')}" * (number > 0)
-        parts.append(xr.Dataset({f"{name}{ending}": x.assign_attrs(branch=_title(*branch)) for name, x in part.items()}))
+        parts.append(
+            xr.Dataset({f"{name}{ending}": x.assign_attrs(branch=_title(*branch)) for name, x in part.items()})
+        )
     return xr.merge(parts, join="outer", compat="equals").transpose("period", ...)
 
 

@@ -74,7 +74,7 @@ class SurfaceArrivals(DataSet):
         """A slope makes the map anisotropic. To first order, that adds to the rock's own anisotropy."""
         if self.relief is None:
             return maps
-        xi, eta = (slope if own is None else slope + own for slope, own in zip(self.relief[1:], maps[1:]))
+        xi, eta = self.relief[1:] if maps.xi is None else jax.tree.map(jnp.add, self.relief[1:], maps[1:])
         return Maps(maps.slowness * self.relief.slowness, xi, eta)
 
 

@@ -50,7 +50,9 @@ def domain_under_paths(survey: Survey, profile: ShearProfile, defaults: Defaults
     start = profile.velocity(depth)
     if options.model is not None:
         picks = survey.picks
-        given = given_velocities(in_units(options.model, picks.length_unit, picks.time_unit), picks.axes, grid.axes, depth)
+        given = given_velocities(
+            in_units(options.model, picks.length_unit, picks.time_unit), picks.axes, grid.axes, depth
+        )
         check_speeds("model", given.get("S", given["P"]), float(np.median(start)), picks)
         start = given.get("S", given["P"])
     places = np.log1p(profile.depths / means.top_scale)
@@ -63,7 +65,9 @@ def domain_of_maps(survey: Survey, means: MeanSpeeds, defaults: Defaults, option
     """Its grid has a row for each wave, where others have one for each depth."""
     frame, count = survey.frame, len(survey.surface_waves)
     axes = [x for _, x in sorted((_horizontal_axes(survey, options) | {frame.vertical: np.arange(count)}).items())]
-    grid = Grid([len(x) for x in axes], [np.ptp(x) / (len(x) - 1) if len(x) > 1 else 1 for x in axes], [x[0] for x in axes])
+    grid = Grid(
+        [len(x) for x in axes], [np.ptp(x) / (len(x) - 1) if len(x) > 1 else 1 for x in axes], [x[0] for x in axes]
+    )
     check_size(grid.shape)
     row = np.indices(grid.shape)[frame.vertical]
     levels = Levels(np.log(means.wavelengths), None, means.scatter / np.median(means.scatter))
@@ -122,8 +126,8 @@ def _rows(survey: Survey, surface: Surface, profile: ShearProfile, options: Opti
     """Depths in the survey's frame: even through the relief, and then those of the layers under its lowest point."""
     levels = surface.level(np.vstack(survey.places))
     top, relief, below = levels.min(), np.ptp(levels), profile.depths
-    if np.size(options.spacing) == 2:
-        height = np.ravel(options.spacing)[1]  # type: ignore[call-overload]
+    if options.spacing is not None and np.size(options.spacing) == 2:
+        height = np.ravel(options.spacing)[1]
         check_size((count := math.ceil((relief + below[-1]) / height) + 1,))
         return top + height * np.arange(count)
     if relief < 1e-3 * below[1]:

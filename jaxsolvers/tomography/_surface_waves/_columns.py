@@ -14,7 +14,7 @@ from .._domain._domain import Domain
 from .._earth import Earth, polarised
 from ._curves import Curves, Layers
 from ._profile import ShearProfile
-from ._rock import Rock
+from ._rock import LEAST_VP_VS, Rock
 
 MAPS = "maps"  # The name in `Earth.slowness` of a stack of maps that stands in place of rock.
 _SAMPLES = 4  # In each layer, to average over the grid's rows.
@@ -92,6 +92,7 @@ class Columns(MapMaker):
         }
         vs = speeds["S"]
         vp, density = self.rock(vs)
+        vp += (earth.excess_vp - 1) * (vp - LEAST_VP_VS * vs)
         vsv, vsh = (vs, vs) if earth.radial is None else polarised(vs, self._layers(earth.radial))
         layers = Layers(speeds.get("P", vp), vsv, vsh, density)
         if earth.anisotropy is None:

@@ -72,7 +72,14 @@ class Curves(eqx.Module):
             vs = layers.vsh if mode.name == "love" else layers.vsv
             options: dict[str, Any] = {"wave": mode.name, "mode": mode.number, "radius": self.radius}
             curve = dispersion.velocities(
-                mode.periods, self.thickness, layers.vp, vs, layers.density, backend=self.backend, throw=False, **options
+                mode.periods,
+                self.thickness,
+                layers.vp,
+                vs,
+                layers.density,
+                backend=self.backend,
+                throw=False,
+                **options,
             )
             # A mode ends at the half-space's speed. Carried on at that, it draws the fit back to where it exists.
             log_speed = jnp.log(jnp.where(jnp.isnan(curve.phase) & curve.status.ok, vs[:, -1:], curve.phase)).T

@@ -1,7 +1,7 @@
 """Rays on a map, by descending the travel times in a fixed number of steps.
 
 `Solution.rays` takes half a cell at a time, and must find its way round air. A map of phase speed is smooth, and a time
-along a ray is wrong only by the square of that ray's error. So a few long steps do as well here, a hundred times sooner.
+along a ray is wrong only by the square of that ray's error. So a few long steps do as well here, and far sooner.
 """
 
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ def descend(
     ends: Array,
     steps: int,
 ) -> Array:
-    """From each of the `ends` back to the start of its `solve`, with shape `(rays, steps + 1, 2)`. Lengths are cells."""
+    """From each of the `ends` back to the start of its `solve`, in cells, with shape `(rays, steps + 1, 2)`."""
     _, wide, tall = times.shape
     last, nodes = np.array([wide - 1, tall - 1], times.dtype), np.indices((wide, tall), times.dtype)
     distance = jnp.hypot(*(x - start[:, None, None] for x, start in zip(nodes, starts.T)))
@@ -43,7 +43,9 @@ def descend(
         heading = (western + east * (eastern - western))[:, None] * offset + _length(offset) ** 2 * slope
         if anisotropy is not None:
             xi, eta = (jnp.asarray(x)[i, j] for x in anisotropy[:2])
-            heading += 2 * jnp.stack([xi * heading[:, 0] + eta * heading[:, 1], eta * heading[:, 0] - xi * heading[:, 1]], -1)
+            heading += 2 * jnp.stack(
+                [xi * heading[:, 0] + eta * heading[:, 1], eta * heading[:, 0] - xi * heading[:, 1]], -1
+            )
         return -heading / jnp.maximum(_length(heading), 1e-30)
 
     def advance(position: Array, steps_left: Array) -> tuple[Array, Array]:
@@ -51,7 +53,7 @@ def descend(
         middle = position + length / 2 * backwards(position)
         return jnp.clip(position + length * backwards(middle), 0, last), position
 
-    near_home, path = lax.scan(advance, ends, np.arange(steps, 1, -1, dtype=times.dtype))
+    near_home, path = lax.scan(advance, ends, jnp.arange(steps, 1, -1, dtype=times.dtype))
     return jnp.concatenate([path, near_home[None], home[None]]).swapaxes(0, 1)
 
 

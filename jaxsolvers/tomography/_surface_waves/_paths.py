@@ -81,8 +81,8 @@ class Paths(eqx.Module):
         jobs, place = _packed(wave, start, end, points, int(shape.prod()), len(devices or [None]))
         lengths = np.linalg.norm(points[start] - points[end], axis=1) * cell / width
         segments = int(np.clip(8 * math.ceil(1.2 * np.quantile(lengths, 0.9) / 8), *_SEGMENTS))
-        arrays: Any = jobs, place.astype(np.int32), wave.astype(np.int32), (east, north), cell * scale
-        return Paths(*arrays, Grid(shape), segments, solves, backend, devices)
+        arrays = jobs, place.astype(np.int32), wave.astype(np.int32), (east, north), cell * scale
+        return Paths(*arrays, Grid(shape), segments, solves, backend, devices)  # type: ignore[arg-type]
 
     @property
     def points(self) -> int:
@@ -101,7 +101,10 @@ class Paths(eqx.Module):
 
         run: Any = all_jobs
         if self.devices is not None:
-            specs: dict[str, Any] = {"in_specs": (PartitionSpec(), PartitionSpec(SOURCES)), "out_specs": PartitionSpec()}
+            specs: dict[str, Any] = {
+                "in_specs": (PartitionSpec(), PartitionSpec(SOURCES)),
+                "out_specs": PartitionSpec(),
+            }
             run = jax.shard_map(shared_out, mesh=source_mesh(self.devices), check_vma=False, **specs)
         rays, status = run(lax.stop_gradient(maps), self.jobs)
         return rays.reshape(-1, self.segments + 1, 2)[self.place], status

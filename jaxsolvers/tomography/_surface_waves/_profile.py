@@ -123,7 +123,9 @@ def _trend(survey: Survey, means: MeanSpeeds, levels: np.ndarray) -> np.ndarray:
     """A first guess at ln Vs. It rises, since a mode exists only if the half-space is faster than it is."""
     modes = np.array([wave.mode for wave in survey.surface_waves])
     periods = np.array([wave.period for wave in survey.surface_waves])
-    wavelengths, log_speeds = (x[modes == modes.min()] for x in (means.wavelengths, np.log(means.wavelengths / periods)))
+    wavelengths, log_speeds = (
+        x[modes == modes.min()] for x in (means.wavelengths, np.log(means.wavelengths / periods))
+    )
     sampled = np.log1p(_SAMPLED_DEPTH * wavelengths / means.top_scale)
     slope, middle = np.linalg.lstsq(np.vander(sampled - sampled.mean(), 2), log_speeds + math.log(1.1))[0]
     return middle + max(slope, 0.05) * (np.minimum(levels, sampled.max() + 0.3) - sampled.mean())

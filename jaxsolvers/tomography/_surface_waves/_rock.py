@@ -13,7 +13,7 @@ from ... import dispersion
 from ..._exceptions import InputError
 
 _SHALLOW_VP_VS = 1.9
-_LEAST_VP_VS = 1.2
+LEAST_VP_VS = 1.35
 _DENSITY_EXPONENT = 0.25  # As in Gardner's rule.
 _CRUSTAL_WAVELENGTH = 1.0  # km
 
@@ -21,6 +21,7 @@ _CRUSTAL_WAVELENGTH = 1.0  # km
 @dataclasses.dataclass(frozen=True)
 class Brocher:
     unit: float  # 1 km/s, in the picks' units.
+    doubt: float = 0.0  # The deviation of ln(Vp/Vs - its least).
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
         vp, density = dispersion.brocher(vs / self.unit)
@@ -33,6 +34,7 @@ class Brocher:
 @dataclasses.dataclass(frozen=True)
 class FixedRatio:
     vp_vs: float
+    doubt: float = 0.0
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
         return self.vp_vs * vs, vs**_DENSITY_EXPONENT
@@ -44,6 +46,7 @@ class FixedRatio:
 @dataclasses.dataclass(frozen=True, repr=False)
 class UsersRock:
     function: Any
+    doubt: float = 0.0
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
         vp, density = self.function(vs)
@@ -66,10 +69,10 @@ def checked_rock(given: Any) -> str | float | UsersRock:
         return given if isinstance(given, UsersRock) else UsersRock(given)
     if isinstance(given, str) and given.lower() == "brocher":
         return "brocher"
-    if isinstance(given, numbers.Real) and _LEAST_VP_VS <= float(given) < math.inf:
+    if isinstance(given, numbers.Real) and LEAST_VP_VS <= float(given) < math.inf:
         return float(given)
     raise InputError(
-        f"rock must be 'brocher', a Vp/Vs of at least {_LEAST_VP_VS}, or a function from vs to (vp, density), "
+        f"rock must be 'brocher', a Vp/Vs of at least {LEAST_VP_VS}, or a function from vs to (vp, density), "
         f"not {given!r}."
     )
 
@@ -80,8 +83,11 @@ def choose_rock(given: Any, unit: float | None, kilometres: float) -> Rock:
         return given
     if isinstance(given, float):
         return FixedRatio(given)
-    if unit is None and given is not None:
-        raise InputError("rock='brocher' needs the picks' units of length and time. Give those, or a Vp/Vs.")
+    if given is not None:
+        if unit is None:
+            raise InputError("rock='brocher' needs the picks' units of length and time. Give those, or a Vp/Vs.")
+        return Brocher(unit)
     # The regressions would make all soil saturated, with a Vp/Vs of 4 to 10.
-    is_crustal = given is not None or kilometres > _CRUSTAL_WAVELENGTH
-    return Brocher(unit) if unit is not None and is_crustal else FixedRatio(_SHALLOW_VP_VS)
+    if unit is not None and kilometres > _CRUSTAL_WAVELENGTH:
+        return Brocher(unit, doubt=0.12)
+    return FixedRatio(_SHALLOW_VP_VS, doubt=0.6)

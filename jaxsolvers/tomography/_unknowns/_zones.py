@@ -20,8 +20,11 @@ from ._features import Features, draped_on, freedom_of
 from ._unknown import Block, Values
 
 # Widths in cells, and the lengths in ln(depth) over which they are correlated.
-_SIZES = {"fine": (1, 0.6), "small": (2.5, 0.6), "medium": (6, 0.6), "large": (16, 0.6)}
-_LAYERS = {"thin layers": 0.25, "thick layers": 1.0}
+_SIZES = {"fine": (1, 0.7), "small": (2.5, 0.7), "medium": (6, 0.7), "large": (16, 0.7), "beds": (5, 0.22)}
+_LAYERS = {"thin layers": 0.15, "thick layers": 0.5, "trend": 1.5}
+# The start was fitted to the same picks, so they seem to call for no trend. That says nothing of how well it is known.
+_TREND = 0.1
+_OF_LESSER = "small", "medium", "large", "thick layers"
 _ZONES = "shallow", "middle", "deep"
 _VARIANCE_KEPT = 0.99
 
@@ -50,18 +53,18 @@ class ZonedFeatures(eqx.Module):
             # Under flat ground, the shapes can lie on the grid's own rows.
             offsets = rows.mean(tuple(domain.frame.horizontal))[:, None] - np.arange(len(levels.places))
             shapes, rows = jax.tree.map(lambda x: np.maximum(1 - np.abs(offsets), 0) @ x, shapes), None
-        arrays: Any = jax.device_put((shapes, across, rows, freedom_of(domain, options)))
-        return ZonedFeatures(*arrays, vertical)
+        return ZonedFeatures(*jax.device_put((shapes, across, rows, freedom_of(domain, options))), vertical=vertical)  # type: ignore[misc]
 
     def blocks(self, quantity: str, share: float, domain: Domain, options: Options) -> list[Block]:
-        """The quantity varies by this `share` of what the velocity does. A lesser one has no fine features."""
+        """The quantity varies by this `share` of what the velocity does. A lesser one has fewer sizes."""
         blocks, family = [], quantity if options.smoothing is None else ""
         deviation = share * domain.heterogeneity / math.sqrt(len(self.shapes) * (options.smoothing or 1))
-        for size in [*list(_SIZES)[share < 1 :], *_LAYERS]:
+        for size in self.shapes if share == 1 else _OF_LESSER:
             widest = share * domain.defaults.contrast[size != "fine"]
             for zone, shapes in self.shapes[size].items():
                 count = shapes.shape[1] * math.prod(self._map_shape(size))
-                blocks.append(Block(_name(quantity, zone, size), count, min(deviation, widest), family, widest))
+                prior = (_TREND,) if size == "trend" else (min(deviation, widest), family, widest)
+                blocks.append(Block(_name(quantity, zone, size), count, *prior))
         return blocks
 
     def field(self, quantity: str, values: Values) -> Array:
@@ -107,11 +110,11 @@ def _zones(places: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _shapes(levels: Levels, deviation: np.ndarray, length: float) -> np.ndarray:
-    """A square root of the levels' covariance: Matérn's of order 3/2 in depth, and none between maps."""
+    """A square root of the levels' covariance: Gaussian in depth, and none between maps."""
     if levels.are_maps:
         return np.diag(deviation)[:, deviation > 0]
-    apart = math.sqrt(3) * np.abs(levels.places[:, None] - levels.places) / length
-    variances, shapes = np.linalg.eigh(np.outer(deviation, deviation) * (1 + apart) * np.exp(-apart))
+    apart = (levels.places[:, None] - levels.places) / length
+    variances, shapes = np.linalg.eigh(np.outer(deviation, deviation) * np.exp(-(apart**2) / 2))
     kept = np.cumsum(variances) > (1 - _VARIANCE_KEPT) * variances.sum()
     shapes = shapes[:, kept] * np.sqrt(variances[kept])
     # Their signs would otherwise depend on the machine, and a checkpoint must mean the same on any.
