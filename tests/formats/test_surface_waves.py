@@ -116,6 +116,17 @@ def test_a_velocity_brings_its_distance_and_its_error(read):
         read(text.format(1.0), stations)
 
 
+def test_no_row_or_column_of_surface_waves_is_passed_over(read):
+    text = "lat1,lon1,lat2,lon2,period,{},velocity\n30,100,31,100,10,{},3\n30,100,31,100,10,{},3.4\n"
+    for values in (("ZZ", "TT"), ("phase", "group")):
+        with pytest.raises(InputError, match="'Art' is not understood"):
+            read(text.format("Art", *values))
+    report = read(text.format("wave", "R0", "R2"), using=formats.check)
+    assert (report.picks, report.usable) == (2, 1)
+    table = read("lat1,lon1,lat2,lon2,period,tt,group_velocity,vel_err\n30,100,31,100,10,37,3,0.1\n").table
+    assert (table["kind"][0], table["time"][0], table["error"].count()) == ("group", 37, 0)
+
+
 def test_a_station_has_one_height_at_both_ends(read):
     picks = read("evla,evlo,stla,stlo,stel,period,tt\n30,100,31,100,500,5,40\n31,100,32,100,70,5,40\n")
     assert picks.sources["depth"].tolist() == [0, -0.5]

@@ -79,7 +79,7 @@ _DISPERSION = {
     "kind": "kind velocitytype veltype",
     "mode": "mode modenumber overtone",
     "distance": "distance dist",
-    "error": "velocityerror velerr velocitystd velstd",
+    "velocity_error": "velocityerror velerr velocitystd velstd",
 }
 # Either station of a pair may be taken for the source, since a wave takes the same time both ways.
 _PAIRS = {

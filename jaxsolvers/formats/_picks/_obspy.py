@@ -149,7 +149,7 @@ def _names(catalogue: Any, content: bytes) -> list[str]:
 
 
 def _extra(record: Any, name: str) -> str:
-    return str(record.get("extra", {}).get(name, {}).get("value", ""))
+    return str(vars(record).get("extra", {}).get(name, {}).get("value", ""))
 
 
 def read_picks(reading: Reading, path: FilePath, content: bytes, stations: pd.DataFrame, unknown: str) -> Picks:
@@ -172,17 +172,22 @@ def _picks(event: Any) -> Iterator[tuple]:
     origin = _origin(event)
     arrivals = {arrival.pick_id: arrival for arrival in (origin.arrivals if origin else ())}
     # NonLinLoc makes its weights from the picks' errors, which must not count twice.
-    weighs_by_errors = bool(origin) and re.search("(?i)n(on)?l(in)?loc", f"{origin.method_id} {origin.creation_info}")
+    program = "" if origin is None else f"{origin.method_id} {getattr(origin.creation_info, 'version', '')}"
+    weighs_by_errors = re.search("(?i)n(on)?l(in)?loc", program) is not None
     for pick in event.picks:
-        arrival, stream = arrivals.get(pick.resource_id), pick.waveform_id or {}
-        codes = [stream.get(f"{part}_code") or "" for part in ("network", "station", "location", "channel")]
+        # To test one of ObsPy's records for truth would look at all its fields, which is slow.
+        arrival, graded = arrivals.get(pick.resource_id), _extra(pick, "nordic_pick_weight")
+        codes = [
+            getattr(pick.waveform_id, f"{part}_code", None) or ""
+            for part in ("network", "station", "location", "channel")
+        ]
         faults = {
             REJECTED: pick.evaluation_status == "rejected",
-            INVALID: _extra(pick, "nordic_pick_weight") in ("4", "9"),  # No weight; and only for differences.
+            INVALID: graded in ("4", "9"),  # No weight; and only for differences.
             "not of the preferred origin": bool(arrivals) and arrival is None,
         }
-        phase = (arrival and arrival.phase) or pick.phase_hint or ""
-        weight = _NORDIC_WEIGHTS.get(_extra(pick, "nordic_pick_weight"), 1.0)
+        phase = getattr(arrival, "phase", None) or pick.phase_hint or ""
+        weight = _NORDIC_WEIGHTS.get(graded, 1.0)
         if arrival is not None and arrival.time_weight is not None:
             weight = float(arrival.time_weight != 0) if weighs_by_errors else abs(arrival.time_weight)
         fault = next((reason for reason, holds in faults.items() if holds), "")
@@ -191,8 +196,10 @@ def _picks(event: Any) -> Iterator[tuple]:
 
 
 def _error(errors: Any) -> float:
-    sides = [side for side in (errors.lower_uncertainty, errors.upper_uncertainty) if side] if errors else []
-    error = (errors and errors.uncertainty) or (np.mean(sides) if sides else 0)
+    if errors is None:
+        return np.nan
+    sides = [side for side in (errors.lower_uncertainty, errors.upper_uncertainty) if side]
+    error = errors.uncertainty or (np.mean(sides) if sides else 0)
     return float(error) if error > 0 else np.nan
 
 

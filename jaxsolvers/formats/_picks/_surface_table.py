@@ -14,7 +14,7 @@ from ._period_columns import Measure, as_measure
 from ._picks import GEOGRAPHIC
 from ._surface_waves import have_picks, names_of_places, on_the_ground, path_lengths, speeds_in, stated
 
-_WAVES = vocabulary({"Rayleigh": "rayleigh rayleighwave ray r lr zz rr", "Love": "love lovewave l lq tt"})
+_WAVES = vocabulary({"Rayleigh": "rayleigh rayleighwave ray r r0 lr zz rr", "Love": "love lovewave l l0 lq tt"})
 _KINDS = vocabulary({"phase": "phase phasevelocity ph c", "group": "group groupvelocity gr grp g u"})
 _HERTZ = {"Hz": 1.0, "mHz": 1e-3}
 _LENGTHS_AGREE = 0.05
@@ -39,7 +39,12 @@ def with_classes_named(table: Table) -> Table:
         if values <= set(_WAVES) or values <= set(_KINDS):
             names[name] = "phase" if values <= set(_WAVES) else "kind"
     names = {name: meant for name, meant in names.items() if meant not in table or meant in names}
-    return table.renamed(names)
+    table = table.renamed(names)
+    for meant, known in (("phase", _WAVES), ("kind", _KINDS)):  # Or Love waves would pass for Rayleigh waves.
+        for index in table.unknown() if meant not in table else ():
+            if np.mean([len(word) > 1 and plain(word) in known for word in table.rows[:1000].words(index)]) > 0.5:
+                table.doubt(index, meant)
+    return table
 
 
 def with_surface_waves(
@@ -59,7 +64,7 @@ def with_surface_waves(
     if "time" in table:
         picks[["time", "error"]] *= 1.0 if units[1] == "s" else table.factor("time", "s", SECONDS)
     if axes == GEOGRAPHIC:
-        are_stations = ~have_picks(ends["source"], picks[~picks["is_surface"]])
+        are_stations = ~have_picks(ends["source"], picks[~picks["is_surface"] & picks["time"].notna()])
         ends["source"] = on_the_ground(ends["source"], ends["receiver"], are_stations)
         if picks["is_surface"].all():
             ends |= {end: x.assign(name=names_of_places(x)) for end, x in ends.items() if "name" not in x}
@@ -113,8 +118,12 @@ def _with_times(
     is_surface, parts = picks.pop("is_surface").to_numpy(), []
     if "time" in table and len(named) < 2:  # A velocity beside the time only repeats it, or stands in for it.
         parts.append(picks[picks["time"].notna() | ~is_surface | (not named)])
+        if named and named[0].kind:
+            parts[0] = parts[0].assign(kind=parts[0]["kind"].replace("", named[0].kind))
         is_surface = is_surface & picks["time"].isna().to_numpy()
         named = named if is_surface.any() else []
+    else:
+        parts.append(picks[~is_surface])
     measures = _with_quantities(table, title, periods, length) if periods else named
     if any(measure.quantity == "velocity" for measure in measures):
         length = _own_lengths(table, length, unit)
@@ -181,12 +190,13 @@ def _measured(table: Table, measure: Measure, length: np.ndarray, unit: str) -> 
         values = speeds_in(rows, measure.index, values)
     scaled = values * (1.0 if own == usual else sizes[own] / sizes[usual])
     time = length / scaled if is_speed else scaled
-    if "error" not in table:
+    name = "velocity_error" if is_speed and "velocity_error" in table else "error"
+    if name not in table:
         return time, np.full(len(rows), np.nan)
     # With no unit of its own, an error is in that of the value beside it.
-    given = "m/s" if "m/s" in table.labels[table.index("error")] and table.unit("error", "") == "ms" else ""
-    given = given or table.unit("error", own)
-    errors = rows.numbers(table.index("error", given), "error", 0, blank=np.nan)
+    given = "m/s" if "m/s" in table.labels[table.index(name)] and table.unit(name, "") == "ms" else ""
+    given = given or table.unit(name, own)
+    errors = rows.numbers(table.index(name, given), "error", 0, blank=np.nan)
     if given in SECONDS:
         errors = errors * SECONDS[given]
     elif given == "%" or given == own or {given, own} <= set(sizes):

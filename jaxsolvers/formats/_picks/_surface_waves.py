@@ -82,7 +82,7 @@ def stated(reading: Reading, path: FilePath, what: str, title: str = "") -> str:
 
 def path_lengths(sources: pd.DataFrame, receivers: pd.DataFrame, table: pd.DataFrame, axes: tuple) -> np.ndarray:
     """On the map: along a great circle in km, or along a level line."""
-    start, end = (frame[list(axes)].to_numpy(float) for frame in (sources, receivers))
+    start, end = (frame[list(axes)].fillna({"depth": 0.0}).to_numpy(float) for frame in (sources, receivers))
     start, end = start[table["source"]], end[table["receiver"]]
     with np.errstate(over="ignore", invalid="ignore"):  # A wild position is infinitely far, which `check` shows.
         return epicentral_distance(start, end) if axes == GEOGRAPHIC else np.linalg.norm((start - end)[:, :-1], axis=1)
@@ -129,7 +129,8 @@ def with_stations_as_shots(picks: Picks) -> Picks:
     """A source of surface waves alone has a known place and time."""
     if "period" not in picks.table:
         return picks
-    are_events = have_picks(picks.sources, picks.table[picks.table["period"].isna()]) & picks.has_events
+    body_waves = picks.table[picks.table["period"].isna() & picks.table["time"].notna()]
+    are_events = have_picks(picks.sources, body_waves) & picks.has_events
     return dataclasses.replace(picks, sources=picks.sources.assign(kind=np.where(are_events, "event", "shot")))
 
 
