@@ -61,6 +61,11 @@ def anisotropic(grid: Grid, slowness: jax.Array, sources: jax.Array) -> jax.Arra
     return eikonal.solve(grid, slowness, sources, order=1, anisotropy=anisotropy).times
 
 
+def tilted(grid: Grid, slowness: jax.Array, sources: jax.Array) -> jax.Array:
+    return eikonal.solve(grid, slowness, sources, order=1, anisotropy=TILTED).times
+
+
+TILTED = eikonal.TiltedAnisotropy.about(np.float32([1, 2, 3]), 0.85)
 with_gradient = jax.jit(jax.value_and_grad(lambda *arguments: first_order(*arguments).sum(), argnums=1))
 
 GPU_CASES = [
@@ -71,6 +76,7 @@ GPU_CASES = [
     (with_gradient, 128, 3, 32),
     (second_order, 128, 3, 32),
     (anisotropic, 128, 3, 32),
+    (tilted, 128, 3, 32),
 ]
 
 

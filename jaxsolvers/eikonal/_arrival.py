@@ -15,6 +15,7 @@ from ._geometry import Geometry, Round, Vector
 from ._grading import Grading, numbers_of
 from ._medium import Medium, Source
 from ._seeding import anchoring
+from ._tensor import Tensor
 from ._upwind import REACHED_BELOW, UNREACHED, Differences, Elliptical, Isotropic, Plain, has_two_sides, total
 
 _LEAST_STEP = 4  # Units in the last place. Even where rounding swallows a step, a node is later than its neighbour.
@@ -24,17 +25,21 @@ class Front(NamedTuple):
     """What the rule needs for each solve."""
 
     source: Source | None
-    # With anisotropy a ray can run against the time's slope along an axis. This bounds that slope.
-    counter_slope: Array | None
+    # With anisotropy a ray can run against the time's slope along an axis. This bounds that slope, for each such axis.
+    counter_slopes: dict[int, Array]
 
     @staticmethod
-    def of(medium: Medium, source: Source | None, count: int) -> "Front":
-        if medium.anisotropy is None:
-            return Front(source, None)
-        xi, eta, _ = medium.anisotropy
-        squared = (2 * eta * medium.slowness) ** 2 / ((1 - 2 * jnp.abs(xi)) * (1 - 4 * (xi * xi + eta * eta)))
-        steepest = jnp.sqrt(squared.max(tuple(range(1, squared.ndim))))
-        return Front(source, jnp.broadcast_to(steepest, count))
+    def of(geometry: Geometry, medium: Medium, source: Source | None, count: int) -> "Front":
+        squares = {}
+        if isinstance(medium.anisotropy, Tensor):
+            squares = dict(enumerate(medium.anisotropy.squared_counter_slopes()))
+        elif medium.anisotropy is not None:
+            xi, eta, _ = medium.anisotropy
+            level = (2 * eta) ** 2 / ((1 - 2 * jnp.abs(xi)) * (1 - 4 * (xi * xi + eta * eta)))
+            squares = {geometry.east: level, geometry.north: level}
+        nodes = tuple(range(1, medium.slowness.ndim))
+        steepest = {axis: jnp.sqrt((square * medium.slowness**2).max(nodes)) for axis, square in squares.items()}
+        return Front(source, {axis: jnp.broadcast_to(slope, count) for axis, slope in steepest.items()})
 
 
 class Node(NamedTuple):
@@ -78,7 +83,7 @@ class Arrival:
         return self.geometry.grading
 
     def registers(self, medium: Medium) -> int:
-        return 80 if medium.anisotropy is None else 128
+        return 80 if medium.anisotropy is None else 168 if isinstance(medium.anisotropy, Tensor) else 128
 
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()
@@ -92,11 +97,13 @@ class Arrival:
         geometry = self.geometry
         factoring = Factoring.at(geometry, index, source, maths).mirrored(heading)
         spreading = [[factoring.spreading_to(a, behind, maths) for a in range(len(index))] for behind in (True, False)]
-        cap = factoring.cap(medium.slowness, source, maths)
+        cap = factoring.cap(medium, source, maths)
         goal = medium.slowness**2 * factoring.closeness
         differences = Differences(factoring.stretch, [1 / step for step in geometry.steps(index)], factoring.arms)
         equation: Any = Isotropic(goal, differences, cap)
-        if medium.anisotropy is not None:
+        if isinstance(medium.anisotropy, Tensor):
+            equation = Elliptical(goal, differences, cap, medium.anisotropy.mirrored(heading))
+        elif medium.anisotropy is not None:
             eta = medium.anisotropy.eta * heading[geometry.east] * heading[geometry.north]
             equation = Elliptical(goal, differences, cap, medium.anisotropy._replace(eta=eta))
         anchor, freedom = anchoring(geometry, index, medium, source, maths)
@@ -149,9 +156,9 @@ class Arrival:
         self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Front, node: Node
     ) -> Array:
         factoring = node.factoring
-        if front.counter_slope is not None and axis in (self.geometry.east, self.geometry.north):
+        if axis in front.counter_slopes:
             step = self.geometry.steps(index)[axis] * factoring.arms.longer(axis)
-            value -= 2 * front.counter_slope * step * jnp.sqrt(factoring.closeness)
+            value -= 2 * front.counter_slopes[axis] * step * jnp.sqrt(factoring.closeness)
         if front.source is None:
             return value < beyond
         # The test fails within three steps of the source, and for the corners of its cell.

@@ -15,7 +15,8 @@ from jax import Array
 
 from ._geometry import Geometry, Vector
 from ._grading import Arms, coordinates_of
-from ._medium import Source, squared_distance, squared_time
+from ._medium import Medium, Source, squared_distance, squared_time
+from ._tensor import Tensor
 from ._upwind import Plain
 
 # Times the lesser of the slownesses at the node and at the source. At 2, a contrast of 2 would lie on a kink.
@@ -24,6 +25,7 @@ CAP = 2.1
 # the kink of a uniform medium, and rises with the distance in cells divided by their ratio of width to height.
 _CAP_AT_SOURCE = 1.02
 _CAP_PER_CELL = 0.8
+_QUICKER = 1.1
 _LEAST_RATIO = 0.02  # Of distances. Beside the source, an unreached neighbour must not look reached.
 
 
@@ -87,13 +89,18 @@ class Factoring(NamedTuple):
         way = (-1 if behind else 1) if isinstance(behind, bool) else jnp.where(behind, -1, 1)
         return self.spreading(axis, way * self.arms.length(axis, behind), maths)
 
-    def cap(self, slowness: Array, source: Source | None, maths: Plain) -> Array:
+    def cap(self, medium: Medium, source: Source | None, maths: Plain) -> Array:
         """The source's slowness bounds it too, or the times in slow rock would swing with the source's position."""
         if source is None:
-            return jnp.zeros_like(slowness)
-        shortest_over_distance = maths.sqrt(self.closeness if self.arms.are_even else self._bluntest)
+            return jnp.zeros_like(medium.slowness)
+        slowness, has_unit_step = jnp.minimum(medium.slowness, source.slowness), self.arms.are_even
+        if isinstance(medium.anisotropy, Tensor) and isinstance(source.anisotropy, Tensor):
+            # Where a step in some direction is far quicker than at the source, the credit must shrink with it.
+            quicker = jnp.maximum(medium.anisotropy.squared_speed_over(source.anisotropy) / _QUICKER**2, 1)
+            slowness, has_unit_step = slowness * maths.reciprocal(maths.sqrt(quicker)), False
+        shortest_over_distance = maths.sqrt(self.closeness if has_unit_step else self._bluntest)
         cells = shortest_over_distance * maths.reciprocal(self.sharpest)
-        return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * jnp.minimum(slowness, source.slowness)
+        return jnp.minimum(_CAP_AT_SOURCE + _CAP_PER_CELL * cells, CAP) * slowness
 
     @property
     def _bluntest(self) -> Array:

@@ -46,7 +46,7 @@ class FarField:
         geometry = self.geometry
         factoring = Factoring.at(geometry, index, source, Plain()).mirrored(heading)
         is_far = (factoring.sharpest < _SHARPEST) & (factoring.closeness > _FARTHEST**-2)
-        cap = jnp.where(is_far, factoring.cap(medium.slowness, source, Plain()), -1)
+        cap = jnp.where(is_far, factoring.cap(medium, source, Plain()), -1)
         arm = factoring.arms.length
         gains = [(1 + e * arm(a, True)) * (1 - e * arm(a, False)) for a, e in enumerate(factoring.stretch)]
         return Node(

@@ -44,7 +44,9 @@ class Scheme:
 
 
 def _seed(geometry: Geometry, index: Vector, medium: Medium, source: Source | None) -> Array:
-    return jnp.where(medium.slowness > 0, seed_of(*anchoring(geometry, index, medium, source, Plain())), UNREACHED)
+    return jnp.where(
+        medium.slowness > 0, seed_of(medium, *anchoring(geometry, index, medium, source, Plain())), UNREACHED
+    )
 
 
 def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
@@ -78,7 +80,7 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
     if rank is None:
         rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
     rule = Arrival(scheme.geometry, scheme.tolerance, scheme.takes_shortcut(medium, source))
-    front = Front.of(medium, source, len(start))
+    front = Front.of(scheme.geometry, medium, source, len(start))
     return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
 
 

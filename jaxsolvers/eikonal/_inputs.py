@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .._arguments import as_array
+from .._arguments import as_array, shaped
 from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
@@ -18,24 +18,33 @@ from ._geometry import geometry_of
 from ._grading import Grading
 from ._medium import Medium, Source
 from ._seeding import full_nearness, nearness
+from ._tensor import Tensor, TiltedAnisotropy, checked_tensor, normalised
 from ._upwind import Anisotropy
 
 AnyGrid = Grid | SphericalGrid
+AnyAnisotropy = Anisotropy | TiltedAnisotropy
 
 _MOST_NODES = 2**30  # Nodes and their margins are numbered in int32.
 _MOST_CONTRAST = 1e10  # Beyond it, squares of the scaled slowness underflow in float32.
 
 
-def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: Anisotropy | None) -> tuple[Any, Anisotropy | None]:
-    """Check what can be checked while tracing."""
+def check_grid(grid: AnyGrid) -> None:
     if not isinstance(grid, Grid | SphericalGrid) or grid.ndim not in (2, 3):
         raise InputError(f"grid must be a Grid of 2 or 3 axes or a SphericalGrid, not {grid!r}.")
     if grid.size > _MOST_NODES:
         raise InputError(f"The grid has {grid.size:,} nodes, and travel times are limited to {_MOST_NODES:,}.")
+
+
+def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: AnyAnisotropy | None) -> tuple[Any, Any]:
+    """Check what can be checked while tracing."""
+    check_grid(grid)
     slowness = as_array(slowness)
     if slowness.shape != grid.shape:
         raise InputError(f"slowness has shape {slowness.shape}, but the grid has shape {grid.shape}.")
-    if anisotropy is not None:
+    if isinstance(anisotropy, TiltedAnisotropy):
+        square = grid.ndim, grid.ndim
+        anisotropy = TiltedAnisotropy(shaped("anisotropy.tensor", anisotropy.tensor, square, grid.shape + square))
+    elif anisotropy is not None:
         anisotropy = Anisotropy(*map(as_array, anisotropy))
         for name, part in anisotropy._asdict().items():
             if part.shape not in ((), grid.shape):
@@ -43,18 +52,28 @@ def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: Anisotropy | None) 
     return slowness, anisotropy
 
 
-def scaled_medium(slowness: Array, anisotropy: Anisotropy | None) -> tuple[Medium, Array, Status]:
+def check_slowness(slowness: Array, name: str = "slowness") -> Status:
+    message = f"{name} at index {{index}} is {{value}}. It must be positive, or inf for air."
+    return check_each(~(slowness > 0), slowness, message)
+
+
+def scaled_medium(slowness: Array, anisotropy: AnyAnisotropy | Tensor | None) -> tuple[Medium, Array, Status]:
     """The medium, the slowness by which it was scaled, and its faults. Faulty nodes turn to air."""
     slowness = slowness.astype(jnp.result_type(slowness, jnp.float32) if slowness.dtype.kind in "fV" else float)
-    message = "slowness at index {index} is {value}. It must be positive, or inf for air."
-    status = check_each(~(slowness > 0), slowness, message)
-    ground = (slowness > 0) & (slowness < jnp.inf)
+    status, ground = check_slowness(slowness), (slowness > 0) & (slowness < jnp.inf)
+    if isinstance(anisotropy, TiltedAnisotropy):
+        anisotropy, is_definite = checked_tensor(anisotropy.tensor.astype(slowness.dtype), ground)
+        status &= is_definite
+    if isinstance(anisotropy, Tensor):
+        slowness, anisotropy = normalised(slowness, anisotropy)
     scale = lax.stop_gradient(jnp.max(slowness, where=ground, initial=jnp.finfo(slowness.dtype).tiny))
     message = (
         f"slowness at index {{index}} is {{value}}, under {1 / _MOST_CONTRAST:g} of the largest. Mark air with inf."
     )
     status &= check_each(ground & (slowness * _MOST_CONTRAST < scale), slowness, message)
-    if anisotropy is not None:
+    if isinstance(anisotropy, Tensor):
+        anisotropy = jax.tree.map(lambda entry: entry[None], anisotropy)
+    elif anisotropy is not None:
         xi, eta, zeta = (jnp.where(ground, part.astype(slowness.dtype), 0) for part in anisotropy)
         strength = jnp.sqrt(lax.stop_gradient(xi**2 + eta**2))
         too_strong, too_flat = ~(strength < 0.5), ~((zeta > -0.5) & (zeta < jnp.inf))
@@ -153,7 +172,9 @@ def sources_at(grading: Grading | None, medium: Medium, position: Array) -> tupl
     nodes, weights = corners(shape, position)
     ground = around(medium.slowness, 0, nodes) > 0
     slowness, grounded = average(around(medium.slowness, 0, nodes), weights, ground)
-    anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, ground)[0], medium.anisotropy)
+    # A tensor that averaged to zero in the air would have no inverse.
+    counted = ground | ~grounded[..., None]
+    anisotropy = jax.tree.map(lambda part: average(around(part, 0, nodes), weights, counted)[0], medium.anisotropy)
     index = [i.astype(position.dtype) for i in corner_indices(shape, position)]
     near = jnp.where(ground, nearness(index, list(position.T[..., None])), 0)
     graded = grading.cells(list(position.T))[0] if grading else None

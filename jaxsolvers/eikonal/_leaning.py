@@ -92,7 +92,7 @@ def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Mediu
     root = lax.optimization_barrier(rule.root(jnp.where(free, tau, node.anchor), below, above, node, Guarded()))
     below, above = ([around[axis, side] for axis in axes] for side in (-1, 1))
     blend, bound = node.anchor + node.freedom * root, rule.causal_bound(below, above, node)
-    solved = free & (root < REACHED_BELOW) & (jnp.maximum(blend, bound) < seed_of(node.anchor, node.freedom))
+    solved = free & (root < REACHED_BELOW) & (jnp.maximum(blend, bound) < seed_of(medium, node.anchor, node.freedom))
     # A bound that only makes up for rounding leaves the equation in force.
     held = solved & (bound > blend * (4 * node.least_rise - 3))
     root = jnp.where(solved, root + jnp.maximum(bound - blend, 0), 0)
@@ -174,11 +174,11 @@ def _local_update(geometry: Geometry, index: Vector, leaning: Leaning, medium: M
         flow = [part * per_share * step for part, step in zip(travel, geometry.steps(index))]
         goal += squared_time(geometry, flow, medium.anisotropy)
     update = jnp.where(leaning.root > 0, anchor, 0) + leaning.root * freedom + leaning.by_goal * goal
-    update += jnp.where(leaning.seeded, seed_of(anchor, freedom), 0)
+    update += jnp.where(leaning.seeded, seed_of(medium, anchor, freedom), 0)
     if source is None:
         return update
 
-    cap = factoring.cap(medium.slowness, source, Guarded())
+    cap = factoring.cap(medium, source, Guarded())
     factored = jnp.minimum(leaning.root, lax.stop_gradient(cap))
     update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(travel, factoring.stretch))
     for axis, by_spreading in enumerate(leaning.by_spreading):

@@ -15,6 +15,7 @@ from ._medium import Medium, Source
 from ._nodewise import CENTRE, Around, Stencil, over_nodes
 from ._ranks import solved_ranks
 from ._seeding import freedom_at
+from ._tensor import Tensor
 from ._tiles import Relaxed
 from ._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, elliptical_flow, total
 
@@ -55,13 +56,15 @@ def _corrected_slowness(
     freedom = freedom_at(index, medium, source)
     reached = tau < REACHED_BELOW
     here, slowness = jnp.where(reached, tau, 1), jnp.where(reached, medium.slowness, 1)
-    cap = factoring.cap(slowness, source, Guarded())
+    cap = factoring.cap(medium._replace(slowness=slowness), source, Guarded())
     factored = jnp.minimum(here, cap)
     # In these units the slopes are near 1, so no square or derivative overflows however large the contrast.
     per_unit = lax.stop_gradient(1 / slowness)
 
     neighbours = _rescaled_neighbours(takes_shortcut, factoring, index, around, cap)
-    first, second = [], []
+    first, second, crossing = [], [], [slowness] * len(index)
+    if isinstance(medium.anisotropy, Tensor):  # Then the slowness along one axis may be any multiple of another's.
+        crossing = [slowness * jnp.sqrt(entry) for entry in medium.anisotropy.inverse().diagonal]
     for axis, (e, step) in enumerate(zip(factoring.stretch, geometry.steps(index))):
         away = {hop: span(index, axis, hop) for hop in (-2, -1, 1, 2)}
         has = {hop: around[axis, hop] < REACHED_BELOW for hop in away}
@@ -70,9 +73,9 @@ def _corrected_slowness(
         for hop in (-1, 1):
             arm, back, further = away[hop], away[-hop], away[2 * hop]
             # The fall of a ray that runs along this axis, squared.
-            full_fall = (arm * step * slowness * per_unit) ** 2 * factoring.closeness
+            full_fall = (arm * step * crossing[axis] * per_unit) ** 2 * factoring.closeness
             # Unsoftened, the limiter has no derivative at zero curvature. This keeps time proportional to slowness.
-            softness = ((0.03 * arm * step * slowness if source is None else 1e-3 * factored) * per_unit) ** 2
+            softness = ((0.03 * arm * step * crossing[axis] if source is None else 1e-3 * factored) * per_unit) ** 2
             # Two estimates of the second derivative, times arm².
             centred = (fall[hop] + fall[-hop] * (arm / back)) * (2 * arm / (arm + back))
             per_gap = 2 * arm / (further - arm)

@@ -34,8 +34,9 @@ def full_nearness(corners: Array) -> Array:
 def freedom_at(index: Vector, medium: Medium, source: Source | None) -> Array:
     """The share of tau that is left to the upwind equation."""
     if source is None:
-        assert medium.given is not None
-        return (medium.given == 0).astype(medium.given.dtype)
+        return (
+            jnp.ones_like(medium.slowness) if medium.given is None else (medium.given == 0).astype(medium.given.dtype)
+        )
     shortfall = jnp.maximum(1 - nearness(index, source.position) * (1 / source.full_nearness), 0)
     return shortfall * shortfall
 
@@ -46,8 +47,7 @@ def anchoring(
     """The part of tau that the source fixes, by the trapezoid rule along the straight ray; and the freedom."""
     freedom, here = freedom_at(index, medium, source), medium.slowness
     if source is None:
-        assert medium.given is not None
-        return medium.given, freedom
+        return jnp.zeros_like(here) if medium.given is None else medium.given, freedom
     if medium.anisotropy is not None:
         offset = geometry.offset(index, source.coordinates)
         ours, theirs = (squared_time(geometry, offset, end.anisotropy) + 1e-8 for end in (medium, source))
@@ -55,7 +55,9 @@ def anchoring(
     return (1 - freedom) * (here + source.slowness) * 0.5, freedom
 
 
-def seed_of(anchor: Array, freedom: Array) -> Array:
+def seed_of(medium: Medium, anchor: Array, freedom: Array) -> Array:
     """The value that tau starts from: the straight ray's, raised without limit as the freedom nears 1."""
+    if medium.latest is not None:
+        return jnp.where(medium.latest > 0, medium.latest, UNREACHED)
     is_seeded = freedom < 1 - 1e-6
     return jnp.where(is_seeded, anchor / jnp.where(is_seeded, 1 - freedom, 1) ** 2, UNREACHED)

@@ -20,6 +20,7 @@ from . import _staged
 from ._factored import Factored
 from ._geometry import geometry_of
 from ._inputs import (
+    AnyAnisotropy,
     AnyGrid,
     Points,
     as_model,
@@ -33,7 +34,6 @@ from ._inputs import (
 from ._medium import Medium, Source
 from ._plan import NODES_FOR_VOLUMES, Plan
 from ._solution import Solution
-from ._upwind import Anisotropy
 
 
 def solve(
@@ -42,7 +42,7 @@ def solve(
     sources: ArrayLike,
     *,
     order: int = 2,
-    anisotropy: Anisotropy | None = None,
+    anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
     devices: Sequence[Any] | None = None,
     throw: bool = True,
@@ -63,7 +63,7 @@ def solve(
         throw: Whether a bad value raises. If not, the times are NaN and the solution's `status` says why.
     """
     model = as_model(grid, slowness, anisotropy)
-    plan, points = Plan.of(grid, order, backend, devices), _sources(grid, sources)
+    plan, points = Plan.of(grid, order, backend, devices), nonempty_sources(grid, sources)
     each = -(-len(points.values) // len(plan.devices or [None]))
     advice = "Solve for fewer sources at a time, or call travel_times, which keeps no volumes."
     check_memory(2 * each * grid.size * model[0].dtype.itemsize, f"The times of {each:,} sources", advice)
@@ -78,7 +78,7 @@ def solve_from(
     times: ArrayLike,
     *,
     order: int = 2,
-    anisotropy: Anisotropy | None = None,
+    anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
     devices: Sequence[Any] | None = None,
     throw: bool = True,
@@ -102,7 +102,7 @@ def travel_times(
     *,
     pairs: ArrayLike | None = None,
     order: int = 2,
-    anisotropy: Anisotropy | None = None,
+    anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
     devices: Sequence[Any] | None = None,
     throw: bool = True,
@@ -115,7 +115,7 @@ def travel_times(
     See `solve` for the other arguments.
     """
     model = as_model(grid, slowness, anisotropy)
-    ends = _sources(grid, sources), Points.of(grid, receivers, "receivers")
+    ends = nonempty_sources(grid, sources), Points.of(grid, receivers, "receivers")
     plan, arguments = Plan.of(grid, order, backend, devices), (*model, *ends, as_pairs(pairs))
     if _is_direct_on_cpu(plan, arguments) and (times := _staged.travel_times(plan, *arguments)) is not None:
         return times if throw else (times, Status())
@@ -130,7 +130,7 @@ def sensitivity(
     receiver: ArrayLike,
     *,
     order: int = 2,
-    anisotropy: Anisotropy | None = None,
+    anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
 ) -> Array:
     """The derivative of one pick's time by the slowness at each node: the length of its ray that the node stands for.
@@ -176,31 +176,31 @@ def _status_of(result: Any) -> Status:
     return result.status if isinstance(result, Solution) else result[1]
 
 
-def _sources(grid: AnyGrid, sources: ArrayLike) -> Points:
+def nonempty_sources(grid: AnyGrid, sources: ArrayLike) -> Points:
     points = Points.of(grid, sources, "sources")
     if len(points.values) == 0:
         raise InputError("sources is empty.")
     return points
 
 
-def _check_converged(converged: Array) -> Status:
+def check_converged(converged: Array) -> Status:
     message = "The times from source {index} did not settle. Its rays wind through the grid too many times."
     return check_each(~converged, converged, message, error=ConvergenceError)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points) -> Solution:
+def _solve(plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points) -> Solution:
     medium, scale, status = scaled_medium(slowness, anisotropy)
     source, placed = point_sources(plan.grid, medium, sources)
     tau, converged = plan.solve_all(medium, source)
     geometry = geometry_of(plan.grid)
-    status &= placed & _check_converged(converged)
+    status &= placed & check_converged(converged)
     factored = Factored(tau, medium, source, nan_if_failed(status, scale * geometry.unit))
     return Solution(plan.grid, factored.everywhere(geometry), status, factored, plan.engine_for_results)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, times: Array) -> Solution:
+def _solve_from(plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, times: Array) -> Solution:
     medium, scale, status = scaled_medium(slowness, anisotropy)
     geometry, axes = geometry_of(plan.grid), tuple(range(1, times.ndim))
     times, unit = times.astype(scale.dtype), scale * geometry.unit
@@ -217,14 +217,19 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, time
         return (tau, converged), None
 
     (tau, converged), _ = plan.over_sources(job, medium, given, NODES_FOR_VOLUMES)
-    status &= _check_converged(converged)
+    status &= check_converged(converged)
     factored = Factored(tau, medium._replace(given=given), None, nan_if_failed(status, unit), epoch.ravel())
     return Solution(plan.grid, factored.everywhere(geometry), status, factored, plan.engine_for_results)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _travel_times(
-    plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points, receivers: Points, pairs: Array | None
+    plan: Plan,
+    slowness: Array,
+    anisotropy: AnyAnisotropy | None,
+    sources: Points,
+    receivers: Points,
+    pairs: Array | None,
 ) -> tuple[Array, Status]:
     medium, scale, status = scaled_medium(slowness, anisotropy)
     source, placed = point_sources(plan.grid, medium, sources)
@@ -246,5 +251,5 @@ def _travel_times(
     (converged, table), column = plan.over_sources(job, shared, source, plan.nodes_for_picks, small=True)
     times = table if pairs is None else column
     reached = check_reached(times < jnp.inf, shot, receiver, coordinates(plan.grid, position), "receivers")
-    status &= _check_converged(converged) & reached
+    status &= check_converged(converged) & reached
     return nan_if_failed(status, times), status

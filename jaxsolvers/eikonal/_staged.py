@@ -19,16 +19,17 @@ from ..grid import Grid
 from ..indexing._interpolation import corners
 from ._factored import Factored, interpolate
 from ._geometry import as_host_numbers, geometry_of
-from ._inputs import AnyGrid, Points, scaled_medium, sources_at
+from ._inputs import AnyAnisotropy, AnyGrid, Points, scaled_medium, sources_at
 from ._medium import Medium, Source
 from ._plan import Plan
-from ._upwind import Anisotropy
 
 _SOURCES_AT_ONCE = 256
 _PICKS_AT_ONCE = 4096
 
 
-def solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points) -> tuple[Array, Factored] | None:
+def solve(
+    plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points
+) -> tuple[Array, Factored] | None:
     """The times at all nodes."""
     posed = _posed(plan.grid, slowness, anisotropy, sources)
     if posed is None:
@@ -39,7 +40,7 @@ def solve(plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: P
 
 
 def travel_times(
-    plan: Plan, slowness: Array, anisotropy: Anisotropy | None, sources: Points, receivers: Points, pairs: Any
+    plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points, receivers: Points, pairs: Any
 ) -> Array | None:
     posed = _posed(plan.grid, slowness, anisotropy, sources)
     if posed is None:
@@ -75,7 +76,7 @@ def times_at(grid: AnyGrid, factored: Factored, points: Points, pairs: Any) -> A
 
 
 def _posed(
-    grid: AnyGrid, slowness: Array, anisotropy: Anisotropy | None, sources: Points
+    grid: AnyGrid, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points
 ) -> tuple[Medium, Source, Any] | None:
     """The medium, the sources, and the unit of time."""
     medium, scale, is_sound = _scaled(slowness, anisotropy)
@@ -130,7 +131,7 @@ def _in_own_units(plan: Plan) -> Plan:
 
 
 @jax.jit
-def _scaled(slowness: Array, anisotropy: Anisotropy | None) -> tuple[Medium, Array, Array]:
+def _scaled(slowness: Array, anisotropy: AnyAnisotropy | None) -> tuple[Medium, Array, Array]:
     medium, scale, status = scaled_medium(slowness, anisotropy)
     return medium, scale, status.ok
 

@@ -19,10 +19,11 @@ from ._geometry import geometry_of, node_indices
 from ._inputs import AnyGrid, Points, as_model, as_pairs, paired, scaled_medium
 from ._plan import Plan
 from ._solution import times_dataset
-from ._solve import _solve, _sources
+from ._solve import _solve, nonempty_sources
 from ._sweep_fixed_point import Scheme, cone_times, fixed_point
 from ._sweep_planes import Limits, Planes
 from ._sweep_stencil import Cone, Equation, LaxFriedrichs
+from ._tensor import TiltedAnisotropy
 from ._upwind import Anisotropy
 
 _RELATIVE_TOLERANCE = 1e-6
@@ -94,6 +95,8 @@ def sweep(
     model = as_model(grid, slowness, anisotropy)
     if min(grid.shape) < _FEWEST_NODES:
         raise InputError(f"Sweeps need at least {_FEWEST_NODES} nodes along each axis, but the grid has {grid.shape}.")
+    if isinstance(anisotropy, TiltedAnisotropy):
+        raise InputError("Sweeps take no TiltedAnisotropy. eikonal.solve does.")
     if not grid.is_uniform:
         raise InputError("Sweeps need an evenly spaced grid. eikonal.solve takes a graded one.")
     one_of("stencil", stencil, ("weno3", "first"))
@@ -105,7 +108,13 @@ def sweep(
     scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
     upwind = Plan.of(grid, 1, "xla" if backend == "xla" else "auto", None)
     solution = _sweep(
-        scheme, upwind, grid, *model, _sources(grid, sources), tolerance, whole("max_iterations", max_iterations, 1)
+        scheme,
+        upwind,
+        grid,
+        *model,
+        nonempty_sources(grid, sources),
+        tolerance,
+        whole("max_iterations", max_iterations, 1),
     )
     return enforce(solution.status, solution) if throw else solution
 

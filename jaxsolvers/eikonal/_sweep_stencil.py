@@ -16,7 +16,7 @@ from jax import Array
 from ..indexing._interpolation import around, corners
 from ._geometry import Geometry, Vector, node_indices
 from ._medium import Medium
-from ._upwind import Plain, total
+from ._upwind import Anisotropy, Plain, total
 
 Hop = tuple[int, int]  # An axis, and a number of nodes along it.
 Star = dict[Hop, Array]  # Values at a node and at its neighbours.
@@ -50,7 +50,7 @@ class Equation(NamedTuple):
     def of(geometry: Geometry, medium: Medium) -> "Equation":
         """The equation at every node, in the order of the flattened grid."""
         steps = geometry.steps(node_indices(geometry, medium.slowness.dtype))
-        xi, eta, zeta = medium.anisotropy or (0, 0, 0)
+        xi, eta, zeta = medium.anisotropy if isinstance(medium.anisotropy, Anisotropy) else Anisotropy()
         gains = {geometry.east: 1 + 2 * xi, geometry.north: 1 - 2 * xi}
         diagonal = [gains.get(axis, 1 + 2 * zeta) / step**2 for axis, step in enumerate(steps)]
         metric = Ellipse(diagonal, 2 * eta / (steps[geometry.north] * steps[geometry.east]))

@@ -21,6 +21,7 @@ from jax import Array, lax
 
 from ._geometry import Geometry, Vector
 from ._grading import Arms, in_coordinates
+from ._tensor import Tensor
 
 # Slowness is scaled to at most 1. Without the cut between these two, unreached nodes would lower each other for ever.
 UNREACHED = 1e12
@@ -162,13 +163,15 @@ class Anisotropy(NamedTuple):
 
 
 def elliptical_flow(
-    geometry: Geometry, anisotropy: Anisotropy, slopes: Sequence[Vector], reciprocal: Callable[[Array], Array]
+    geometry: Geometry, anisotropy: Anisotropy | Tensor, slopes: Sequence[Vector], reciprocal: Callable[[Array], Array]
 ) -> tuple[Vector, Vector, Array]:
     """The ray's direction at a node, from each axis's slopes up from its lower and its upper neighbour.
 
     Returns, per axis, the size of the direction's component and whether it comes from the lower neighbour; and the
     equation's left side. The upwind quadrant is the one that makes that largest.
     """
+    if isinstance(anisotropy, Tensor):
+        return anisotropy.flow(slopes, reciprocal)
     east, north = geometry.east, geometry.north
     m_east, m_north, cross = 1 + 2 * anisotropy.xi, 1 - 2 * anisotropy.xi, 2 * anisotropy.eta
     determinant = m_east * m_north - cross * cross
@@ -203,7 +206,7 @@ class Elliptical(NamedTuple):
     goal: Array
     differences: Differences
     cap: Array
-    anisotropy: Anisotropy
+    anisotropy: Anisotropy | Tensor
 
     def root(self, geometry: Geometry, guess: Array, below: Vector, above: Vector, maths: Plain) -> Array:
         """One Newton step from `guess`. It never falls below the root, and stays there once it arrives."""

@@ -20,13 +20,15 @@ PLANE = Grid((67, 45) if ON_GPU else (19, 21))
 GRADED = Grid.from_axes(*(np.cumsum(np.random.default_rng(n).uniform(0.5, 1.5, n)) for n in BOX.shape))
 
 
-def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
+def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False, tilted=False):
     """A function of the slowness that gives times, a gradient and a tangent; and a slowness with air in it."""
     rng = np.random.default_rng(0)
     slowness = rng.uniform(0.5, 1, grid.shape).astype(dtype)
     slowness[:2, : grid.shape[1] // 2] = np.inf
     sources = np.array(grid.origin) + rng.uniform(0.3, 1, (3, grid.ndim)) * [np.ptp(x) for x in grid.axes]
     anisotropy = eikonal.Anisotropy(*rng.uniform(-0.1, 0.1, (3, *grid.shape))) if anisotropic else None
+    if tilted:
+        anisotropy = eikonal.TiltedAnisotropy.about(rng.normal(size=(*grid.shape, grid.ndim)), 0.7)
     options = {"order": order, "anisotropy": anisotropy, "backend": backend, "throw": False}
     floor = np.full((1, *grid.shape), np.inf)
     floor[0, -1] = rng.uniform(0, 1, grid.shape[1:])
@@ -58,6 +60,7 @@ def outputs(grid, dtype, backend, order=1, anisotropic=False, given=False):
             (Grid((521, 515)), np.float32, {}),
             (SHELL, np.float32, {}),
             (SHELL, np.float64, {"anisotropic": True}),
+            (GRADED, np.float32, {"tilted": True}),
         ]
         * ON_GPU,
     ],
@@ -144,7 +147,11 @@ def test_kernel_reports_faults_with_and_without_jit():
 
 @pytest.mark.parametrize(
     ("grid", "dtype", "options"),
-    [(GRADED, np.float32, {}), (SHELL, np.float64, {"anisotropic": True}), (PLANE, np.float32, {"given": True})],
+    [
+        (GRADED, np.float32, {"tilted": True}),
+        (SHELL, np.float64, {"anisotropic": True}),
+        (PLANE, np.float32, {"given": True}),
+    ],
 )
 def test_kernels_lower_for_cuda(lower_for_cuda, grid, dtype, options):
     assert lower_for_cuda(*outputs(grid, dtype, "pallas", **options)).count("mosaic_gpu") >= 3

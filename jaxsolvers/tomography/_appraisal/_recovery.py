@@ -132,7 +132,7 @@ def trade_off(setup: Setup, stages: Stages, judged: State) -> list[dict[str, flo
         state = judged
         for smoothing in smoothings:
             deviations = judged.deviations / np.where(is_field, np.sqrt(smoothing), 1)
-            state = state._replace(deviations=deviations, damping=1)
+            state = state._replace(deviations=deviations, damping=np.ones(()))
             state = stages.aside(fitter).fit(f"smoothing × {smoothing:.2g}", state, ~held, 3)
             points[smoothing] = point(smoothing, state)
     return [points[smoothing] for smoothing in sorted(points)]

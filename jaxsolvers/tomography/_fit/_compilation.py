@@ -1,6 +1,7 @@
 """Compiling on idle cores. It is half of a short run, and most of one on a GPU."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -35,6 +36,7 @@ def compiled_ahead(stages: Stages) -> Iterator[None]:
     with pool:
         compiling = [beside(program.compile) for program in objective.programs()]
         earth = objective.earth(objective.start())
-        beside(lambda: [data.compile_rays(earth) for data in objective.rough.data])
+        for data in objective.rough.data:
+            beside(functools.partial(data.compile_rays, earth))
         wait(compiling)
         yield

@@ -27,7 +27,7 @@ class State(NamedTuple):
     laws: np.ndarray  # See `Classes`.
     twin: np.ndarray  # The twin survey's parameters, in units of the deviations.
     losses: np.ndarray  # Before the round and after it.
-    damping: float = 1  # For the next round that does not tune; see `Fitter.round`.
+    damping: np.ndarray  # A number, for the next round that does not tune; see `Fitter.round`.
 
 
 @dataclasses.dataclass(eq=False)
@@ -60,7 +60,7 @@ class Fitter:
             self.objective.predicted(parameters)  # Only this program finds the reason, and raises it.
         deviations = np.array([block.deviation for block in self.objective.blocks])
         laws = self.classes.first_laws(self.objective.survey.observed - predicted, fitted)
-        return State(parameters, predicted, deviations, laws, 0 * parameters, np.zeros(0))
+        return State(parameters, predicted, deviations, laws, 0 * parameters, np.zeros(0), np.ones(()))
 
     def loss(self, state: State, chosen: np.ndarray | bool) -> Loss:
         spread, is_free = self.objective.spread, [block.is_free for block in self.objective.blocks]
@@ -77,7 +77,7 @@ class Fitter:
         Tuning is not damped, since it must follow its priors as they change.
         """
         loss, objective = self.loss(state, chosen), self.objective
-        damping = 1 if tune else state.damping
+        damping = 1 if tune else float(state.damping)
         problem = self.problem(state, loss, hold_terms=self.alternating and steps > 0, damping=damping)
         sides, picks = [problem.for_step()], problem.picks
         if tune:
