@@ -83,7 +83,7 @@ class Arrival:
         return self.geometry.grading
 
     def registers(self, medium: Medium) -> int:
-        return 80 if medium.anisotropy is None else 168 if isinstance(medium.anisotropy, Tensor) else 128
+        return 80 if medium.anisotropy is None else 128
 
     def couplings(self, medium: Medium) -> Sequence[Array]:
         return ()

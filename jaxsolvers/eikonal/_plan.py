@@ -19,6 +19,7 @@ from ._inputs import AnyGrid
 from ._lane_tiles import LaneTiles
 from ._medium import Medium, Source
 from ._second_order import second_order
+from ._tensor import Tensor
 from ._tiles import Relaxed, Tiling
 from ._tiles_kernel import KernelEngine
 from ._tiles_xla import XlaEngine
@@ -26,6 +27,7 @@ from ._warp_tile import WarpTiles
 
 # By the number of axes: the lattice of a warp's lanes, and how many nodes each lane holds along the first axis.
 _WARP_LAYOUTS = {2: WarpTiles((2, 16), 4), 3: WarpTiles((1, 4, 8), 4)}
+_FOR_A_TENSOR = WarpTiles((2, 4, 4), 2)  # Its nodes need twice the registers.
 _QUICK_TO_COMPILE = WarpTiles((4, 8), 2)  # A small section takes longer to compile than to solve.
 # Nodes, summed over sources, that one device works on at a time. A gradient holds about 10 numbers for each,
 # and three times as many at second order.
@@ -72,7 +74,7 @@ class Plan:
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""
         tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
-        engine = self._tile_engine(count)
+        engine = self._tile_engine(count, isinstance(medium.anisotropy, Tensor))
         # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
         ordered = width > _WIDTH_FOR_ORDER[self.engine]
@@ -82,13 +84,14 @@ class Plan:
             return fixed_point(scheme, medium, source, None)
         return second_order(scheme, medium, source)
 
-    def _tile_engine(self, count: int) -> Any:
+    def _tile_engine(self, count: int, is_tilted: bool) -> Any:
         shape = self.grid.shape
         if self.engine == "native":
             return KernelEngine(Tiling.of(shape, _CPU_TILES[len(shape)]), LaneTiles())
         if self.engine == "pallas":
             small_section = len(shape) == 2 and self.grid.size < 2**18
             layout = _QUICK_TO_COMPILE if small_section else _WARP_LAYOUTS[len(shape)]
+            layout = _FOR_A_TENSOR if is_tilted and len(shape) == 3 else layout
             return KernelEngine(Tiling.of(shape, layout.tile), layout)
         tiling = Tiling.of(shape, (4,) * len(shape))
         if jax.default_backend() != "cpu":
