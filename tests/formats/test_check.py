@@ -131,3 +131,8 @@ def test_lags_of_the_wrong_sign(problems, with_picks):
 def test_clocks_that_are_hours_out(problems, late, hint):
     found = problems(phases((1, None, None), lambda pick: pick.time + late), LIST)
     assert hint in found["likely clock"].message and "likely unit" not in found
+
+
+def test_infinite_times_are_missing_and_no_repeats(problems):
+    assert list(problems("sx,rx,time\n0,5,inf\n0,5,inf\n0,10,0.01\n")) == ["missing time"]
+    assert problems("lat1,lon1,lat2,lon2,period,velocity,std\n30,100,31,100,8,4,1e308\n") == {}

@@ -43,6 +43,8 @@ def test_dsurftomo_needs_one_list_of_periods(save):
     data = save("crust.dat", DISPERSION)
     with pytest.raises(InputError, match="no control file"):
         formats.read_picks(data)
+    with pytest.raises(InputError, match="which is not there"):
+        formats.read_picks(save("a.in", CONTROL.replace("crust", "a" * 300)))
     save("a.in", CONTROL), save("b.in", CONTROL.replace("5 10", "5 12"))
     with pytest.raises(InputError, match=r"a\.in, b\.in beside it list different"):
         formats.read_picks(data)

@@ -189,7 +189,7 @@ def _repeats(picks: Picks) -> Iterator[Finding]:
     table = picks.table.assign(wave=waves(picks.table).fillna(picks.table["phase"]))
     # The lags of a catalogue and of cross-correlation are in separate files, and are not repeats of each other.
     table = table.assign(set=table["file"].where(table["other_source"] >= 0, ""))
-    table = table[table["time"].notna() & (table["fault"] == "")]
+    table = table[np.isfinite(table["time"].astype(float)) & (table["fault"] == "")]
     keys = ["source", "receiver", "other_source", "other_receiver", *_classes(table), "wave", "set"]
     repeats = table[table.duplicated(keys, keep=False)]
     if len(repeats):

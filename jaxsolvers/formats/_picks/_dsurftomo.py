@@ -1,5 +1,6 @@
 """DSurfTomo's data: a `#` line for each source and period, then each receiver with its path's mean speed."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ def read_dsurftomo(reading: Reading, path: FilePath, lines: Sequence[str]) -> Pi
     if not is_control(lines):
         return _read_data(read_rows(path, reading, lines), _control_of(reading, path))
     control = read_control(path, lines)
-    if not control.data.is_file():
+    if not os.path.isfile(control.data):
         raise InputError(f"{path} names the data file {control.data}, which is not there.")
     return _read_data(read_rows(control.data, reading, read_lines(control.data)), control)
 
@@ -41,7 +42,7 @@ def _control_of(reading: Reading, path: FilePath) -> Control:
     beside, name = controls_beside(path), re.sub(r"\.gz$", "", Path(path).name.lower())
     naming = [control for control in beside if control.data.name.lower().removesuffix(".gz") == name]
     # One whose own data are not there may be that of a file that was renamed.
-    controls = naming or [control for control in beside if not control.data.is_file()]
+    controls = naming or [control for control in beside if not os.path.isfile(control.data)]
     if len({control.periods for control in controls}) != 1:
         names = some([control.path.name for control in controls or beside])
         found = f"{names} beside it list different ones" if controls else f"the data of {names} are another file"

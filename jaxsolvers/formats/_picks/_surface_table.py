@@ -128,7 +128,8 @@ def _with_times(
     if any(measure.quantity == "velocity" for measure in measures):
         length = _own_lengths(table, length, unit)
     for measure in measures:
-        time, error = _measured(table, measure, length, unit)
+        with np.errstate(over="ignore", invalid="ignore"):  # A wild value becomes infinite, which `check` shows.
+            time, error = _measured(table, measure, length, unit)
         part = picks.assign(time=time, error=error, period=measure.period or picks["period"])
         # Among several columns, an empty cell is no measurement. In the only one, it is a missing time.
         has_value = ~np.isnan(table.rows.glimpse(measure.index)) if len(measures) > 1 else True
