@@ -28,7 +28,7 @@ class PathErrors(Unknown):
         wave, waves = surface.arrivals[:, 0], surface.surface_waves
         branch = pd.factorize(pd.Series([each.branch for each in waves]))[0][wave]
         log_period = np.log([each.period / waves[0].period for each in waves])[wave]
-        windows = {"whole curves": (0 * log_period, 1.0)}
+        windows = {}
         for name, width in _WINDOWS.items():
             for half, shift in ("even", 0), ("odd", 0.5):
                 number, within = np.divmod(log_period / width + shift, 1)
