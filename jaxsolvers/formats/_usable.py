@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from ._picks import Picks
+from .._earth import in_space
+from ._picks import GEOGRAPHIC, Picks
 from ._text import per_distinct
 
 NO_POSITION, NOT_LOCATED = "position not known", "event not located"
 
 ABSOLUTE, COMMON_SOURCE, COMMON_RECEIVER = range(3)
 _FIRST_ARRIVALS = {wave + branch: wave for wave in "PS" for branch in ("", "G", "N", "B", "1", "*")}
+_EARLY = 0.2  # Of an event's latest time.
+_MOST_ZEROS = 2  # That one event may have by chance.
 
 
 def waves(table: pd.DataFrame) -> pd.Series:
@@ -34,6 +37,14 @@ def kinds(table: pd.DataFrame) -> np.ndarray:
     return np.select([other < 0, other == table["source"]], [ABSOLUTE, COMMON_SOURCE], COMMON_RECEIVER)
 
 
+def distances(picks: Picks, source: pd.Series | np.ndarray, receiver: pd.Series | np.ndarray) -> np.ndarray:
+    """Along the straight line."""
+    start, end = (frame[list(picks.axes)].to_numpy(float) for frame in (picks.sources, picks.receivers))
+    start, end = (in_space(start), in_space(end)) if picks.axes == GEOGRAPHIC else (start, end)
+    with np.errstate(over="ignore"):  # A wild position is infinitely far, which the speeds then show.
+        return np.linalg.norm(start[source] - end[receiver], axis=1)
+
+
 def has_no_position(picks: Picks, end: str) -> np.ndarray:
     """Per "source" or "receiver"."""
     return ~np.isfinite(getattr(picks, f"{end}s")[list(picks.axes)].to_numpy(float)).all(1)
@@ -48,6 +59,31 @@ def unplaced(picks: Picks, end: str) -> np.ndarray:
 def awaiting_location(picks: Picks) -> np.ndarray:
     """Per pick, whether it lacks only its hypocentre. It is quick if every source has a position, as most have."""
     return faults(picks) == NOT_LOCATED if has_no_position(picks, "source").any() else np.zeros(len(picks), bool)
+
+
+def are_placeholders(picks: Picks) -> np.ndarray:
+    """Per pick, whether its time is a zero that stands for no pick.
+
+    Under a late origin time, an event's nearest arrival can really fall on zero. Then its next ones are early too.
+    """
+    table = picks.table
+    time, source = table["time"].to_numpy(float), table["source"].to_numpy()
+    absolute = (table["other_source"] < 0).to_numpy()
+    is_zero = absolute & (time == 0)
+    if not (is_zero.any() and picks.has_events):
+        return is_zero
+    rows = np.flatnonzero(absolute & ~are_surface_waves(table) & np.isin(source, source[is_zero]))
+    time, event = pd.Series(time[rows]), source[rows]
+    distance = pd.Series(distances(picks, event, table["receiver"].to_numpy()[rows]))
+
+    def per_event(values: pd.Series, how: str) -> pd.Series:
+        return values.groupby(event).transform(how)
+
+    is_late = time > _EARLY * per_event(time, "max")
+    has_early_times = per_event(~is_late & (time != 0), "any")
+    is_beyond_them = distance > per_event(distance.where(is_late), "min")
+    is_zero[rows] &= (~has_early_times | is_beyond_them | (per_event(time == 0, "sum") > _MOST_ZEROS)).to_numpy()
+    return is_zero
 
 
 def faults(picks: Picks, *, unlocated: str = NOT_LOCATED, surface_waves: bool = False) -> np.ndarray:
@@ -65,7 +101,7 @@ def faults(picks: Picks, *, unlocated: str = NOT_LOCATED, surface_waves: bool = 
         "time is not a number": ~np.isfinite(time),
         "not a first P or S": waves(table).isna().to_numpy() & ~surface,
         "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
-        "time is zero": absolute & (time == 0),
+        "time is zero": are_placeholders(picks),
         # An earthquake's origin time may be wrong, though not by an hour. A shot's is known.
         "time is negative": absolute & (time < -3600 * (earthquakes & ~surface)),
         unlocated: unplaced(picks, "source"),

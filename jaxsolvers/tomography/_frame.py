@@ -6,7 +6,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._earth import EARTH_RADIUS, central_longitude, epicentral_distance, km_per_unit, near_longitude
+from .._earth import (
+    EARTH_RADIUS,
+    WGS84_ECCENTRICITY,
+    WGS84_EQUATOR,
+    central_longitude,
+    epicentral_distance,
+    km_per_unit,
+    near_longitude,
+)
 from .._exceptions import InputError
 from ..formats._picks import GEOGRAPHIC
 from ..grid import Grid, SphericalGrid
@@ -14,8 +22,6 @@ from ..grid import Grid, SphericalGrid
 AnyGrid = Grid | SphericalGrid
 Mapping = Callable[[np.ndarray], np.ndarray]
 
-_EQUATOR = 6378.137  # km
-_ECCENTRICITY = 0.0818191908426
 _WIDEST_DEGREES = 40
 
 
@@ -156,7 +162,7 @@ class Geographic(Frame):
 
     def halfway(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         x, y, z = np.moveaxis(self.in_space(a) + self.in_space(b), -1, 0)
-        angles = np.degrees([np.arctan2(z, np.hypot(x, y) * (1 - _ECCENTRICITY**2)), np.arctan2(y, x)])
+        angles = np.degrees([np.arctan2(z, np.hypot(x, y) * (1 - WGS84_ECCENTRICITY**2)), np.arctan2(y, x)])
         return self.near(np.stack([a[..., 0], *angles], -1), a)
 
     def path_length(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -171,7 +177,7 @@ class Geographic(Frame):
         latitude, longitude = np.radians(points[..., 1]), np.radians(points[..., 2])
         across = _radii(latitude)[1]
         ring = (across - points[..., 0]) * np.cos(latitude)
-        up = (across * (1 - _ECCENTRICITY**2) - points[..., 0]) * np.sin(latitude)
+        up = (across * (1 - WGS84_ECCENTRICITY**2) - points[..., 0]) * np.sin(latitude)
         return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), up], -1)
 
     def scales(self, points: np.ndarray) -> np.ndarray:
@@ -242,11 +248,11 @@ def _step(axis: np.ndarray) -> float:
 
 def _radii(latitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of curvature, along the meridian and across it."""
-    squeeze = 1 - (_ECCENTRICITY * np.sin(latitude)) ** 2
-    across = _EQUATOR / np.sqrt(squeeze)
-    return across * (1 - _ECCENTRICITY**2) / squeeze, across
+    squeeze = 1 - (WGS84_ECCENTRICITY * np.sin(latitude)) ** 2
+    across = WGS84_EQUATOR / np.sqrt(squeeze)
+    return across * (1 - WGS84_ECCENTRICITY**2) / squeeze, across
 
 
 def _flattening_term(latitude: np.ndarray) -> np.ndarray:
     """What the ellipsoid's isometric latitude lacks of a sphere's."""
-    return _ECCENTRICITY * np.arctanh(_ECCENTRICITY * np.sin(latitude))
+    return WGS84_ECCENTRICITY * np.arctanh(WGS84_ECCENTRICITY * np.sin(latitude))

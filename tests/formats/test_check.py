@@ -54,6 +54,24 @@ def test_a_bad_time_is_found_on_its_line(problems, time, kind, lines):
     assert problems(line_survey(lambda s, g, t: time if (s, g) == (1, 3) else t))[kind].lines == lines
 
 
+@pytest.mark.parametrize(
+    ("times", "placeholders"),
+    [
+        ([0, 0.4, 3, 5], 0),  # The origin time is late, and the nearest arrival falls on it.
+        ([-0.3, 0, 3, 5], 0),
+        ([0, 3.9, 5.7, 7.5], 1),
+        ([0.2, 0.4, 3, 0], 1),
+        ([0, 0, 0, 0], 4),
+    ],
+)
+def test_an_events_time_of_zero_is_kept_only_among_its_earliest_arrivals(read, times, placeholders):
+    header, *rows = earthquake().splitlines()
+    text = "\n".join([header, *(f"{row.rpartition(' ')[0]} {time}" for row, time in zip(rows, times))])
+    report = read(text, using=formats.check)
+    assert report.left_out.get("time is zero", 0) == placeholders
+    assert ("zero time" in {problem.kind for problem in report.problems}) == bool(placeholders)
+
+
 def test_every_bad_line_is_listed_and_counted(read):
     report = read(SGT.replace("0.004\n", "x\n").replace("0.0042", "y").replace("3 5 ", "3 9 "), using=formats.check)
     assert sorted(problem.lines for problem in report.problems) == [(10, 12), (11,)]

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from jaxsolvers import InputError, formats
+from jaxsolvers.formats._text import read_rows
 
 from .samples import GEO_EAS, QUAKES, STATIONS, TABLE, numbers
 
@@ -143,3 +144,10 @@ def test_quakeml_with_a_station_that_moved(save, tmp_path):
 def test_a_relocated_catalogue_keeps_its_errors_under_a_title(save):
     text = "Second run\n\nName,Depth (km),Latitude,Longitude,Shift Down,Error Down\na,5.5,30.25,100.5,0.125,0.25\n"
     assert formats.read_catalogue(save("a.csv", text))["error_down"].tolist() == [0.25]
+
+
+def test_a_long_row_among_many_short_ones_is_split(save):
+    """Old versions of pandas overflow on some of these."""
+    for width in range(20, 40):
+        rows = read_rows(save("ragged", "1\n" * 12 + "1 " * width + "\n" + "1\n" * 7))
+        assert rows.width.tolist() == [1] * 12 + [width] + [1] * 7

@@ -12,6 +12,7 @@ from .._text import FilePath, Finding, findings_at, some
 from .._usable import (
     NO_POSITION,
     NOT_LOCATED,
+    are_placeholders,
     are_surface_waves,
     count_faults,
     faults,
@@ -174,7 +175,7 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
     for reason, (kind, message) in _FAULTS.items():
         yield from findings_at(table[fault == reason], kind, message)
     absolute = (table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])
-    yield from findings_at(table[absolute & (table["time"] == 0)], "zero time", "the time is 0, so it is left out.")
+    yield from findings_at(table[absolute & are_placeholders(picks)], "zero time", "the time is 0, so it is left out.")
     negative, is_out = absolute & (table["time"] < 0), (fault == "time is negative") | (not picks.has_events)
     for chosen, outcome in ((is_out, "It is left out."), (~is_out, "Is the origin time late?")):
         yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")

@@ -7,10 +7,9 @@ import pandas as pd
 
 from .._names import KILOMETRES, SECONDS
 from .._text import Finding, findings_at
-from .._usable import waves
+from .._usable import distances, waves
 from ._catalogue import NO_EVENT, UNREADABLE, origin_times
 from ._picks import Picks
-from ._plausible import distances
 from ._values import UNIX_TIMES
 
 _DAY, _HOUR = 86_400, 3600  # s

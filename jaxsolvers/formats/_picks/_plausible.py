@@ -8,7 +8,7 @@ import pandas as pd
 from ..._earth import in_space
 from .._names import KILOMETRES, SECONDS
 from .._text import Finding, findings_at, some
-from .._usable import waves
+from .._usable import distances, waves
 from ._picks import GEOGRAPHIC, Picks
 
 # In km/s along the straight line. Sound in dry, loose soil is slowest; radar is between water's speed and light's.
@@ -41,14 +41,6 @@ def implausible(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
         yield from _early_shear_waves(table)
     if len(table := table[table["time"] > 0]):
         yield from _speeds(picks, table)
-
-
-def distances(picks: Picks, source: pd.Series, receiver: pd.Series) -> np.ndarray:
-    """Along the straight line."""
-    start, end = (frame[list(picks.axes)].to_numpy(float) for frame in (picks.sources, picks.receivers))
-    start, end = (in_space(start), in_space(end)) if picks.axes == GEOGRAPHIC else (start, end)
-    with np.errstate(over="ignore"):  # A wild position is infinitely far, which the speeds then show.
-        return np.linalg.norm(start[source] - end[receiver], axis=1)
 
 
 def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:

@@ -151,7 +151,7 @@ def _with_quantities(table: Table, title: str, periods: Sequence[Measure], lengt
     with np.errstate(all="ignore"):
         values = pd.DataFrame(np.log([table.rows.glimpse(measure.index) for measure in periods]).T)
         as_speeds, as_times = (
-            x.where(np.isfinite(x)).std().median() for x in (values, values.sub(np.log(length), axis=0))
+            x.where(np.isfinite(x)).std().dropna().median() for x in (values, values.sub(np.log(length), axis=0))
         )
     shown = ["time"] if as_times < as_speeds / 2 else ["velocity"] if as_speeds < as_times / 2 else []
     quantity, *others = (said if len(said) == 1 else shown) or ["time", "velocity"]

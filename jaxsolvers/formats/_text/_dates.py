@@ -42,7 +42,7 @@ def from_words(rows: Rows, words: np.ndarray, name: str, *, exact: bool = True) 
     """From any usual spelling. A blank becomes NaT. An `exact` time must give its seconds."""
     codes, distinct = pd.factorize(words)
     text = pd.Series(distinct, dtype=object)
-    dates = _parsed(text, "ISO8601")
+    dates = _parsed(text, "ISO8601").copy()  # pandas 2 warns of writing to what `.dt` returns.
     if (left := dates.isna() & ~text.str.lower().isin(BLANKS)).any():
         text = _year_first(rows, words, text[left].str.replace(r"(?<=:\d\d),", ".", regex=True))
         dates[left] = _parsed(text, "ISO8601")

@@ -103,6 +103,8 @@ def _most_fields(lines: Sequence[str], separator: str) -> np.ndarray:
 
 def _fields(lines: list[str], separator: str, most: int) -> np.ndarray | None:
     """A row for each line, which is padded after its `_END`. None if a quoted field runs over a line's end."""
+    # pandas reserves room by the text's length, and overflows it if it has to add more fields than that.
+    lines = [line.ljust(most) for line in lines]
     text = "\n".join([*lines, ""]).replace(_END, "\ufffd").replace("\n", f"{separator}{_END}\n").replace("\u00a0", " ")
     options = {"sep": separator.strip(" ") or r"\s+", "skipinitialspace": separator != " ", "names": range(most + 1)}
     try:
