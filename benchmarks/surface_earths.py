@@ -33,6 +33,20 @@ def brocher(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vp, np.polyval([0.000106, -0.0043, 0.0671, -0.4721, 1.6612, 0], vp)
 
 
+def fixed_ratio(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return 1.78 * vs, 0.77 + 0.32 * 1.78 * vs
+
+
+def dry(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return 2 * vs, 1.9 + 0 * vs
+
+
+def saturated(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In m/s. The water table lies where Vs passes 240."""
+    wet = step((vs - 240) / 15)
+    return 1.7 * vs + wet * (1500 - 0.7 * vs), 1.6 + 0.3 * wet + vs / 3000
+
+
 def smooth_crust(east: np.ndarray, north: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """A gradient, with a slow body in the upper crust and a fast one under it."""
     upper = blob(east, north, (-0.35, 0.2), 0.3) * np.exp(-(((depth - 6) / 7) ** 2))
@@ -177,8 +191,10 @@ def _times(speed: np.ndarray, node: tuple[int, ...], spacing: tuple[float, ...])
 _CRUST = Earth(smooth_crust, 250, (5, 6, 8, 10, 12, 15, 18, 22, 26, 30, 35, 40), 200, 0.005, centre=(35, 20))
 _BOTH = ("Rayleigh", "phase"), ("Love", "phase")
 _BASIN = Earth(basin, 10, tuple(np.geomspace(0.5, 4, 12).round(2)), 12, 0.01, centre=(25, 121.5))
+_SITE = Earth(soil, 100, tuple(1 / np.geomspace(30, 5, 12)), 120, 0.01, rock=dry)
 EARTHS = {
     "smooth": _CRUST,
+    "other-rock": dataclasses.replace(_CRUST, rock=fixed_ratio),
     "moho": dataclasses.replace(_CRUST, vs=layered_crust, centre=(-40, 179.5)),
     "shared": dataclasses.replace(_CRUST, vs=layered_crust, shared_noise=0.01),
     "group": dataclasses.replace(_CRUST, branches=[("Rayleigh", "group")], noise=0.01),
@@ -187,5 +203,6 @@ EARTHS = {
     "radial": dataclasses.replace(_CRUST, branches=_BOTH, radial=middle_crust),
     "basin": _BASIN,
     "basin-group": dataclasses.replace(_BASIN, branches=[("Rayleigh", "group")], noise=0.02),
-    "site": Earth(soil, 100, tuple(1 / np.geomspace(30, 5, 12)), 120, 0.01, rock=lambda vs: (2 * vs, 1.9 + 0 * vs)),
+    "site": _SITE,
+    "wet-site": dataclasses.replace(_SITE, rock=saturated),
 }

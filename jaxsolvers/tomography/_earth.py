@@ -19,6 +19,7 @@ class Earth(NamedTuple):
     station_delays: Any = None  # Per wave and receiver.
     radial: Array | None = None  # ln(Vsh / Vsv).
     excess_vp: Any = 1.0  # Per layer of surface waves' columns, a factor on what the tied Vp/Vs has over the least.
+    density_exponent: Any = 0.0  # There the tied density is multiplied by this power of Vs.
     noise: Any = 0.0  # Per arrival, the part of its error that others share.
 
 

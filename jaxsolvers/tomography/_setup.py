@@ -29,8 +29,8 @@ from ._unknowns._anisotropy import Anisotropy
 from ._unknowns._hypocentres import Hypocentres
 from ._unknowns._origin_times import OriginTimes
 from ._unknowns._path_errors import PathErrors
-from ._unknowns._poisson import PoissonsRatio
 from ._unknowns._radial_anisotropy import RadialAnisotropy
+from ._unknowns._rock_ties import RockTies
 from ._unknowns._station_terms import StationTerms
 from ._unknowns._unknown import Unknown
 from ._unknowns._velocity import Velocity
@@ -98,8 +98,8 @@ class Setup:
             if options.radial_anisotropy:
                 unknowns.append(RadialAnisotropy(domain, features, options))
         maker = None if self.surface_arrivals is None else self.surface_arrivals.maker
-        if isinstance(maker, Columns) and maker.rock.doubt and "P" not in domain.velocities:
-            unknowns.append(PoissonsRatio(maker))
+        if isinstance(maker, Columns):
+            unknowns.append(RockTies(maker, "P" in domain.velocities))
         if options.relocate:
             unknowns.append(Hypocentres(survey, domain, np.asarray(start.sources)))
         if _has_free_origins(survey, options):

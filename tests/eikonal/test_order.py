@@ -16,7 +16,7 @@ pytestmark = pytest.mark.brief
 def problem(grid, slowness, sources, backend="xla"):
     medium = _inputs.scaled_medium(jnp.asarray(slowness), None)[0]
     source = _inputs.point_sources(grid, medium, _inputs.Points.of(grid, sources, "sources"))[0]
-    engine = Plan.of(grid, 1, backend, None)._tile_engine(len(sources))
+    engine = Plan.of(grid, 1, backend, None)._tile_engine(len(sources), is_tilted=False)
     return _fixed_point.Scheme(geometry_of(grid), engine, 1e-13, True), medium, source
 
 

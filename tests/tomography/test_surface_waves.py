@@ -50,6 +50,10 @@ def speeds_in(thickness, vs, periods, wave, vp_vs=2.0, mode=0):
     return 1000 * curve(np.array(periods), mode, wave).velocity
 
 
+def gardner(vs):
+    return 2 * vs, vs**0.25
+
+
 def predicted(picks, **options):
     problem = tomography.problem(picks, **options)
     return np.asarray(problem.predicted(problem.start))
@@ -129,7 +133,7 @@ def test_waves_run_along_sloping_ground_and_the_layers_hang_from_it():
     periods = 0.05, 0.1
     speeds = speeds_in([5], [200, 400], periods, "love")
     picks = array(periods, lambda _, t: np.interp(t, periods, speeds), slope=0.4, count=40, phase="Love")
-    errors = predicted(picks, model=LAYERS, spacing=(4, 0.25)) / picks.table["time"] - 1
+    errors = predicted(picks, model=LAYERS, rock=gardner, spacing=(4, 0.25)) / picks.table["time"] - 1
     # On a level map, paths up the slope would be 7 % too short.
     assert np.quantile(np.abs(errors), 0.9) < 0.015
 
@@ -145,7 +149,7 @@ def test_azimuthal_anisotropy_at_depth_is_that_of_the_speed_in_each_direction():
         return (high + low) / 2 + (high - low) / 2 * np.sin(2 * azimuth)
 
     picks, model = array(periods, speed), np.column_stack([np.r_[0.25:20.5:0.5], vs])
-    options = tomography.Options(model=model, rock=2, anisotropy=True, spacing=25, depth=21)
+    options = tomography.Options(model=model, rock=gardner, anisotropy=True, spacing=25, depth=21)
     objective = Setup.of(picks, options, hold_back=False).objective()
     earth = objective.earth(objective.start())
     earth = earth._replace(anisotropy=earth.anisotropy._replace(eta=earth.anisotropy.eta + 0.02))
@@ -158,7 +162,7 @@ def test_the_gradient_is_that_of_finite_differences():
     picks = array(phase="Love", kind=np.repeat(["phase", "group"], 91))
     problem, random = tomography.problem(picks, spacing=10), np.random.default_rng(0)
     start, unflatten = ravel_pytree(problem.start)
-    here, step = 0.7 * random.normal(size=start.shape), 0.03 * random.normal(size=start.shape)
+    here, step = 0.7 * random.normal(size=start.shape), 0.005 * random.normal(size=start.shape)
     here, step = here.astype(start.dtype), step.astype(start.dtype)
     expected = (problem.predicted(unflatten(here + step)) - problem.predicted(unflatten(here - step))) / 2
     target = problem._target

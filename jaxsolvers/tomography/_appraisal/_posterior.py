@@ -46,6 +46,7 @@ class Posterior:
             numbers, truths, sides = range(first, min(first + _SAMPLES_AT_ONCE, total)), [], []
             for number in numbers:
                 (truth, noise), guess = fitter.simulated(loss, number), final.twin * (number == 0)
+                truth *= loss.deviation / problem.scale
                 sides.append(np.concatenate([problem.data_of(truth - guess, True) + noise, -guess]))
                 truths.append(truth)
             if count:

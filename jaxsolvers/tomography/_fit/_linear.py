@@ -29,6 +29,7 @@ class LinearProblem:
         self.point, self.loss, self.is_term = point, loss, point.objective.is_term
         self.root_precision = np.sqrt(loss.precision(point.residual))
         self.picks = len(self.root_precision)
+        held = held | point.objective.spread([block.is_assumed for block in point.objective.blocks])
         self.scale = loss.deviation * np.where(loss.is_free, _FREE, 1) * np.where(held, _HELD, 1)
         self.scale[~self.is_term] /= np.sqrt(damping)
         self.terms = sparse.csr_array(point.of_terms * self.root_precision[:, None] * self.scale[self.is_term])

@@ -93,6 +93,7 @@ class Columns(MapMaker):
         vs = speeds["S"]
         vp, density = self.rock(vs)
         vp += (earth.excess_vp - 1) * (vp - LEAST_VP_VS * vs)
+        density *= (vs / vs[:, -1:]) ** earth.density_exponent
         vsv, vsh = (vs, vs) if earth.radial is None else polarised(vs, self._layers(earth.radial))
         layers = Layers(speeds.get("P", vp), vsv, vsh, density)
         if earth.anisotropy is None:

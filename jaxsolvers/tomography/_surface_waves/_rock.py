@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,14 +14,25 @@ from ..._exceptions import InputError
 
 _SHALLOW_VP_VS = 1.9
 LEAST_VP_VS = 1.35
-_DENSITY_EXPONENT = 0.25  # As in Gardner's rule.
+# Density goes as a power of Vs: in rock by Gardner's rule. Soil that is four times as fast is only a quarter denser.
+_ROCK_EXPONENT, _SOIL_EXPONENT = 0.25, 0.15
 _CRUSTAL_WAVELENGTH = 1.0  # km
+
+
+class Doubt(NamedTuple):
+    """Standard deviations about a tie."""
+
+    vp_vs: float = 0.0  # Of ln(Vp/Vs - its least).
+    density: float = 0.0  # Of the power of Vs that it follows.
+
+
+_CERTAIN = Doubt()
 
 
 @dataclasses.dataclass(frozen=True)
 class Brocher:
     unit: float  # 1 km/s, in the picks' units.
-    doubt: float = 0.0  # The deviation of ln(Vp/Vs - its least).
+    doubt: Doubt = _CERTAIN
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
         vp, density = dispersion.brocher(vs / self.unit)
@@ -34,19 +45,20 @@ class Brocher:
 @dataclasses.dataclass(frozen=True)
 class FixedRatio:
     vp_vs: float
-    doubt: float = 0.0
+    density_exponent: float
+    doubt: Doubt
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
-        return self.vp_vs * vs, vs**_DENSITY_EXPONENT
+        return self.vp_vs * vs, vs**self.density_exponent
 
     def __str__(self) -> str:
-        return f"a Vp/Vs of {self.vp_vs:g} and Gardner's rule"
+        return f"a Vp/Vs of {self.vp_vs:g} and a density that goes as Vs to the power {self.density_exponent:g}"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class UsersRock:
     function: Any
-    doubt: float = 0.0
+    doubt: Doubt = _CERTAIN
 
     def __call__(self, vs: Array) -> tuple[Array, Array]:
         vp, density = self.function(vs)
@@ -81,13 +93,14 @@ def choose_rock(given: Any, unit: float | None, kilometres: float) -> Rock:
     """`unit` is 1 km/s in the picks' units, if they are known, and `kilometres` the longest wavelength."""
     if isinstance(given, UsersRock):
         return given
+    is_crust = unit is not None and kilometres > _CRUSTAL_WAVELENGTH
     if isinstance(given, float):
-        return FixedRatio(given)
+        return FixedRatio(given, _ROCK_EXPONENT if is_crust else _SOIL_EXPONENT, Doubt(density=0.1))
     if given is not None:
         if unit is None:
             raise InputError("rock='brocher' needs the picks' units of length and time. Give those, or a Vp/Vs.")
         return Brocher(unit)
     # The regressions would make all soil saturated, with a Vp/Vs of 4 to 10.
-    if unit is not None and kilometres > _CRUSTAL_WAVELENGTH:
-        return Brocher(unit, doubt=0.12)
-    return FixedRatio(_SHALLOW_VP_VS, doubt=0.6)
+    if unit is not None and is_crust:
+        return Brocher(unit, Doubt(vp_vs=0.12, density=0.05))
+    return FixedRatio(_SHALLOW_VP_VS, _SOIL_EXPONENT, Doubt(vp_vs=0.6, density=0.1))

@@ -27,6 +27,7 @@ class Block:
         owner: For terms, the parameter that each arrival depends on, or -1.
         is_delay: Whether each term simply adds to its arrivals' times.
         is_free: Whether there is no prior, so that `deviation` is only a typical size.
+        is_assumed: Whether the fit leaves it at zero. The twin surveys still draw it, so it adds to the errors.
         limits: The least and the greatest value of each term.
         stride: The longest step for which times are about linear in a term.
     """
@@ -39,6 +40,7 @@ class Block:
     owner: np.ndarray | None = None
     is_delay: bool = False
     is_free: bool = False
+    is_assumed: bool = False
     limits: tuple[Any, Any] = (-math.inf, math.inf)
     stride: float = math.inf
 
