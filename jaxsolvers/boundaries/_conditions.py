@@ -66,6 +66,9 @@ class Wall(Condition):
 
 
 Faces = Sequence[Condition | Sequence[Condition | None] | None]
+FacePairs = list[tuple[Condition, Condition]]  # The low and the high face of each axis.
+
+_ON_A_FIELD = Dirichlet | Neumann | Flux | Robin | Periodic | Wall
 
 
 def values_of(face: Condition) -> list[Any]:
@@ -85,6 +88,15 @@ def face_name(axis: int, side: int) -> str:
 
 def face_pairs(faces: Faces, time: ArrayLike | None) -> list[tuple[Any, Any]]:
     """The checked `(low, high)` conditions of each axis at `time`, or unevaluated if that is None."""
+    pairs = _paired(faces)
+    allowed = "a condition from jaxsolvers.boundaries"
+    _require(pairs, lambda face: face is None or isinstance(face, _ON_A_FIELD), allowed)
+    if time is None:
+        return pairs
+    return [(low and at_time(low, time), high and at_time(high, time)) for low, high in pairs]
+
+
+def _paired(faces: Faces) -> list[tuple[Any, Any]]:
     if not isinstance(faces, list | tuple) or not 1 <= len(faces) <= 3:
         raise InputError(f"faces must list a (low, high) pair of conditions for each of 1 to 3 axes, not {faces!r}.")
     pairs = []
@@ -100,21 +112,24 @@ def face_pairs(faces: Faces, time: ArrayLike | None) -> list[tuple[Any, Any]]:
                 f"In faces, {face_name(axis, periodic[1])} is periodic but has no partner: "
                 "make the opposite face Periodic too."
             )
-        low, high = (face if face is None or time is None else at_time(face, time) for face in pair)
-        pairs.append((low, high))
+        pairs.append((pair[0], pair[1]))
     return pairs
 
 
-def plane_faces(faces: Faces | None, is_allowed: Callable[[Any], bool], allowed: str) -> list[tuple[Any, Any]]:
+def plane_faces(faces: Faces | None, is_allowed: Callable[[Any], bool], allowed: str) -> FacePairs:
     """The unevaluated pairs of two axes, for a solver that takes only the `allowed` conditions. None gives walls."""
-    pairs = face_pairs([Wall(), Wall()] if faces is None else faces, None)
+    pairs = _paired([Wall(), Wall()] if faces is None else faces)
     if len(pairs) != 2:
         raise InputError(f"faces must list the conditions of two axes, not of {len(pairs)}.")
+    _require(pairs, is_allowed, allowed)
+    return pairs
+
+
+def _require(pairs: FacePairs, is_allowed: Callable[[Any], bool], allowed: str) -> None:
     for axis, pair in enumerate(pairs):
         for side, face in enumerate(pair):
             if not is_allowed(face):
                 raise InputError(f"In faces, {face_name(axis, side)} must be {allowed}, not {face!r}.")
-    return pairs
 
 
 def face_value(value: Any, shape: tuple[int, ...], axis: int, name: str, dtype: Any) -> Array:

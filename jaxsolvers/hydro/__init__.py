@@ -1,6 +1,7 @@
 """Compressible flow in two dimensions, by a staggered Lagrange-remap scheme that can reproduce CloverLeaf's."""
 
 from ._gas import IdealGas
+from ._open_faces import Inflow, Outflow
 from ._run import Result, run, step
 from ._scheme import Scheme
 from ._stages import (
@@ -18,6 +19,8 @@ from ._state import State, Summary, initial_state, summarize
 
 __all__ = [
     "IdealGas",
+    "Inflow",
+    "Outflow",
     "PdV",
     "Result",
     "Scheme",

@@ -17,7 +17,7 @@ from jax import Array, lax
 from .._backend import Engine
 from .._kernels import Buffer, Lanes, lanes_for, launch
 from ..grid import Grid
-from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Window
+from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Walls, Window, is_on_mirror
 
 # A lane computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
 # memory, so a patch is one column wide, except in a GPU's sweep along y, where there is more to share.
@@ -43,7 +43,7 @@ class _Result:
 class KernelMesh(Mesh):
     """A mesh that only records stencils, until `store` fuses them into one kernel."""
 
-    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None, engine: Engine) -> None:
+    def __init__(self, grid: Grid, walls: Walls, window: Window | None, engine: Engine) -> None:
         super().__init__(grid, walls, window)
         self.engine = engine
 
@@ -122,6 +122,8 @@ def _sources(args: Sequence[Any]) -> list[Array]:
             found += _sources(values.call.args)
         elif isinstance(values, Array):
             found.append(values)
+        if isinstance(leaf, Field):
+            found += leaf.outside.values()
     return found
 
 
@@ -172,6 +174,10 @@ class _Tile:
         value = self._lanes.load_row(self._buffers[id(field.values)], i * field.values.shape[1] + j)
         for sign in (x_sign, y_sign):
             value = value if sign is None else value * sign
+        for (axis, side), line in field.outside.items():
+            index = self._points[axis] + (di, dj)[axis]
+            is_beyond = index >= field.values.shape[axis] if side else index < 0
+            value = jnp.where(is_beyond, self._lanes.load(self._buffers[id(line)], (j, i)[axis]), value)
         return value
 
     def _evaluate_call(self, call: _Call, di: int, dj: int) -> Sequence[Array]:
@@ -187,18 +193,26 @@ class _Tile:
     def _find_image(self, place: Place, dtype: Any, axis: int, offset: int) -> tuple[Array, Array | None]:
         """The stored point that stands for this one, and the factor on its value if there is one."""
         mesh = self._mesh
-        wall, last = mesh.walls[axis], mesh.shape(place)[axis] - 1
-        span = 2 * last if mesh.mirrors_about_end_point(place, axis) else 2 * last + 1
-        period = mesh.grid.shape[axis] if wall == "periodic" else span + span % 2
-        index = _divmod(self._points[axis] + (offset + 2 * period), period)[1]
-        if wall == "periodic":
-            return index, None
-        image = jnp.minimum(index, span - index)
+        walls, last = mesh.walls[axis], mesh.shape(place)[axis] - 1
+        gap = 0 if mesh.mirrors_about_end_point(place, axis) else 1  # From the last point to its image.
+        if walls == ("open", "open"):
+            return jnp.clip(self._points[axis] + offset, 0, last), None
+        if "open" in walls:
+            index = self._points[axis] + offset
+            is_mirrored, span = (index > last, 2 * last + gap) if walls[0] == "open" else (index < 0, -gap)
+            image = jnp.clip(jnp.where(is_mirrored, span - index, index), 0, last)
+        else:
+            span = 2 * last + gap
+            period = mesh.grid.shape[axis] if "periodic" in walls else span + gap
+            index = _divmod(self._points[axis] + (offset + 2 * period), period)[1]
+            if "periodic" in walls:
+                return index, None
+            is_mirrored, image = index > last, jnp.minimum(index, span - index)
         if axis != place.normal:
             return image, None
-        sign = jnp.where(index > last, dtype.type(-1), dtype.type(1))
-        if wall == "mirror" and place in VELOCITY:
-            sign = jnp.where((index == 0) | (index == last), dtype.type(0), sign)
+        sign = jnp.where(is_mirrored, dtype.type(-1), dtype.type(1))
+        if "mirror" in walls and place in VELOCITY:
+            sign = jnp.where(is_on_mirror(image, last, walls), dtype.type(0), sign)
         return image, sign
 
 

@@ -13,10 +13,9 @@ from jax import Array, lax
 from . import _viscosity as viscosity
 from ._gas import EquationOfState, sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Reader
-from ._scheme import Scheme
+from ._open_faces import hold_inflows, radiate
+from ._scheme import COURANT, Scheme
 from ._viscosity import Spacing, side_sums
-
-COURANT = 0.7
 
 # Faults in rising order of gravity. A report is `fault * cells + the number of cells after the faulty one`, so the
 # largest report over the mesh names the first cell with the gravest fault. Zero reports nothing.
@@ -36,6 +35,9 @@ class Gas(NamedTuple):
 def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tuple[Field, Array, Array]:
     """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
     eos, spacing = scheme.eos, mesh.grid.spacing
+    # A larger Courant number relaxes only the limit that sound sets. A smaller one scales the whole step.
+    caution = jnp.asarray(scheme.courant) / COURANT
+    courant, caution = jnp.where(caution > 1, scheme.courant, COURANT), jnp.where(caution > 1, 1, caution)
     # The damping is what the viscosity adds to the squared speed of sound, for the sake of the time step.
     if scheme.cloverleaf_viscosity:
         (q,) = mesh.apply(viscosity.cloverleaf, [CELLS], *gas, eos, spacing)
@@ -43,14 +45,15 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
     else:
         arguments = gas.density, gas.u, gas.v, spacing, mesh.grid.shape
         q, viscous_speed = mesh.apply(viscosity.von_neumann_richtmyer, [CELLS] * 2, *arguments)
-        (damping,) = mesh.apply(_stable_damping, [CELLS], viscous_speed)
+        (damping,) = mesh.apply(_stable_damping, [CELLS], viscous_speed, courant)
     chill = tolerated_chill(spacing, last_dt)
-    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, damping, eos, spacing, chill)
+    limits = spacing, 1 / courant**2, chill
+    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, damping, eos, *limits)
     (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.cells)
     (q,), (fastest, report) = mesh.store(q, search=[speed, reports])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
     moving = fastest > 0
-    return q, jnp.where(moving, min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
+    return q, jnp.where(moving, caution * min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
 
 
 def tolerated_chill(spacing: Spacing, last_dt: Array) -> Array:
@@ -67,10 +70,12 @@ def predict(mesh: Mesh, gas: Gas, q: Field, eos: EquationOfState, dt: Array) -> 
     return stress, report
 
 
-def accelerate(mesh: Mesh, gas: Gas, stress: Field, dt: Array) -> tuple[Field, ...]:
+def accelerate(mesh: Mesh, gas: Gas, stress: Field, scheme: Scheme, dt: Array) -> tuple[Field, ...]:
     """The velocities at the end of the step."""
     impulses = [dt / width for width in mesh.grid.spacing]
-    return mesh.store(*mesh.apply(_accelerate, VELOCITY, gas.density, gas.u, gas.v, stress, *impulses)).fields
+    u, v = mesh.store(*mesh.apply(_accelerate, VELOCITY, gas.density, gas.u, gas.v, stress, *impulses)).fields
+    velocity = radiate(scheme.faces, mesh.grid, scheme.eos, [field.values for field in gas], (u.values, v.values), dt)
+    return tuple(map(Field, hold_inflows(scheme.faces, velocity), VELOCITY))
 
 
 def correct(
@@ -125,8 +130,8 @@ def _cloverleaf_damping(density: Reader, q: Reader) -> list[Array]:
     return [2 * q(0, 0) / density(0, 0)]
 
 
-def _stable_damping(speed: Reader) -> list[Array]:
-    return [(COURANT * speed(0, 0)) ** 2]
+def _stable_damping(speed: Reader, courant: Array) -> list[Array]:
+    return [(courant * speed(0, 0)) ** 2]
 
 
 def _signal_speed_squared(
@@ -137,6 +142,7 @@ def _signal_speed_squared(
     damping: Reader,
     eos: EquationOfState,
     spacing: Spacing,
+    per_courant_squared: Array,
     chill: Array,
 ) -> list[Array]:
     """The square of the cell's shorter side over its longest stable time step, and whether the cell is unphysical."""
@@ -150,7 +156,7 @@ def _signal_speed_squared(
     y_speed = jnp.maximum(abs(v_bottom), abs(v_top)) * y_share
     flow = jnp.maximum(jnp.maximum(x_speed, y_speed), compression)
     sane = (density(0, 0) > 0) & (inviscid >= -chill) & (sound + abs(compression) < np.inf)
-    return [jnp.maximum(sound * (1 / COURANT**2), flow**2), _code(~sane, UNPHYSICAL)]
+    return [jnp.maximum(sound * per_courant_squared, flow**2), _code(~sane, UNPHYSICAL)]
 
 
 def _report(fault: Reader, number: Reader, cells: int) -> list[Array]:

@@ -19,7 +19,7 @@ from ..indexing._halos import Slabs
 from . import _split, _swamping
 from ._gas import sound_speed_squared
 from ._lagrangian import tolerated_chill
-from ._scheme import Scheme, check_scheme, walls_of
+from ._scheme import Scheme, check_scheme
 from ._state import State
 from ._step import Fault, check_fault, no_fault, settle_walls, take_step
 
@@ -165,7 +165,7 @@ def _prepare(problem: Problem) -> tuple[Problem, Status]:
         past = "end_time is {end}, but the state's time is already {time}. It is a moment, not a duration."
         status &= check(problem.end_time < state.time, past, end=problem.end_time, time=state.time)
     status &= _check_fields(state, scheme, "", InputError)
-    return problem._replace(start=settle_walls(state, walls_of(scheme)), steps=problem.steps * status.ok), status
+    return problem._replace(start=settle_walls(state, scheme), steps=problem.steps * status.ok), status
 
 
 def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
@@ -205,7 +205,7 @@ def _check_arrival(problem: Problem, state: State) -> Status:
 def _finish(
     problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int, excess: Array | None
 ) -> _Outcome:
-    state, start = settle_walls(progress.whole_state(problem), walls_of(problem.scheme)), problem.start
+    state, start = settle_walls(progress.whole_state(problem), problem.scheme), problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
     status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)

@@ -8,7 +8,7 @@ Cell, node and faces (i, j) share their lower left corner. `Mesh` runs a stencil
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -21,6 +21,10 @@ from ..grid import Grid
 from ..indexing._halos import AXIS
 
 Reader = Callable[[int, int], Array]
+
+# How a stencil reads beyond a face. Beyond an open one, it finds the last value inside.
+WallKind = Literal["mirror", "cloverleaf", "periodic", "open"]
+Walls = tuple[tuple[WallKind, WallKind], tuple[WallKind, WallKind]]  # Low and high, for x and for y.
 
 _GHOSTS = 2
 
@@ -51,6 +55,8 @@ class Field:
 
     values: Any
     place: Place
+    # For a stored field of cells, lines of values to be read beyond open faces, by the face's axis and side.
+    outside: dict[tuple[int, int], Array] = dataclasses.field(default_factory=dict)
 
 
 class Stored(NamedTuple):
@@ -87,7 +93,7 @@ def _largest_anywhere_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 class Mesh:
     """A grid and its walls, on which stencils run as whole-array operations. It lives for one trace of one step."""
 
-    def __init__(self, grid: Grid, walls: tuple[str, str], window: Window | None = None) -> None:
+    def __init__(self, grid: Grid, walls: Walls, window: Window | None = None) -> None:
         self.grid, self.walls, self.window = grid, walls, window
         self.cells = grid.size if window is None else window.cells
         self._extended: dict[Field, tuple[Array, list[int]]] = {}  # With ghosts along the axes that have needed them.
@@ -138,7 +144,7 @@ class Mesh:
     def mirrors_about_end_point(self, place: Place, axis: int) -> bool:
         """Whether the outermost point is its own image in the wall, rather than half a cell inside it."""
         # CloverLeaf mirrors a flux along a wall as though it lay on nodes. That lets a little mass through.
-        quirk = self.walls[axis] == "cloverleaf" and place.normal is not None and self.grid.shape[axis] > 1
+        quirk = "cloverleaf" in self.walls[axis] and place.normal is not None and self.grid.shape[axis] > 1
         return place.extra[axis] == 1 or quirk
 
     def _read(self, points: Place, field: Field, offset: tuple[int, int]) -> Array:
@@ -149,26 +155,34 @@ class Mesh:
         values, margins = self._extended[field]
         for axis, count in enumerate(self.shape(field.place)):
             if not margins[axis] and not 0 <= start[axis] <= count - shape[axis]:
-                values, margins[axis] = self._fill_ghosts(values, field.place, axis), _GHOSTS
+                values, margins[axis] = self._fill_ghosts(values, field, axis), _GHOSTS
         self._extended[field] = values, margins
         return lax.slice(values, (start + margins).tolist(), (start + margins + shape).tolist())
 
-    def _fill_ghosts(self, values: Array, place: Place, axis: int) -> Array:
-        faces: list[Any] = [None, None]
-        if self.walls[axis] == "periodic":
-            faces[axis] = boundaries.Periodic()
-        else:
-            faces[axis] = boundaries.Dirichlet(0.0) if axis == place.normal else boundaries.Wall()
-        nodes = [axis == other and self.mirrors_about_end_point(place, axis) for other in (0, 1)]
+    def _fill_ghosts(self, values: Array, field: Field, axis: int) -> Array:
+        mirror = boundaries.Dirichlet(0.0) if axis == field.place.normal else boundaries.Wall()
+        conditions = {"mirror": mirror, "cloverleaf": mirror, "periodic": boundaries.Periodic(), "open": None}
+        for side, wall in enumerate(self.walls[axis]):
+            if wall == "open":
+                line = field.outside.get((axis, side), lax.index_in_dim(values, -side, axis, keepdims=False))
+                ghosts = jnp.stack([line] * _GHOSTS, axis)
+                values = jnp.concatenate([values, ghosts] if side else [ghosts, values], axis)
+        faces = [[conditions[wall] for wall in self.walls[axis]] if other == axis else None for other in (0, 1)]
+        nodes = [axis == other and self.mirrors_about_end_point(field.place, axis) for other in (0, 1)]
         return boundaries.fill_ghosts(values, faces, width=_GHOSTS, nodes=nodes)
 
 
-def obey_walls(velocity: Array, place: Place, walls: tuple[str, str]) -> Array:
+def obey_walls(velocity: Array, place: Place, walls: Walls) -> Array:
     """Nothing moves through a mirror, and the last node of a periodic axis is the first."""
-    for axis, wall in enumerate(walls):
+    for axis, pair in enumerate(walls):
         node, last = lax.broadcasted_iota(np.int32, velocity.shape, axis), velocity.shape[axis] - 1
-        if wall == "periodic":
+        if "periodic" in pair:
             velocity = jnp.where(node == last, lax.slice_in_dim(velocity, 0, 1, axis=axis), velocity)
-        elif wall == "mirror" and axis == place.normal:
-            velocity = jnp.where((node == 0) | (node == last), 0, velocity)
+        elif "mirror" in pair and axis == place.normal:
+            velocity = jnp.where(is_on_mirror(node, last, pair), 0, velocity)
     return velocity
+
+
+def is_on_mirror(node: Array, last: int, pair: tuple[WallKind, WallKind]) -> Array:
+    """Whether each node lies on a mirror, along an axis that has one."""
+    return functools.reduce(jnp.logical_or, [node == end for end, wall in zip((0, last), pair) if wall == "mirror"])

@@ -11,6 +11,7 @@ from jax import Array, lax
 from ._gas import EquationOfState, sound_speed_squared
 from ._lagrangian import Gas
 from ._mesh import CELLS, FACES, NODES, VELOCITY, Field, Mesh, Reader, span
+from ._open_faces import entering, hold_inflows
 from ._scheme import Scheme
 
 
@@ -22,21 +23,25 @@ def remap(
         first = axis == first_axis
         cells, nodes = (None, None) if first else ((halted, previous[:2]), (halted, previous[2:]))
         to_come = fluxes[1 - axis] if first else None
-        density, energy, mass_flux = advect_cells(mesh, gas.density, gas.energy, fluxes[axis], to_come, axis, cells)
+        density, energy, mass_flux = advect_cells(mesh, gas, fluxes[axis], to_come, axis, scheme, cells)
         gas = advect_momentum(mesh, Gas(density, energy, gas.u, gas.v), mass_flux, to_come, axis, scheme, nodes)
     return gas
 
 
 def advect_cells(
     mesh: Mesh,
-    density: Field,
-    energy: Field,
+    gas: Gas,
     flux: Field,
     to_come: Field | None,
     axis: int,
+    scheme: Scheme,
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> tuple[Field, ...]:
     """The new density and energy, and the mass flux. `to_come` is the other axis's flux, if that is not yet swept."""
+    density, energy = (
+        Field(field.values, CELLS, entering(scheme.faces, name, field.values, flux.values, axis))
+        for name, field in (("density", gas.density), ("energy", gas.energy))
+    )
     before, after = mesh.apply(_volumes, [span(axis, (-1, 1), (0, 0))] * 2, flux, to_come, axis=axis)
     carried = mesh.apply(_face_fluxes, [FACES[axis]] * 2, density, energy, flux, before, axis=axis)
     cells = mesh.apply(_advect_cells, [CELLS] * 2, density, energy, before, after, *carried, axis=axis)
@@ -63,12 +68,14 @@ def advect_momentum(
         (sound,) = mesh.apply(_least_sound, [before.place], density, energy, scheme.eos, axis=axis)
     carried = mesh.apply(_link_velocities, [span(axis, (0, 2), (0, 1))] * 2, link_mass, before, sound, u, v, axis=axis)
     nodes = mesh.apply(_advect_momentum, VELOCITY, before, after, link_mass, u, v, *carried, axis=axis)
-    if not scheme.conserve_energy:
-        return Gas(density, energy, *mesh.store(*nodes, unless=unless).fields)
-    loss = mesh.apply(_kinetic_loss, [NODES], after, link_mass, u, v, *carried, axis=axis)
-    u, v, heat = mesh.store(*nodes, *loss, unless=unless).fields
-    heated = mesh.apply(_heat, [CELLS], energy, heat)
-    return Gas(density, mesh.store(*heated, unless=unless and (unless[0], [energy])).fields[0], u, v)
+    if scheme.conserve_energy:
+        loss = mesh.apply(_kinetic_loss, [NODES], after, link_mass, u, v, *carried, axis=axis)
+        u, v, heat = mesh.store(*nodes, *loss, unless=unless).fields
+        heated = mesh.apply(_heat, [CELLS], energy, heat)
+        (energy,) = mesh.store(*heated, unless=unless and (unless[0], [energy])).fields
+    else:
+        u, v = mesh.store(*nodes, unless=unless).fields
+    return Gas(density, energy, *map(Field, hold_inflows(scheme.faces, (u.values, v.values)), VELOCITY))
 
 
 def _volume_after(to_come: Reader | None, like: Array) -> Array:

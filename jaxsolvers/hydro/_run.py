@@ -18,7 +18,8 @@ from . import _split
 from ._closures import CellByCell, without_closure
 from ._gas import IdealGas
 from ._march import Problem, march
-from ._scheme import DEFAULT, Scheme, with_dtype
+from ._open_faces import has_open_face
+from ._scheme import DEFAULT, Scheme, with_arrays
 from ._state import State, unpack
 
 if TYPE_CHECKING:
@@ -103,15 +104,15 @@ def run(
     bound = _DIFFERENTIATED_STEPS if steps is None else whole("steps", steps, 0, _MOST_STEPS)
     if observe is not None and not callable(observe):
         raise InputError(f"observe must be a function of the state, not {observe!r}.")
-    typed = with_dtype(scheme, dtype)
+    typed = with_arrays(scheme, state.grid, dtype)
     if type(typed.eos) is not IdealGas and backend in ("pallas", "native"):
         raise InputError("The kernels are for an IdealGas. With another eos, use backend='xla'.")
     engine = choose_engine(backend, devices, on_cpu="native")
     if type(typed.eos) is not IdealGas:
         engine = "xla"
-        if devices is None:
+        if devices is None and not has_open_face(typed.faces):
             eos = without_closure(typed.eos, state.density, state.energy)
-        else:  # The conversion fixes the arguments' shapes, and a slab's are not the state's.
+        else:  # The conversion fixes the arguments' shapes, and those of a slab or a face are not the state's.
             eos = CellByCell(without_closure(typed.eos, *jnp.ones(2, dtype)))
         typed = eqx.tree_at(lambda s: s.eos, typed, eos)
     problem = Problem(

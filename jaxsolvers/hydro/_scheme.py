@@ -5,13 +5,18 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import scalar
 from .._exceptions import InputError
 from .._status import Status, check
-from ..boundaries._conditions import Faces, Periodic, Wall, plane_faces
+from ..boundaries._conditions import Condition, FacePairs, Faces, Periodic, Wall, plane_faces
+from ..grid import Grid
 from ._gas import AIR, EquationOfState, IdealGas
+from ._mesh import WallKind, Walls
+from ._open_faces import Inflow, Outflow, check_inflows, on_grid
+
+COURANT = 0.7  # CloverLeaf's.
 
 
 class Scheme(eqx.Module):
@@ -21,7 +26,9 @@ class Scheme(eqx.Module):
         eos: The equation of state: a pointwise JAX function from density and specific internal energy to pressure.
             The speed of sound comes from its derivatives.
         faces: The `(low, high)` conditions of each axis. `Wall()`, the default, holds the velocity through the face
-            at zero. With `Periodic()` the last node is the first.
+            at zero. With `Periodic()` the last node is the first. `Inflow` and `Outflow` let gas through.
+        courant: The Courant number, up to 1: the share of a cell that sound may cross in a step. Below the default,
+            the limits that the flow and the viscosity set on the step shrink in proportion. They never grow.
         max_dt: The longest step.
         min_dt: A stable step shorter than this is a failure.
         dt_rise: The most that a step may exceed the one before, as a ratio.
@@ -36,7 +43,8 @@ class Scheme(eqx.Module):
     """
 
     eos: EquationOfState
-    faces: list[tuple[Any, Any]]
+    faces: FacePairs
+    courant: ArrayLike
     max_dt: ArrayLike
     min_dt: ArrayLike
     dt_rise: ArrayLike
@@ -52,6 +60,7 @@ class Scheme(eqx.Module):
         *,
         eos: EquationOfState = AIR,
         faces: Faces | None = None,
+        courant: ArrayLike = COURANT,
         max_dt: ArrayLike = jnp.inf,
         min_dt: ArrayLike = 0.0,
         dt_rise: ArrayLike = 1.5,
@@ -64,44 +73,49 @@ class Scheme(eqx.Module):
     ) -> None:
         if not callable(eos):
             raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
-        self.eos, self.faces = eos, _checked_faces(faces)
+        self.eos, self.faces, self.courant = eos, _checked_faces(faces), courant
         self.cloverleaf_walls, self.overshoot = bool(cloverleaf_walls), bool(overshoot)
         self.max_dt, self.min_dt, self.dt_rise = max_dt, min_dt, dt_rise
         self.fixed_dt, self.stop_early = fixed_dt, bool(stop_early)
         self.conserve_energy, self.cloverleaf_viscosity = bool(conserve_energy), bool(cloverleaf_viscosity)
 
 
-def _checked_faces(faces: Faces | None) -> list[tuple[Any, Any]]:
+def _checked_faces(faces: Faces | None) -> FacePairs:
     def is_allowed(face: Any) -> bool:
-        return isinstance(face, Wall) or (isinstance(face, Periodic) and face.jump is None)
+        return isinstance(face, Wall | Inflow | Outflow) or (isinstance(face, Periodic) and face.jump is None)
 
-    return plane_faces(faces, is_allowed, "Wall() or Periodic()")
+    return plane_faces(faces, is_allowed, "Wall(), Periodic(), hydro.Inflow(...) or hydro.Outflow()")
 
 
 DEFAULT = Scheme()
 
 
-def walls_of(scheme: Scheme) -> tuple[str, str]:
-    """Per axis, how the mesh reads beyond its ends: "periodic", "mirror" or "cloverleaf"."""
-    mirror = "cloverleaf" if scheme.cloverleaf_walls else "mirror"
-    x, y = ("periodic" if isinstance(low, Periodic) else mirror for low, _ in scheme.faces)
+def walls_of(scheme: Scheme) -> Walls:
+    """How the mesh reads beyond each face."""
+
+    def kind(face: Condition) -> WallKind:
+        if isinstance(face, Wall):
+            return "cloverleaf" if scheme.cloverleaf_walls else "mirror"
+        return "periodic" if isinstance(face, Periodic) else "open"
+
+    x, y = ((kind(low), kind(high)) for low, high in scheme.faces)
     return x, y
 
 
-def with_dtype(scheme: Scheme, dtype: Any) -> Scheme:
+def with_arrays(scheme: Scheme, grid: Grid, dtype: DTypeLike) -> Scheme:
     """The scheme with its numbers as arrays, so that other values need no new compilation."""
     if not isinstance(scheme, Scheme):
         raise InputError(f"scheme must be a hydro.Scheme, not a {type(scheme).__name__}.")
     eos = IdealGas(scalar("gamma", scheme.eos.gamma, dtype)) if type(scheme.eos) is IdealGas else scheme.eos
-    names = "max_dt", "min_dt", "dt_rise", "fixed_dt"
+    names = "courant", "max_dt", "min_dt", "dt_rise", "fixed_dt"
     given = {name: value for name in names if (value := getattr(scheme, name)) is not None}
     numbers: dict[str, Any] = {name: scalar(name, value, dtype) for name, value in given.items()}
-    return dataclasses.replace(scheme, eos=eos, **numbers)
+    return dataclasses.replace(scheme, eos=eos, faces=on_grid(scheme.faces, grid, dtype), **numbers)
 
 
 def check_scheme(scheme: Scheme) -> Status:
     """Whether the scheme's numbers make sense."""
-    positive = "max_dt", "dt_rise", "fixed_dt"
+    positive = "courant", "max_dt", "dt_rise", "fixed_dt"
     floors = [(name, getattr(scheme, name), 0) for name in positive]
     if isinstance(scheme.eos, IdealGas):
         floors += [("gamma", scheme.eos.gamma, 1)]
@@ -109,6 +123,8 @@ def check_scheme(scheme: Scheme) -> Status:
     for name, value, floor in floors:
         if value is not None:
             status &= check(~jnp.greater(value, floor), f"{name} must be above {floor}, not {{value}}.", value=value)
+    status &= check(jnp.greater(scheme.courant, 1), "courant must be at most 1, not {value}.", value=scheme.courant)
+    status &= check_inflows(scheme.faces, scheme.eos)
     if scheme.fixed_dt is not None:
         conflict = "fixed_dt is {fixed}, which is above max_dt, {most}."
         status &= check(

@@ -20,6 +20,7 @@ from ..grid import Grid
 from ..indexing import gather
 from ..indexing._halos import AXIS, Slabs
 from ._mesh import Window
+from ._open_faces import in_window
 from ._scheme import Scheme, walls_of
 from ._state import State
 from ._step import Fault, settle_walls, take_step
@@ -31,7 +32,7 @@ def slabs_for(devices: Sequence[Any], grid: Grid, scheme: Scheme) -> Slabs:
     """The slabs of the rows of nodes. On a periodic axis the last row is left out, since it repeats the first."""
     if grid.shape[0] < HALO:
         raise InputError(f"devices splits x, which needs at least {HALO} cells, but the grid's shape is {grid.shape}.")
-    periodic = walls_of(scheme)[0] == "periodic"
+    periodic = "periodic" in walls_of(scheme)[0]
     return Slabs.of(devices, grid.shape[0] + (not periodic), least=HALO, periodic=periodic)
 
 
@@ -50,7 +51,7 @@ def join(slabs: Slabs, state: State, scheme: Scheme) -> State:
     cells, nodes = _fields(state)[:2], [slabs.join(x) for x in _fields(state)[2:]]
     nodes = [jnp.pad(x, ((0, 1), (0, 0))) for x in nodes] if slabs.periodic else nodes
     whole = spread(slabs, _with_fields(state, [x[: state.grid.shape[0]] for x in cells] + nodes))
-    return settle_walls(whole, walls_of(scheme)) if slabs.periodic else whole
+    return settle_walls(whole, scheme) if slabs.periodic else whole
 
 
 def take_split_step(
@@ -58,9 +59,7 @@ def take_split_step(
 ) -> tuple[State, Fault]:
     """`take_step`, for a state from `split`."""
     grid, height = state.grid, slabs.rows + 2 * HALO
-    if slabs.periodic:
-        scheme = dataclasses.replace(scheme, faces=[(Wall(), Wall()), scheme.faces[1]])
-    else:
+    if not slabs.periodic:
         height = min(height, slabs.size)
     window_grid = Grid((height - 1, grid.shape[1]), grid.spacing)
 
@@ -78,7 +77,9 @@ def take_split_step(
             fields.append(values)
         local = dataclasses.replace(_with_fields(slab, lax.optimization_barrier(fields)), grid=window_grid)
         window = Window(start, first - start, first - start + count, grid.size)
-        local, fault = take_step(local, scheme, end_time, wanted, first_axis, engine, window)
+        x_faces, y_faces = in_window(scheme.faces, start, height - 1)
+        local_scheme = dataclasses.replace(scheme, faces=[(Wall(), Wall()) if slabs.periodic else x_faces, y_faces])
+        local, fault = take_step(local, local_scheme, end_time, wanted, first_axis, engine, window)
         kept = window.low + jnp.arange(slabs.rows, dtype=jnp.int32)
         fields = [gather(x, kept, check=False, backend="xla") for x in _fields(local)]
         return dataclasses.replace(_with_fields(local, fields), grid=grid), fault

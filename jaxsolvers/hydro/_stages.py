@@ -20,7 +20,8 @@ from . import _lagrangian as lagrangian
 from . import _remap as remap
 from ._gas import sound_speed_squared
 from ._mesh import CELLS, FACES, VELOCITY, Field, Mesh, Place
-from ._scheme import DEFAULT, Scheme, walls_of, with_dtype
+from ._open_faces import hold_inflows
+from ._scheme import DEFAULT, Scheme, walls_of, with_arrays
 from ._state import State, repack, require_shape, unpack
 from ._step import allowed_timestep, check_cells
 
@@ -96,7 +97,7 @@ def accelerate(state: State, stress: ArrayLike, dt: ArrayLike, scheme: Scheme = 
     """The x and y velocities after the cells' stress (pressure plus viscosity) has pushed the nodes."""
     stage = _Stage(state, scheme)
     dt = scalar("dt", dt, state.density.dtype)
-    u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), dt)
+    u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), stage.scheme, dt)
     return u.values, v.values
 
 
@@ -117,7 +118,7 @@ def advect_cells(
     """
     stage = _Stage(state, scheme)
     flux, to_come = stage.sweep(fluxes, axis, first)
-    density, energy, mass_flux = remap.advect_cells(stage.mesh, *stage.gas[:2], flux, to_come, axis)
+    density, energy, mass_flux = remap.advect_cells(stage.mesh, stage.gas, flux, to_come, axis, stage.scheme)
     return dataclasses.replace(state, density=density.values, energy=energy.values), mass_flux.values
 
 
@@ -136,9 +137,11 @@ class _Stage:
     """A stage's arguments, checked and placed on the mesh."""
 
     def __init__(self, state: State, scheme: Scheme) -> None:
-        self.gas = unpack(state)
+        density, energy, u, v = unpack(state)
         self.dtype = state.density.dtype
-        self.scheme = with_dtype(scheme, self.dtype)
+        self.scheme = with_arrays(scheme, state.grid, self.dtype)
+        velocity = hold_inflows(self.scheme.faces, (u.values, v.values))
+        self.gas = lagrangian.Gas(density, energy, *map(Field, velocity, VELOCITY))
         self.mesh = Mesh(state.grid, walls_of(self.scheme))
 
     def field(self, name: str, values: ArrayLike, place: Place) -> Field:

@@ -15,6 +15,7 @@ from ..grid import Grid
 from . import _lagrangian as lagrangian
 from ._kernels import KernelMesh
 from ._mesh import VELOCITY, Mesh, Window, obey_walls
+from ._open_faces import hold_inflows
 from ._remap import remap
 from ._scheme import Scheme, walls_of
 from ._state import State, repack, unpack
@@ -83,7 +84,7 @@ def _step_on(
     duration = jnp.where(wanted & ~stalled, dt, 0)
 
     stress, predicted = lagrangian.predict(mesh, gas, q, scheme.eos, duration)
-    velocity = lagrangian.accelerate(mesh, gas, stress, duration)
+    velocity = lagrangian.accelerate(mesh, gas, stress, scheme, duration)
     moved, fluxes, corrected = lagrangian.correct(mesh, gas, stress, velocity, duration)
     # After one fault, the later stages have only nonsense to report.
     report = jnp.where(unphysical > 0, unphysical, jnp.where(predicted > 0, predicted, corrected))
@@ -105,9 +106,10 @@ def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:
     return jnp.minimum(jnp.minimum(jnp.where(stable > 0, stable, jnp.inf), grown), scheme.max_dt)
 
 
-def settle_walls(state: State, walls: tuple[str, str]) -> State:
-    """The state with the velocities on its walls as the stencils read them."""
-    velocities = tuple(obey_walls(w, place, walls) for w, place in zip((state.x_velocity, state.y_velocity), VELOCITY))
+def settle_walls(state: State, scheme: Scheme) -> State:
+    """The state with the velocities on its faces as the stencils read them."""
+    held = hold_inflows(scheme.faces, (state.x_velocity, state.y_velocity))
+    velocities = tuple(obey_walls(w, place, walls_of(scheme)) for w, place in zip(held, VELOCITY))
     return eqx.tree_at(lambda s: (s.x_velocity, s.y_velocity), state, velocities)
 
 

@@ -87,8 +87,9 @@ def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Arr
         # Fibres are mirrored in a face along with the field, which leaves no flux through it.
         (row, column), (nx, ny) = sheet.indices(), medium.grid.shape
         for i, j in _QUADRANTS:
-            mirrored = ((row + i < 0) | (row + i >= nx)) ^ ((column + j < 0) | (column + j >= ny))
-            xy[i, j] = jnp.where(mirrored, -xy[i, j], xy[i, j])
+            mirrored_in_x = ((row + i < 0) | (row + i >= nx)) & (not sheet.periodic[0])
+            mirrored_in_y = ((column + j < 0) | (column + j >= ny)) & (not sheet.periodic[1])
+            xy[i, j] = jnp.where(mirrored_in_x ^ mirrored_in_y, -xy[i, j], xy[i, j])
     return {quadrant: (xx[quadrant], yy[quadrant], xy[quadrant]) for quadrant in _QUADRANTS}
 
 

@@ -47,7 +47,7 @@ class Equation:
         return rates(medium.reaction, self.conductances, medium.v_diffusion, near(u, self.offsets), near_v)
 
     def constrain(self, state: Pair, time: Array) -> Pair:
-        """The state with the values on Dirichlet faces imposed, and zero outside the tissue."""
+        """The state with its Dirichlet and periodic faces imposed, and zero outside the tissue."""
         u, v = state
         grid = self.sheet.grid
         for axis, index in enumerate(self.sheet.indices()):
@@ -59,7 +59,7 @@ class Equation:
         if self.medium.tissue is not None or self.sheet.shape != grid.shape:
             alive = self.alive()
             u, v = jnp.where(alive, u, 0), jnp.where(alive, v, 0)
-        return u, v
+        return self.sheet.repeating(u), self.sheet.repeating(v)
 
     def alive(self) -> Array:
         present = self.sheet.present()

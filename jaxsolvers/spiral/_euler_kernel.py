@@ -1,6 +1,6 @@
 """An Euler step of a uniform medium as one kernel, which reads and writes each field once.
 
-There are no ghosts: a read beyond a face is sent to the node that it mirrors.
+There are no ghosts: a read beyond a face is sent to the node that it mirrors or repeats.
 """
 
 import functools
@@ -32,7 +32,7 @@ def euler_step(equation: Equation, state: Pair, dt: Array, engine: Engine) -> Pa
 
     @jax.custom_jvp
     def step(numbers: Array, u: Array, v: Array) -> Pair:
-        return _launch(update, offsets, medium.v_diffusion is not None, numbers, u, v, engine)
+        return _launch(update, offsets, sheet.periodic, medium.v_diffusion is not None, numbers, u, v, engine)
 
     def plain_step(numbers: Array, u: Array, v: Array) -> Pair:
         return update(list(numbers), sheet.neighbours(u, offsets), sheet.neighbours(v, offsets))
@@ -44,6 +44,7 @@ def euler_step(equation: Equation, state: Pair, dt: Array, engine: Engine) -> Pa
 def _launch(
     update: Callable[..., Pair],
     offsets: list[Any],
+    periodic: tuple[bool, bool],
     v_diffuses: bool,
     numbers: Array,
     u: Array,
@@ -51,6 +52,7 @@ def _launch(
     engine: Engine,
 ) -> Pair:
     nx, ny = u.shape
+    row_image, column_image = (_wrapped if is_ring else mirrored for is_ring in periodic)
     lane_count, reach = lanes_for(engine, u.dtype), max(abs(j) for _, j in offsets)
     across, count = -(-ny // lane_count), len(numbers)
 
@@ -67,8 +69,8 @@ def _launch(
         lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer], row: Array, column: Array, is_inner: bool
     ) -> None:
         values = [lanes.load(inputs[0], k) for k in range(count)]
-        row_start = functools.cache(lambda i: mirrored(row + i, nx) * ny)
-        within_row = functools.cache(lambda j: column + j if is_inner else mirrored(column + j, ny))
+        row_start = functools.cache(lambda i: row_image(row + i, nx) * ny)
+        within_row = functools.cache(lambda j: column + j if is_inner else column_image(column + j, ny))
         load = lanes.load if is_inner else lanes.load_row
 
         def reader(field: Buffer) -> Callable[[int, int], Array]:
@@ -90,6 +92,12 @@ def _launch(
 
     outputs, programs = (jax.ShapeDtypeStruct(u.shape, u.dtype),) * 2, across * -(-nx // _HEIGHT)
     return launch(kernel, (numbers, u, v), outputs, programs=programs, name="euler_step", lanes=lane_count)
+
+
+def _wrapped(index: Array, count: int) -> Array:
+    """The node that stands for this index on a periodic axis. Lanes far beyond the grid read the last."""
+    period = count - 1
+    return jnp.where(index < 0, index + period, jnp.minimum(jnp.where(index > period, index - period, index), period))
 
 
 def mirrored(index: Array, count: int) -> Array:

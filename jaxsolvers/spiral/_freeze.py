@@ -16,7 +16,7 @@ from ._disc import check_disc
 from ._equation import Equation
 from ._frame import Frame, turned
 from ._inputs import floats_as_arrays, with_dtype
-from ._medium import Medium, checked_state, levels_of_tips, middle, unevenness
+from ._medium import Medium, checked_state, levels_of_tips, middle, periodic_axes, unevenness
 from ._reactions import Pair
 from ._results import Frozen
 from ._sheet import Sheet
@@ -62,7 +62,7 @@ def freeze(
         throw: Whether a failure raises. If not, look at the result's `status`.
     """
     state = checked_state(medium, state)
-    if reason := unevenness(medium):
+    if reason := "periodic faces" if any(periodic_axes(medium)) else unevenness(medium):
         raise InputError(f"freeze needs a medium that shifts and rotations leave unchanged, but this has {reason}.")
     if method not in ("rk3", "rk4"):
         raise InputError(f"To freeze, method must be 'rk3' or 'rk4', not {method!r}.")

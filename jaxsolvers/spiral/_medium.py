@@ -13,7 +13,18 @@ from jax.typing import ArrayLike
 from .._arguments import float_type, one_of, shaped, without_derivative
 from .._exceptions import InputError
 from .._status import Status, check, check_finite, is_traced
-from ..boundaries._conditions import Dirichlet, Faces, Flux, Neumann, Wall, face_name, plane_faces, values_of
+from ..boundaries._conditions import (
+    Dirichlet,
+    FacePairs,
+    Faces,
+    Flux,
+    Neumann,
+    Periodic,
+    Wall,
+    face_name,
+    plane_faces,
+    values_of,
+)
 from ..grid import Grid
 from ._inputs import check_grid, checked_mask
 from ._reactions import Model, Pair
@@ -34,10 +45,11 @@ class Medium(eqx.Module):
         fibre_angle: The fibres' direction, in radians anticlockwise from the x axis.
         v_diffusion: The diffusivity of v as a share of that of u. Without it, v does not diffuse.
         tissue: A boolean array. Where it is false u = v = 0, and nothing flows in or out.
-        faces: The `(low, high)` conditions of each axis: `Wall()` for no flux, which is the default, or
-            `Dirichlet(value)`, which holds u and v at a value that broadcasts to `(2, nodes on the face)`.
+        faces: The `(low, high)` conditions of each axis: `Wall()` for no flux, which is the default;
+            `Dirichlet(value)`, which holds u and v at a value that broadcasts to `(2, nodes on the face)`; or
+            `Periodic()`. On a periodic axis the last node is the first, and values given for it are ignored.
         laplacian: `"five-point"`; `"nine-point"`, whose leading error is the same in every direction; or
-            `"fourth-order"`, for uniform isotropic diffusion with no flux through the faces and no `tissue`.
+            `"fourth-order"`, for uniform isotropic diffusion with no `Dirichlet` face and no `tissue`.
         tip_levels: u and v at a tip, or `(u, None)` for the point on that level where u_t = 0. Models have their own.
     """
 
@@ -48,7 +60,7 @@ class Medium(eqx.Module):
     fibre_angle: Any
     v_diffusion: Any
     tissue: Any
-    faces: list[tuple[Any, Any]]
+    faces: FacePairs
     laplacian: Laplacian = eqx.field(static=True)
     tip_levels: tuple[Any, Any] | None
 
@@ -81,14 +93,15 @@ class Medium(eqx.Module):
                 raise InputError(f"tip_levels must be (u, v) or (u, None), not {tip_levels!r}.")
             tip_levels = real("tip_levels[0]", tip_levels[0]), real("tip_levels[1]", tip_levels[1])
         self.grid, self.reaction, self.laplacian, self.tip_levels = grid, reaction, laplacian, tip_levels
-        self.diffusivity = 1.0 * shaped("diffusivity", diffusivity, (), grid.shape)
-        self.across = real("across", across, grid.shape)
-        self.fibre_angle = 1.0 * shaped("fibre_angle", fibre_angle, (), grid.shape)
+        self.faces = plane_faces(faces, _is_allowed, "Wall(), Periodic(), Neumann(0), Flux(0) or Dirichlet(value)")
+        periodic = periodic_axes(self)
+        self.diffusivity = _repeating(1.0 * shaped("diffusivity", diffusivity, (), grid.shape), periodic)
+        self.across = _repeating(real("across", across, grid.shape), periodic)
+        self.fibre_angle = _repeating(1.0 * shaped("fibre_angle", fibre_angle, (), grid.shape), periodic)
         if across is None and not is_traced(self.fibre_angle) and np.any(self.fibre_angle):
             raise InputError("fibre_angle has no effect without across, the diffusivity across the fibres.")
         self.v_diffusion = real("v_diffusion", v_diffusion)
-        self.tissue = None if tissue is None else checked_mask("tissue", tissue, grid)
-        self.faces = plane_faces(faces, _is_allowed, "Wall(), Neumann(0), Flux(0) or Dirichlet(value)")
+        self.tissue = None if tissue is None else _repeating(checked_mask("tissue", tissue, grid), periodic)
         if laplacian == "fourth-order" and (reason := uneven_diffusion(self)):
             raise InputError(f"laplacian='fourth-order' cannot be used with {reason}.")
 
@@ -109,6 +122,19 @@ def broken_wave(medium: Medium, *, at: ArrayLike | None = None) -> Array:
     u = jnp.where(y[None, :] > point[1] + margin, u_peak, u_rest)
     v = jnp.where(x[:, None] < point[0] - margin, v_peak, v_rest)
     return jnp.stack(jnp.broadcast_arrays(u, v)).astype(float_type(u, v))
+
+
+def periodic_axes(medium: Medium) -> tuple[bool, bool]:
+    x, y = (isinstance(low, Periodic) for low, _ in medium.faces)
+    return x, y
+
+
+def _repeating(values: Any, periodic: tuple[bool, bool]) -> Any:
+    """An array over the grid, with the first node's value at the last on each periodic axis. Anything else is kept."""
+    for axis, count in enumerate(np.shape(values)):
+        if periodic[axis]:
+            values = values.take(np.arange(count) % (count - 1), axis)
+    return values
 
 
 def middle(grid: Grid) -> np.ndarray:
@@ -175,4 +201,4 @@ def check_medium(medium: Medium) -> Status:
 
 def _is_allowed(face: Any) -> bool:
     steady_flux = isinstance(face, Neumann | Flux) and not callable(values_of(face)[0])
-    return steady_flux or isinstance(face, Wall | Dirichlet)
+    return steady_flux or isinstance(face, Wall | Dirichlet) or (isinstance(face, Periodic) and face.jump is None)

@@ -15,7 +15,7 @@ from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, check_finite, enforce, is_traced, nan_if_failed
 from ._equation import Equation
 from ._inputs import floats_as_arrays, with_dtype
-from ._medium import Medium, checked_state, levels_of_tips, unevenness
+from ._medium import Medium, checked_state, levels_of_tips, periodic_axes, unevenness
 from ._probes import Beats, check_electrodes, read_electrodes
 from ._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
 from ._results import Result
@@ -72,7 +72,7 @@ def run(
     schedule = Schedule.of(start_time, dt, steps, every, method)
     stimuli = checked_stimuli(medium.grid, stimuli)
     records = _Records.of(medium, snapshots, tips, electrodes, apd_level, observe)
-    sheet = Sheet.of(medium.grid, devices)
+    sheet = Sheet.of(medium.grid, devices, periodic_axes(medium))
     engine = _engine(backend, medium, schedule, stimuli, sheet)
     medium = floats_as_arrays(medium)
     inputs = _check_inputs(medium, state, schedule, stimuli, records)

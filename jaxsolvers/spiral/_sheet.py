@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
-from ..boundaries import Wall, fill_ghosts
+from ..boundaries import Periodic, Wall, fill_ghosts
 from ..grid import Grid
 from ..indexing._halos import Slabs
 
@@ -27,14 +27,20 @@ _THINNEST_SLAB = 3  # The node on a face, and the two that its ghosts mirror.
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Sheet:
-    """How fields are stored. Slabs may end in rows of padding, which `present` marks."""
+    """How fields are stored. Slabs may end in rows of padding, which `present` marks.
+
+    On a periodic axis the last node repeats the first.
+    """
 
     grid: Grid
     slabs: Slabs | None = None
+    periodic: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def of(cls, grid: Grid, devices: Sequence[Any] | None) -> "Sheet":
-        return cls(grid, None if devices is None else Slabs.of(devices, grid.shape[0], least=_THINNEST_SLAB))
+    def of(cls, grid: Grid, devices: Sequence[Any] | None, periodic: tuple[bool, bool] = (False, False)) -> "Sheet":
+        if devices is None:
+            return cls(grid, None, periodic)
+        return cls(grid, Slabs.of(devices, grid.shape[0], least=_THINNEST_SLAB, periodic=periodic[0]), periodic)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,23 +69,33 @@ class Sheet:
         return self.indices()[0] < self.grid.shape[0]
 
     def neighbours(self, field: Array, offsets: Iterable[Offset]) -> Near:
-        """The field as seen at each offset from every node. Beyond a face lies its mirror image."""
+        """The field as seen at each offset from every node. Beyond a face lies its mirror or periodic image."""
         offsets = list(offsets)
         width = max(abs(step) for offset in offsets for step in offset)
 
-        def mirrored(field: Array, axis: int) -> Array:
-            return fill_ghosts(field, [Wall(), None] if axis == 0 else [None, Wall()], width=width, nodes=True)
+        def with_ghosts(field: Array, axis: int) -> Array:
+            face = Periodic() if self.periodic[axis] else Wall()
+            return fill_ghosts(field, [face, None] if axis == 0 else [None, face], width=width, nodes=True)
 
         def shift(slab: Array) -> Near:
             if self.slabs is None:
-                tall = mirrored(slab, 0)
+                tall = with_ghosts(slab, 0)
+            elif self.periodic[0]:
+                tall = _exchange_round_ring(self.slabs, slab, width)
             else:
-                tall = self.slabs.exchange(slab, width, ends=lambda edge: mirrored(edge, 0))
-            return windows(mirrored(tall, 1), width, offsets)
+                tall = self.slabs.exchange(slab, width, ends=lambda edge: with_ghosts(edge, 0))
+            return windows(with_ghosts(tall, 1), width, offsets)
 
         return (
             shift(field) if self.slabs is None else self.slabs.map(shift, self.slabs.spec(), self.slabs.spec())(field)
         )
+
+    def repeating(self, field: Array) -> Array:
+        """The field with the first node's value at the last, on each periodic axis."""
+        for axis, index in enumerate(self.indices()):
+            if self.periodic[axis]:
+                field = jnp.where(index == self.grid.shape[axis] - 1, lax.index_in_dim(field, 0, axis), field)
+        return field
 
     def sample(self, field: Array, rows: Array, columns: Array) -> Array:
         """The values at a few nodes. Each device reads those that it holds."""
@@ -93,6 +109,14 @@ class Sheet:
 
         whole = PartitionSpec()
         return slabs.map(read, (slabs.spec(), whole, whole), slabs.spec())(field, rows, columns).sum(0)
+
+
+def _exchange_round_ring(slabs: Slabs, slab: Array, width: int) -> Array:
+    """The slab with its halo. Where the ends of the grid meet, the halo skips the row that they both hold."""
+    offsets = jnp.arange(-width, slabs.rows + width, dtype=np.int32)
+    rows = slabs.first() + offsets
+    skip = (rows >= slabs.size).astype(np.int32) - (rows < 0).astype(np.int32)
+    return slabs.exchange(slab, width + 1)[offsets + skip + width + 1]
 
 
 def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> Near:

@@ -11,17 +11,19 @@ from jaxsolvers.boundaries import Periodic, Wall
 GRID = Grid((10, 8), spacing=(0.1, 0.12))
 HOT = np.zeros(GRID.shape, bool)
 HOT[:3, :2] = True
-# The hot corner's energy and density, the gas's gamma, the end time and a weight that `observe` closes over.
-PARAMETERS = np.array([3.0, 1.5, 1.4, 0.17, 0.8])
+# The hot corner's energy and density, the gas's gamma, the end time, a weight that `observe` closes over, the density
+# and the speed of the gas that enters, and the Courant number.
+PARAMETERS = np.array([3.0, 1.5, 1.4, 0.17, 0.8, 0.6, 0.3, 0.6])
 
 
 def outcome(parameters):
     """Most of the gas starts at rest, and some of it cold, where a careless derivative is NaN."""
-    energy, density, gamma, end_time, weight = parameters
+    energy, density, gamma, end_time, weight, new_density, speed, courant = parameters
     background = jnp.ones(GRID.shape, parameters.dtype).at[-1].set(0)
     start = hydro.initial_state(GRID, jnp.where(HOT, density, 0.5), jnp.where(HOT, energy, background))
-    scheme = hydro.Scheme(eos=hydro.IdealGas(gamma))
-    result = hydro.run(start, scheme, steps=12, end_time=end_time, observe=lambda state: weight * state.density[3, 1])
+    faces = [hydro.Outflow(), (Wall(), hydro.Inflow(new_density, 1.0, y_velocity=-speed))]
+    scheme = hydro.Scheme(eos=hydro.IdealGas(gamma), faces=faces, courant=courant)
+    result = hydro.run(start, scheme, steps=16, end_time=end_time, observe=lambda state: weight * state.density[3, 1])
     return hydro.summarize(result.state).kinetic_energy + 0.01 * result.history.sum()
 
 

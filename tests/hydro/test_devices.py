@@ -9,7 +9,7 @@ import pytest
 from jaxsolvers import ConvergenceError, Grid, InputError, _backend, hydro
 from jaxsolvers.boundaries import Periodic, Wall
 from jaxsolvers.hydro import _split
-from jaxsolvers.hydro._scheme import with_dtype
+from jaxsolvers.hydro._scheme import with_arrays
 from jaxsolvers.hydro._step import take_step
 from tests.indexing.compiled import messages, needs_eight_devices, quick_jit
 
@@ -29,7 +29,9 @@ def assert_close(split, whole):
 
 # With 58 rows of nodes, two slabs are equal, the last of three is short, and two of eight devices have none.
 START = stirred((57, 3))
-SCHEME = with_dtype(hydro.Scheme(cloverleaf_walls=True), float)
+INFLOW = hydro.Inflow(np.linspace(1, 2, 57), 1.0, np.linspace(0, 0.2, 58), np.linspace(-0.1, 0.4, 58))
+FACES = [(Wall(), hydro.Outflow()), (INFLOW, Wall())]
+SCHEME = with_arrays(hydro.Scheme(faces=FACES, cloverleaf_walls=True), START.grid, float)
 
 
 def one_step(state, count, engine="xla"):
@@ -64,11 +66,12 @@ def test_the_kernels_step_a_slab():
 @needs_eight_devices
 def test_a_periodic_run_exchanges_only_halos_and_fails_in_the_same_cell():
     start, dt = stirred((88, 3)), np.float64(0.01)
+    inflow = hydro.Inflow(np.linspace(1, 2, 88), 1.0, y_velocity=np.linspace(0.1, 0.4, 89))
 
     def run(state, dt, devices):
         # Conserving energy, with CloverLeaf's viscosity, gives a step its longest reach.
         scheme = hydro.Scheme(
-            faces=[Periodic(), Wall()],
+            faces=[Periodic(), (inflow, hydro.Outflow())],
             fixed_dt=dt,
             cloverleaf_viscosity=True,
             eos=lambda rho, e: (0.4 + dt) * rho * e,

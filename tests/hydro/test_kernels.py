@@ -6,8 +6,8 @@ import pytest
 
 from jaxsolvers import Grid, hydro
 from jaxsolvers.boundaries import Periodic, Wall
-from jaxsolvers.hydro._scheme import with_dtype
-from jaxsolvers.hydro._step import take_step
+from jaxsolvers.hydro._scheme import with_arrays
+from jaxsolvers.hydro._step import settle_walls, take_step
 
 pytestmark = pytest.mark.brief
 
@@ -25,21 +25,34 @@ def assert_close(ours, plain, tolerance):
         np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize(("walls", "first_axis"), [(("cloverleaf", "periodic"), 0), (("mirror", "cloverleaf"), 1)])
-def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, monkeypatch, walls, first_axis):
-    monkeypatch.setattr("jaxsolvers.hydro._step.walls_of", lambda _: walls)  # Two kinds in one compilation.
+def inflow(cells):
+    """Gas enters through some of the face, and leaves through the rest."""
+    rng = np.random.default_rng(cells)
+    return hydro.Inflow(*rng.uniform(0.5, 2, (2, cells)), *rng.uniform(-0.5, 0.5, (2, cells + 1)))
+
+
+CLOVERLEAF = {"cloverleaf_walls": True, "cloverleaf_viscosity": True, "conserve_energy": False}
+
+
+@pytest.mark.parametrize(
+    ("options", "first_axis"),
+    [
+        ({"faces": [Wall(), Periodic()], **CLOVERLEAF}, 0),
+        ({"faces": [(Wall(), inflow(37)), (inflow(19), hydro.Outflow())]}, 1),
+    ],
+    ids=["cloverleaf", "open"],
+)
+def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, monkeypatch, options, first_axis):
     monkeypatch.setattr("jaxsolvers.hydro._kernels._CELLS_FOR_A_FAST_PATH", 0)
 
     @quick_jit
     def each(state, dt):
-        scheme = with_dtype(
-            hydro.Scheme(min_dt=dt, cloverleaf_viscosity=first_axis == 0, conserve_energy=first_axis == 1),
-            float,
-        )
+        scheme = with_arrays(hydro.Scheme(min_dt=dt, **options), state.grid, float)
         engines = dict.fromkeys(["xla", "pallas", NATIVE])
         return [take_step(state, scheme, np.float64(9), np.True_, first_axis, engine) for engine in engines]
 
     start = stirred((19, 37), np.float64)  # Several tiles, and the last one only partly used.
+    start = settle_walls(start, with_arrays(hydro.Scheme(**options), start.grid, float))
     plain, *kernels = each(start, 0.0)
     for ours in kernels:
         assert ours[0].step == 1
@@ -49,9 +62,16 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
         assert_close(state, start, 0)
 
 
-@pytest.mark.parametrize(("shape", "dtype", "tolerance"), [((37, 301), np.float32, 1e-3), ((50, 1), np.float64, 1e-10)])
-def test_a_run_equals_plain_jax(shape, dtype, tolerance):
-    start, scheme = stirred(shape, dtype), hydro.Scheme(faces=[Periodic(), Wall()])
+@pytest.mark.parametrize(
+    ("shape", "faces", "dtype", "tolerance"),
+    [
+        ((37, 301), [(inflow(301), Wall()), (hydro.Outflow(), Wall())], np.float32, 1e-3),
+        ((50, 1), [Periodic(), Wall()], np.float64, 1e-10),
+    ],
+    ids=["box", "tube"],
+)
+def test_a_run_equals_plain_jax(shape, faces, dtype, tolerance):
+    start, scheme = stirred(shape, dtype), hydro.Scheme(faces=faces)
     assert_close(*(hydro.run(start, scheme, steps=3, backend=name).state for name in ("auto", "xla")), tolerance)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, hydro, plot
 from jaxsolvers._status import Status
-from jaxsolvers.boundaries import Dirichlet, Periodic, Wall
+from jaxsolvers.boundaries import Dirichlet, Periodic, Wall, fill_ghosts
 
 GRID = Grid((12, 9), spacing=(0.1, 0.15))
 NODES = 13, 10
@@ -150,6 +150,20 @@ def test_steps_that_add_up_to_the_end_time_reach_it():
     assert end.time == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("courant", [0.1, 0.7, 1.0])
+def test_sound_crosses_the_courant_number_of_a_cell_in_a_step_and_stays_quiet(courant):
+    noise = 1e-6 * np.random.default_rng(0).uniform(-1, 1, GRID.shape)
+    start = hydro.initial_state(GRID, 1.0, (1 + noise) * 4 / 0.56)  # The speed of sound is 2.
+    end = hydro.run(start, hydro.Scheme(courant=courant), steps=300).state
+    assert end.time == pytest.approx(300 * courant * 0.1 / 2, rel=1e-4)
+    assert np.abs(end.density - 1).max() < 1e-5
+
+
+def test_a_small_courant_number_also_shortens_the_steps_of_fast_gas():
+    full, half = (hydro.step(squeezed(-50, -50), hydro.Scheme(courant=c)).state.time for c in (0.7, 0.35))
+    assert half == pytest.approx(full / 2)
+
+
 def test_a_coarse_clock_keeps_pace_with_the_gas():
     # This clock ticks in 0.008, as a float32 one does at 65,000, so each step is rounded by up to a fifth.
     late, scheme = dataclasses.replace(stirred(), time=jnp.float64(2.0**45)), hydro.Scheme(max_dt=0.011)
@@ -179,6 +193,10 @@ def test_an_impossible_value_is_named_with_its_place(name, value):
         hydro.run(dataclasses.replace(stirred(), **{name: jnp.asarray(values)}), steps=1)
 
 
+def with_inflow(*gas):
+    return hydro.step(stirred(), hydro.Scheme(faces=[(hydro.Inflow(*gas), Wall()), Wall()]), backend="xla")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -186,8 +204,18 @@ def test_an_impossible_value_is_named_with_its_place(name, value):
         (lambda: hydro.initial_state(GRID, 1.0, 1.0, np.ones((12, 9))), r"x_velocity .* \(13, 10\) .* corners"),
         (lambda: hydro.initial_state(Grid(5), 1.0, 1.0), "two axes"),
         (lambda: hydro.initial_state(Grid((10**6, 10**6)), 1.0, 1.0), "the limit is"),
-        (lambda: hydro.Scheme(faces=[Wall(), Dirichlet(0)]), r"low face of axis 1 must be Wall\(\) or Periodic"),
+        (lambda: hydro.Scheme(faces=[Wall(), Dirichlet(0)]), r"low face of axis 1 must be Wall\(\), Periodic"),
         (lambda: hydro.Scheme(faces=[Periodic(jump=1.0), Wall()]), "low face of axis 0 must be"),
+        (lambda: hydro.Inflow(1.0, lambda time: time), "An Inflow's energy must hold real numbers"),
+        (lambda: with_inflow(1.0, 1.0, np.ones(9)), r"x_velocity of the Inflow on the low face of axis 0 .* \(10,\)"),
+        (
+            lambda: with_inflow(np.arange(9.0), 1.0),
+            "density of the Inflow .* must be positive and finite, but is 0 at 0",
+        ),
+        (lambda: with_inflow(1.0, -1.0), "energy of the Inflow .* real speed of sound, but is -1"),
+        (lambda: fill_ghosts(np.ones(3), [hydro.Outflow()]), "must be a condition from jaxsolvers.boundaries"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(courant=1.5)), "courant must be at most 1, not 1.5"),
+        (lambda: hydro.step(stirred(), hydro.Scheme(courant=0)), "courant must be above 0"),
         (lambda: hydro.run(stirred(), steps=1, observe="density"), "observe must be a function"),
         (lambda: hydro.run(stirred()), "Give steps, end_time or both"),
         (lambda: hydro.run(stirred(), steps=2.5), "steps must be a whole number"),

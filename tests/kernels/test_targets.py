@@ -39,14 +39,16 @@ def sweeps(dtype, backend):
 
 def gas(dtype, backend):
     cloverleaf = dtype == np.float64
-    scheme = hydro.Scheme(faces=[Wall(), Periodic()], conserve_energy=not cloverleaf, cloverleaf_viscosity=cloverleaf)
+    faces = [Wall(), Periodic()] if cloverleaf else [(hydro.Inflow(1.0, 1.0, 0.5), hydro.Outflow()), Wall()]
+    scheme = hydro.Scheme(faces=faces, conserve_energy=not cloverleaf, cloverleaf_viscosity=cloverleaf)
     start = hydro.initial_state(PLANE, ones(PLANE, dtype), ones(PLANE, dtype))
     return lambda state: hydro.run(state, scheme, steps=3, backend=backend, throw=False), start
 
 
 def spirals(dtype, backend):
     def both(state):
-        medium, options = spiral.Medium(PLANE, spiral.Barkley()), {"backend": backend, "throw": False}
+        medium = spiral.Medium(PLANE, spiral.Barkley(), faces=[Wall(), Periodic()])
+        options = {"backend": backend, "throw": False}
         later = spiral.run(medium, state, dt=0.01, steps=3, method="euler", **options).state
         return spiral.moment_integrals(PLANE, state, later, later - state, centre=(18, 30), radius=9, **options)
 

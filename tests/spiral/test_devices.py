@@ -61,6 +61,17 @@ def test_results_and_gradients_agree(count, value_and_gradient, whole):
         assert max(size for _, size in collectives(program)) == 13
 
 
+def test_a_periodic_axis_joins_the_last_device_to_the_first(quick_jit):
+    grid, start, a = case(32)
+    medium = spiral.Medium(grid, spiral.Barkley(a=a), faces=[boundaries.Periodic()] * 2, laplacian="fourth-order")
+
+    def end(start, devices):
+        return spiral.run(medium, start, dt=0.01, steps=2, method="euler", devices=devices, throw=False).state
+
+    split, whole = quick_jit(lambda start: [end(start, devices) for devices in (DEVICES[:3], None)])(start)
+    np.testing.assert_allclose(split, whole, atol=1e-13, equal_nan=False)
+
+
 def test_every_record_agrees_and_only_halos_are_exchanged(quick_jit):
     grid, start, a = case(24)
     tissue = np.ones(grid.shape, bool)
