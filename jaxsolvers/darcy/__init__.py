@@ -1,11 +1,11 @@
 """Flow through porous rock and beds of grains, by two-point finite volumes."""
 
-from ._coupling import FluidStep, advance_fluid
 from ._flow import Flow
-from ._grains import compaction_source, kozeny_carman, porosity, pressure_force
+from ._grains._coupling import FluidStep, advance_fluid
+from ._grains._maps import compaction_source, kozeny_carman, porosity, pressure_force
+from ._model._wells import Well
 from ._steady import effective_permeability, steady
 from ._transient import above, transient
-from ._wells import Well
 
 __all__ = [
     "Flow",

@@ -11,9 +11,9 @@ from jax import Array
 from .._arguments import refuse_batch
 from .._status import Status
 from ..grid import Grid
-from ._connections import OnConnections, OnFaces
-from ._layers import layer
-from ._network import Network
+from ._cells._connections import OnConnections, OnFaces
+from ._cells._layers import layer
+from ._model._network import Network
 
 if TYPE_CHECKING:
     import xarray

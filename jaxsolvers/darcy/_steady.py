@@ -14,12 +14,12 @@ from .._status import Status, enforce, nan_if_failed
 from ..boundaries import Dirichlet, Wall
 from ..boundaries._conditions import Faces, Value
 from ..grid import Grid
-from ._accuracy import Accuracy, Report
-from ._connections import OnConnections
+from ._cells._connections import OnConnections
 from ._flow import Flow, measure
-from ._model import Model, Permeability, assemble
-from ._network import Network
-from ._wells import Well
+from ._model._model import Model, Permeability, assemble
+from ._model._network import Network
+from ._model._wells import Well
+from ._solver._accuracy import Accuracy, Report
 
 T = TypeVar("T")
 

@@ -15,12 +15,12 @@ from .._exceptions import InputError
 from .._status import check_each, enforce, is_traced, nan_if_failed
 from ..boundaries._conditions import Faces, as_pytree
 from ..grid import Grid
-from ._accuracy import Accuracy
-from ._adaptive_steps import Schedule, march_adaptively
-from ._equal_steps import march_equally
 from ._flow import Flow
-from ._model import Model, Options, Permeability, along
-from ._step import Reservoir, checked_theta
+from ._model._model import Model, Options, Permeability, along
+from ._solver._accuracy import Accuracy
+from ._stepping._adaptive_steps import Schedule, march_adaptively
+from ._stepping._equal_steps import march_equally
+from ._stepping._step import Reservoir, checked_theta
 
 
 def transient(

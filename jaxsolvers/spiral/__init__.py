@@ -1,15 +1,15 @@
 """Spiral waves in a sheet of excitable medium: simulate them, track their tips, and freeze them."""
 
-from ._contours import Contour, contour
-from ._freeze import freeze
-from ._integrals import moment_integrals
-from ._medium import Medium, broken_wave
-from ._paths import Rotation, fit_rotation
-from ._reactions import Barkley, Cardiac, FitzHughNagumo
+from ._equation._medium import Medium, broken_wave
+from ._equation._reactions import Barkley, Cardiac, FitzHughNagumo
+from ._freezing._freeze import freeze
+from ._freezing._integrals import moment_integrals
+from ._records._contours import Contour, contour
+from ._records._paths import Rotation, fit_rotation
+from ._records._tips import Tips, find_tips
 from ._results import Frozen, Result
 from ._run import run
-from ._stimuli import Block, Pulse
-from ._tips import Tips, find_tips
+from ._stepping._stimuli import Block, Pulse
 
 __all__ = [
     "Barkley",

@@ -10,8 +10,8 @@ from .._arguments import refuse_batch
 from .._exceptions import InputError
 from .._status import Status
 from ..grid import Grid
-from ._paths import link_paths
-from ._tips import Tips
+from ._records._paths import link_paths
+from ._records._tips import Tips
 
 
 class Result(eqx.Module):

@@ -13,18 +13,18 @@ from .._arguments import float_type, shaped, whole
 from .._backend import Backend, Engine, choose_engine
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status, check, check_finite, enforce, is_traced, nan_if_failed
-from ._equation import Equation
-from ._inputs import floats_as_arrays, with_dtype
-from ._medium import Medium, checked_state, levels_of_tips, periodic_axes, unevenness
-from ._probes import Beats, check_electrodes, read_electrodes
-from ._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
+from ._equation._inputs import floats_as_arrays, with_dtype
+from ._equation._medium import Medium, checked_state, levels_of_tips, periodic_axes, unevenness
+from ._equation._reactions import Barkley, Cardiac, FitzHughNagumo, Pair
+from ._equation._right_side import Equation
+from ._equation._sheet import Sheet
+from ._records._probes import Beats, check_electrodes, read_electrodes
+from ._records._tips import locate_tips, tip_fields
 from ._results import Result
-from ._sheet import Sheet
-from ._stability import Inspector
-from ._step import Progress, Stepper
-from ._stepping import Care, Method, Schedule, check_start, march
-from ._stimuli import Stimuli, check_stimuli, checked_stimuli
-from ._tips import locate_tips, tip_fields
+from ._stepping._runge_kutta import Care, Method, Schedule, check_start, march
+from ._stepping._stability import Inspector
+from ._stepping._step import Progress, Stepper
+from ._stepping._stimuli import Stimuli, check_stimuli, checked_stimuli
 
 
 def run(

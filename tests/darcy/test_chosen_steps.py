@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 from jaxsolvers import ConvergenceError, Grid, InputError, darcy
 from jaxsolvers.boundaries import Dirichlet, Wall
-from jaxsolvers.darcy._controls import Controls
-from jaxsolvers.darcy._model import Model
+from jaxsolvers.darcy._model._model import Model
+from jaxsolvers.darcy._stepping._controls import Controls
 
 GRID = Grid(20, 0.05, 0.025)
 (DEPTH,) = GRID.axes

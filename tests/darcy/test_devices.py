@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from jaxsolvers import Grid, InputError, darcy
 from jaxsolvers.boundaries import Dirichlet, Flux, Periodic, Wall
-from jaxsolvers.darcy._split_multigrid import SplitMultigrid
+from jaxsolvers.darcy._multigrid._split_cycle import SplitMultigrid
 from jaxsolvers.indexing._halos import Slabs
 from tests.indexing.compiled import messages, needs_eight_devices, quick_jit, shapes
 

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from jaxsolvers import Grid, spiral
-from jaxsolvers.spiral._equation import Equation
-from jaxsolvers.spiral._sheet import Sheet
+from jaxsolvers.spiral._equation._right_side import Equation
+from jaxsolvers.spiral._equation._sheet import Sheet
 
 pytestmark = pytest.mark.brief
 

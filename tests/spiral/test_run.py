@@ -5,8 +5,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from jaxsolvers import Grid, boundaries, spiral
-from jaxsolvers.spiral._equation import Equation
-from jaxsolvers.spiral._sheet import Sheet
+from jaxsolvers.spiral._equation._right_side import Equation
+from jaxsolvers.spiral._equation._sheet import Sheet
 
 TINY = Grid((3, 4))
 

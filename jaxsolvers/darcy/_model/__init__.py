@@ -1,0 +1,1 @@
+"""The user's rock, faces and wells, and their two-point flux approximation."""

@@ -1,0 +1,1 @@
+"""A multigrid cycle with line smoothing and semi-coarsening, on one device or several."""

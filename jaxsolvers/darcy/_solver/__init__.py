@@ -1,0 +1,1 @@
+"""Preconditioned conjugate gradients with iterative refinement, and their tangent and adjoint."""

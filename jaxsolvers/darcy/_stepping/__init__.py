@@ -1,0 +1,1 @@
+"""Implicit steps in time, equal or adaptive, and the events at which they stop."""

@@ -1,0 +1,1 @@
+"""The medium, and the reaction-diffusion equations on its nodes."""

@@ -1,0 +1,1 @@
+"""Explicit steps in time, their stimuli and their stability."""
