@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from ._exceptions import ConvergenceError, InputError
 
 if TYPE_CHECKING:
-    from ._status import Status
+    from ._status import Status, raising
     from .grid import Grid, SphericalGrid
 
-__all__ = ["ConvergenceError", "Grid", "InputError", "SphericalGrid", "Status"]
+__all__ = ["ConvergenceError", "Grid", "InputError", "SphericalGrid", "Status", "raising"]
 __version__ = "0.1.0"
 
-_HOMES = {"Grid": ".grid", "SphericalGrid": ".grid", "Status": "._status"}
+_HOMES = {"Grid": ".grid", "SphericalGrid": ".grid", "Status": "._status", "raising": "._status"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 import math
-from collections.abc import Iterator
-from typing import Any, TypeVar
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +19,12 @@ from ._exceptions import ConvergenceError, InputError
 from ._interrupt import awaited
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
-# One list for each `failures_noted` that is open. Callbacks run on JAX's threads, so this cannot be local to one.
-_notes: list[list[Exception]] = []
+_log = logging.getLogger("jaxsolvers")
+
+# By thread, the list of its innermost `failures_noted`. A callback runs on one of JAX's, and cannot tell whose it is.
+_notes: dict[int, list[Exception]] = {}
 
 
 @jax.tree_util.register_dataclass
@@ -145,11 +150,44 @@ def enforce(status: Status, result: T) -> T:
 def failures_noted() -> Iterator[list[Exception]]:
     """In this block, a failure inside `jit` joins the list and gives NaN. Wait for the results before leaving it."""
     noted: list[Exception] = []
-    _notes.append(noted)
+    thread = threading.get_ident()
+    outer = _notes.get(thread)
+    _notes[thread] = noted
     try:
         yield noted
     finally:
-        _notes[:] = [other for other in _notes if other is not noted]
+        if outer is None:
+            del _notes[thread]
+        else:
+            _notes[thread] = outer
+
+
+def raising(function: Callable[P, T]) -> Callable[P, T]:
+    """Wrap a function so that a solver's failure under `jit` is raised as it would be outside, and can be caught.
+
+    JAX would put the message at the end of an error of its own, whose type varies. Apply this outside `jit`.
+
+    Args:
+        function: One that calls solvers under `jit`, `vmap` or `scan`.
+
+    Returns:
+        A function with the same arguments and result, which waits until that result is computed. It then raises the
+        first `InputError` or `ConvergenceError` that occurred meanwhile, in any thread.
+    """
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with failures_noted() as failures:
+            try:
+                result = jax.block_until_ready(function(*args, **kwargs))
+            except Exception:
+                if not failures:  # Otherwise this only follows from the NaN that the failure left.
+                    raise
+        if failures:
+            raise failures[0].with_traceback(None)
+        return result
+
+    return wrapped
 
 
 # Under a bare `vmap`, the branch could not place a status that lies on several devices.
@@ -165,9 +203,12 @@ def _raise_if_failed(status: Any, mesh: Any = None) -> Array:
         try:
             known.raise_if_failed()
         except (InputError, ConvergenceError) as failure:
-            if not _notes:
+            listeners = list(_notes.values())
+            if not listeners:
+                # JAX is about to bury the message under two tracebacks.
+                _log.error("%s: %s", type(failure).__name__, failure)
                 raise
-            for noted in _notes:
+            for noted in listeners:
                 noted.append(failure)
         return np.asarray(~np.any(known._failed, tuple(range(-rank, 0))))
 

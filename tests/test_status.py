@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsolvers import InputError
-from jaxsolvers._status import check_each, enforce, nan_if_failed
+from jaxsolvers import InputError, raising
+from jaxsolvers._status import check_each, enforce, failures_noted, nan_if_failed
 
 
 def total(x):
@@ -22,10 +22,28 @@ def test_raises_at_once_when_known():
 @pytest.mark.parametrize(
     "f", [jax.jit(total), jax.jit(jax.grad(total)), lambda x: jax.vmap(total)(jnp.stack([GOOD, x]))]
 )
-def test_raises_when_traced(f):
-    assert np.all(f(GOOD) > 0)
+def test_raises_when_traced(f, caplog):
+    assert np.all(raising(f)(GOOD) > 0)
+    with pytest.raises(InputError, match=r"^x at \(1, 2\) is -0.5$"):
+        raising(f)(BAD)
+    assert caplog.messages == []
     with pytest.raises(Exception, match=r"x at \(1, 2\) is -0.5"):
         f(BAD).block_until_ready()
+    assert caplog.messages[0] == "InputError: x at (1, 2) is -0.5"
+
+
+def test_raising_reports_the_cause_and_not_what_an_optimiser_stepped_back_from():
+    @raising
+    def recovers():
+        with failures_noted() as failures:
+            jax.jit(total)(BAD).block_until_ready()
+        return len(failures)
+
+    assert recovers() == 1
+    with pytest.raises(InputError, match="x at"):
+        raising(lambda x: int(float(jax.jit(total)(x))))(BAD)
+    with pytest.raises(ZeroDivisionError):
+        raising(lambda: 1 / 0)()
 
 
 def test_only_the_failed_member_of_a_batch_is_nan_and_so_is_its_gradient():

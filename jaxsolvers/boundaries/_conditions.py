@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._exceptions import InputError
 from .._status import Status, check
@@ -132,9 +132,10 @@ def _require(pairs: FacePairs, is_allowed: Callable[[Any], bool], allowed: str) 
                 raise InputError(f"In faces, {face_name(axis, side)} must be {allowed}, not {face!r}.")
 
 
-def face_value(value: Any, shape: tuple[int, ...], axis: int, name: str, dtype: Any) -> Array:
+def face_value(value: Any, shape: tuple[int, ...], axis: int, name: str, dtype: DTypeLike) -> Array:
     """A value on a face of an array of this shape, with as many axes as the array but only one layer along `axis`."""
-    value, face = jnp.asarray(value, dtype), shape[:axis] + shape[axis + 1 :]
+    value = jnp.asarray(value, dtype)
+    face = shape[:axis] + shape[axis + 1 :]
     if value.ndim > len(face) or any(m not in (1, n) for m, n in zip(value.shape[::-1], face[::-1])):
         raise InputError(f"The value on {name} must be a number or have the face's shape {face}, not {value.shape}.")
     return jnp.expand_dims(value.reshape((1,) * (len(face) - value.ndim) + value.shape), axis)

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import whole
 from .._exceptions import InputError
@@ -18,6 +18,7 @@ from ._conditions import (
     Flux,
     Neumann,
     Periodic,
+    Value,
     Wall,
     face_name,
     face_pairs,
@@ -53,11 +54,18 @@ def fill_ghosts(
         mobility: The m in flux = -m grad(field), for `Flux` and `Robin`: a number, an array over the points, or a
             tuple with one per axis.
         time: When to evaluate values that are functions.
+
+    Returns:
+        The field in its own units, with `width` more layers beyond each face that has a condition.
+
+    Raises:
+        InputError: If a condition, a shape or `width` is wrong, or a periodic face has no partner.
     """
     field = jnp.asarray(field)
     field = field.astype(jnp.result_type(field, float))
     pairs = face_pairs(faces, time)
-    ndim, lead = len(pairs), field.ndim - len(pairs)
+    ndim = len(pairs)
+    lead = field.ndim - len(pairs)
     if lead < 0:
         raise InputError(f"faces lists {ndim} axes, but the field's shape is {field.shape}.")
     if vector and (lead == 0 or len(field) != ndim):
@@ -109,11 +117,11 @@ class _Axis:
     is_periodic: bool
     earlier: tuple["_Axis", ...]
     nodes: tuple[int, int]
-    spacing: Any
-    mobility: Any
+    spacing: ArrayLike
+    mobility: ArrayLike
     vector: bool
 
-    def spread(self, value: Any, side: int, dtype: Any, *, extrapolate: bool = True) -> Array:
+    def spread(self, value: Value, side: int, dtype: DTypeLike, *, extrapolate: bool = True) -> Array:
         """A face's value, carried on over the ghosts of the other axes. A coefficient must not be extrapolated."""
         value = face_value(value, self.shape, self.position, face_name(self.number, side), dtype)
         for axis in self.earlier:
@@ -127,7 +135,8 @@ class _Axis:
 
     def extrapolated(self, values: Array) -> Array:
         """Values at this axis's points, continued linearly to its ghosts."""
-        reflected, count = self.padded(values, "reflect", reflect_type="odd"), self.shape[self.position]
+        reflected = self.padded(values, "reflect", reflect_type="odd")
+        count = self.shape[self.position]
         # Reflection about the last point lands on the ghosts, unless the cells are uneven.
         if any(self.nodes) or np.shape(self.spacing) != (count,):
             return reflected
@@ -139,17 +148,19 @@ class _Axis:
         reach = self.padded(inside, "reflect", reflect_type="odd") - last_place
         return last_value + (reflected - last_value) * (places - last_place) / jnp.where(reach == 0, 1, reach)
 
-    def mobility_at(self, side: int, dtype: Any) -> Array:
+    def mobility_at(self, side: int, dtype: DTypeLike) -> Array:
         """The mobility of the points next to a face."""
-        mobility, space = jnp.asarray(self.mobility, dtype), self.shape[self.position - self.number :]
+        mobility = jnp.asarray(self.mobility, dtype)
+        space = self.shape[self.position - self.number :]
         if mobility.shape not in ((), space):
             raise InputError(f"mobility must be a number or have the shape {space}, not {mobility.shape}.")
         layer = lax.index_in_dim(mobility, -side, self.number, keepdims=False) if mobility.ndim else mobility
         return self.spread(layer, side, dtype, extrapolate=False)
 
-    def depths(self, side: int, count: int, dtype: Any) -> Array:
+    def depths(self, side: int, count: int, dtype: DTypeLike) -> Array:
         """How far from a face its first `count` ghosts lie."""
-        widths, cells = jnp.asarray(self.spacing, dtype), self.shape[self.position] - self.nodes[side]
+        widths = jnp.asarray(self.spacing, dtype)
+        cells = self.shape[self.position] - self.nodes[side]
         if widths.shape not in ((), (cells,)):
             raise InputError(f"spacing[{self.number}] must be a number or {cells} widths, not shape {widths.shape}.")
         widths = jnp.pad(jnp.atleast_1d(widths)[:: -1 if side else 1], (0, count), "symmetric")[:count]
@@ -206,7 +217,8 @@ def _ghosts(inward: Array, face: Any, axis: _Axis, side: int, start: int, stop: 
     if isinstance(face, Neumann):
         slope = axis.spread(face.derivative, side, dtype)
     elif isinstance(face, Flux):
-        flux, mobility = axis.spread(face.flux, side, dtype), axis.mobility_at(side, dtype)
+        flux = axis.spread(face.flux, side, dtype)
+        mobility = axis.mobility_at(side, dtype)
         slope = -flux / _unless_both_zero(mobility, flux)
     else:
         conductance = axis.spread(face.conductance, side, dtype, extrapolate=False)

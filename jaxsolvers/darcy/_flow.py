@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import xarray
 
 
+Fields = dict[str, Any]  # Some of the arguments of `Flow`, by name.
+
+
 class Flow(eqx.Module):
     """Pressures and the flow that they drive. In a transient result, every array has a first axis of times.
 
@@ -27,10 +30,10 @@ class Flow(eqx.Module):
     Attributes:
         grid: Where the cells lie.
         time: When this holds.
-        pressure: At the cells' centres.
+        pressure: At the cells' centres, with `grid.shape`.
         boundary_rates: Out of the box, with one `(low, high)` row per axis.
-        well_rates: Into the rock, from each well.
-        well_pressures: At the middle of each well's screen.
+        well_rates: Into the rock, from each well: `(wells,)`.
+        well_pressures: At the middle of each well's screen: `(wells,)`.
         source_rate: Into the rock, from the source.
         fixed_rate: Into the rock, to hold the fixed cells at their pressure.
         storage_rate: Into storage.
@@ -79,7 +82,8 @@ class Flow(eqx.Module):
         """The pressure, the velocity and the rates, along `x`, `y`, `z` and, in a transient, `time`."""
         import xarray
 
-        times, axes = np.asarray(self.time), tuple("xyz"[: self.grid.ndim])
+        times = np.asarray(self.time)
+        axes = tuple("xyz"[: self.grid.ndim])
         refuse_batch("to_xarray", times.ndim > 1 or np.any(np.diff(np.atleast_1d(times)) <= 0))
         fields = {"pressure": (axes, self.pressure)}
         fields |= {f"{name}_velocity": (axes, values) for name, values in zip(axes, self.velocity)}
@@ -92,14 +96,15 @@ class Flow(eqx.Module):
         )
 
 
-def measure(network: Network, potential: Array, drops: OnConnections) -> dict[str, Any]:
+def measure(network: Network, potential: Array, drops: OnConnections) -> Fields:
     """The fields of `Flow` that follow from the potential and its drops, in the user's units."""
-    flows, unit = network.flows(drops), network.rate_unit
+    flows = network.flows(drops)
+    unit = network.rate_unit
     outflows = [[-flow.first.sum(), layer(flow.onward, axis, 1).sum()] for axis, flow in enumerate(flows)]
     well_rates = well_pressures = jnp.zeros(0, potential.dtype)
-    if network.bores is not None and drops.wells is not None:
-        well_rates = network.bores.inflows(drops.wells) * unit
-        well_pressures = network.bores.levels(potential) + network.bores.hydrostatic
+    if network.wellbores is not None and drops.wells is not None:
+        well_rates = network.wellbores.inflows(drops.wells) * unit
+        well_pressures = network.wellbores.levels(potential) + network.wellbores.hydrostatic
     return {
         "_fluxes": tuple(OnFaces(flow.first * u, flow.onward * u) for flow, u in zip(flows, network.flux_units)),
         "boundary_rates": jnp.array(outflows) * unit,

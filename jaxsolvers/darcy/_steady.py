@@ -1,7 +1,7 @@
 """Steady flow."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,10 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from .._status import Status, enforce, nan_if_failed
-from ..boundaries import Dirichlet, Wall
-from ..boundaries._conditions import Faces, Value
+from ..boundaries import Condition, Dirichlet, Faces, Value, Wall
 from ..grid import Grid
 from ._cells._connections import OnConnections
-from ._flow import Flow, measure
+from ._flow import Fields, Flow, measure
 from ._model._model import Model, Permeability, assemble
 from ._model._network import Network
 from ._model._wells import Well
@@ -39,31 +38,45 @@ def steady(
     fixed_pressure: Value = 0.0,
     rtol: float | None = None,
     max_iterations: int = 500,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Flow:
     """Solve div q = source, with q = -(permeability / viscosity) (grad p - density gravity), to second order.
 
-    A derivative costs one more solve. A closed region in which no pressure is fixed must have no net inflow, and is
-    given a mean pressure of zero. Functions of time are evaluated at time 0.
+    The scheme is the two-point flux approximation. A derivative costs one more solve, the tangent or the adjoint. A
+    closed region in which no pressure is fixed must have no net inflow, and is given a mean pressure of zero. Functions
+    of time are evaluated at time 0. The units below are SI's, but any consistent set will do.
 
     Args:
-        grid: Its points are the centres of the cells. The spacing may be uneven.
-        permeability: A number, an array over the cells, or a tuple with one per axis. It sets the result's dtype.
-        faces: Per axis, the `(low, high)` conditions from `jaxsolvers.boundaries`.
-        viscosity: Of the fluid.
-        source: The volume of fluid added per unit volume and time: a number or an array.
-        gravity: The acceleration, as a vector. It needs the fluid's `density`.
-        density: Of the fluid.
+        grid: Its points are the centres of the cells, in m. The spacing may be uneven.
+        permeability: In m²: a number, an array of `grid.shape`, or a tuple with one per axis. It sets the dtype.
+        faces: Per axis, the `(low, high)` conditions from `jaxsolvers.boundaries`, in Pa, or m/s for a flux.
+        viscosity: Of the fluid, in Pa s.
+        source: The volume of fluid added per unit volume and time, in 1/s: a number or an array of `grid.shape`.
+        gravity: The acceleration in m/s², with one component per axis. It needs the fluid's `density`.
+        density: Of the fluid, in kg/m³.
         wells: A list of `Well`.
         active: A mask that is false in cells that take no part. Their values are ignored and their pressure is zero.
         fixed: A mask that is true in cells held at `fixed_pressure`.
-        fixed_pressure: A number or an array.
+        fixed_pressure: In Pa: a number or an array of `grid.shape`.
         rtol: The relative residual to reach: by default 1e-8 in float64 and 1e-6 in float32.
         max_iterations: The most iterations to spend on it.
         devices: Split the grid between these devices.
         throw: Whether a bad value or a failure to converge raises. If not, look at the result's `status`; a
             derivative that fails is NaN.
+
+    Returns:
+        A `Flow`, whose `pressure` has `grid.shape`.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value, or fluid is added to a closed region.
+        ConvergenceError: If `max_iterations` do not give an accurate pressure and mass balance.
+
+    Examples:
+        >>> from jaxsolvers import Grid, boundaries, darcy
+        >>> ends = boundaries.Dirichlet(4.0), boundaries.Dirichlet(0.0)
+        >>> print(darcy.steady(Grid(4), 1.0, [ends]).pressure.round(3))
+        [3.5 2.5 1.5 0.5]
     """
     model = Model(
         grid, permeability, faces, viscosity, source, gravity, density, wells, active, fixed, fixed_pressure, devices
@@ -73,6 +86,42 @@ def steady(
     return enforce(flow.status, flow) if throw else flow
 
 
+@overload
+def effective_permeability(
+    grid: Grid,
+    permeability: Permeability,
+    axis: int = ...,
+    *,
+    active: ArrayLike | None = ...,
+    rtol: float | None = ...,
+    max_iterations: int = ...,
+    devices: Sequence[jax.Device] | None = ...,
+    throw: Literal[True] = ...,
+) -> Array: ...
+@overload
+def effective_permeability(
+    grid: Grid,
+    permeability: Permeability,
+    axis: int = ...,
+    *,
+    active: ArrayLike | None = ...,
+    rtol: float | None = ...,
+    max_iterations: int = ...,
+    devices: Sequence[jax.Device] | None = ...,
+    throw: Literal[False],
+) -> tuple[Array, Status]: ...
+@overload
+def effective_permeability(
+    grid: Grid,
+    permeability: Permeability,
+    axis: int = ...,
+    *,
+    active: ArrayLike | None = ...,
+    rtol: float | None = ...,
+    max_iterations: int = ...,
+    devices: Sequence[jax.Device] | None = ...,
+    throw: bool,
+) -> Array | tuple[Array, Status]: ...
 def effective_permeability(
     grid: Grid,
     permeability: Permeability,
@@ -81,17 +130,32 @@ def effective_permeability(
     active: ArrayLike | None = None,
     rtol: float | None = None,
     max_iterations: int = 500,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
-) -> Any:
+) -> Array | tuple[Array, Status]:
     """The uniform permeability that would carry the same flow between the two faces of `axis`, the others closed.
 
-    The options are those of `steady`. With `throw=False`, returns `(permeability, status)` and raises nothing.
+    Args:
+        grid: Its points are the centres of the cells.
+        permeability: A number, an array of `grid.shape`, or a tuple with one per axis, in any unit.
+        axis: The direction of the flow.
+        active: A mask that is false in cells that carry no flow.
+        rtol: The relative residual to reach, as in `steady`.
+        max_iterations: The most iterations to spend on it.
+        devices: Split the grid between these devices.
+        throw: Whether a failure raises. If not, it gives NaN.
+
+    Returns:
+        One number, in the unit of `permeability`. With `throw=False`, the pair of that and a `Status`.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value.
+        ConvergenceError: If `max_iterations` do not give an accurate flow.
     """
     ndim = getattr(grid, "ndim", 1)
     if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
         raise InputError(f"axis must be one of the grid's {ndim} axes, not {axis!r}.")
-    faces: list[Any] = [Wall()] * ndim
+    faces: list[Condition | tuple[Condition, Condition]] = [Wall()] * ndim
     faces[axis] = Dirichlet(1.0), Dirichlet(0.0)
     model = Model(grid, permeability, faces, active=active, devices=devices)
     accuracy = Accuracy.checked(model.dtype, rtol, max_iterations, throw)
@@ -125,7 +189,7 @@ def _steady_dissipation(model: Model, accuracy: Accuracy) -> tuple[Array, Status
 
 def _solved(model: Model, accuracy: Accuracy) -> tuple[_Solution, Status]:
     network, status = assemble(model, 0.0)
-    solution, solved = _settle(network, _unless_failed(accuracy, status))
+    solution, solved = _solve(network, _unless_failed(accuracy, status))
     return solution, status & solved
 
 
@@ -133,7 +197,7 @@ _unless_failed = jax.jit(Accuracy.unless_failed)
 
 
 @jax.jit
-def _settle(network: Network, accuracy: Accuracy) -> tuple[_Solution, Status]:
+def _solve(network: Network, accuracy: Accuracy) -> tuple[_Solution, Status]:
     network = network.centred()
     start = jnp.where(network.fixed, network.fixed_potential, 0)
     change, drops, report, status = network.balance(network.drops(start), 0.0, 0.0, network.hydrostatic, accuracy)
@@ -141,7 +205,7 @@ def _settle(network: Network, accuracy: Accuracy) -> tuple[_Solution, Status]:
 
 
 @jax.jit
-def _measure(solution: _Solution, status: Status) -> dict[str, Any]:
+def _measure(solution: _Solution, status: Status) -> Fields:
     network, potential, drops, report = solution
     zero = jnp.zeros((), potential.dtype)
     pressure = jnp.where(network.free | network.fixed, potential + network.hydrostatic, 0)

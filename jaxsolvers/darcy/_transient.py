@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from .._arguments import scalar, shaped, whole
 from .._exceptions import InputError
 from .._status import check_each, enforce, is_traced, nan_if_failed
-from ..boundaries._conditions import Faces, as_pytree
+from ..boundaries import Faces, as_pytree
 from ..grid import Grid
 from ._flow import Flow
 from ._model._model import Model, Options, Permeability, along
@@ -38,7 +38,7 @@ def transient(
     theta: float | None = None,
     rtol: float | None = None,
     max_iterations: int = 500,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
     **options: Unpack[Options],
 ) -> Flow:
@@ -51,9 +51,9 @@ def transient(
     the wells' controls may be functions of time. An inactive cell keeps the pressure that it last had.
 
     Args:
-        pressure: At `start_time`: a number or an array over the cells.
-        times: When to report, in rising order after `start_time`.
-        storage: The volume of fluid stored per unit volume and pressure: a number or an array.
+        pressure: At `start_time`, in Pa: a number or an array of `grid.shape`.
+        times: When to report, in s: a list in rising order after `start_time`.
+        storage: The volume of fluid stored per unit volume and pressure, in 1/Pa: a number or such an array.
         start_time: When `pressure` holds.
         step_tolerance: The error allowed in a step's estimate, relative to the change in pressure since the start. The
             default of 1e-3 leaves an error of about 2e-4 of that change. Four times less takes twice the steps.
@@ -63,6 +63,13 @@ def transient(
             for jumps. Any step is stable. A gradient's memory grows as its square root.
         theta: By default the steps are of second order and do not ring: SDIRK2, or BDF2 with `substeps`. Give 1 for
             backward Euler, 0.5 for Crank-Nicolson, or anything between.
+
+    Returns:
+        A `Flow` whose arrays have a first axis of times, so that `pressure` is `(len(times), *grid.shape)`.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value, or `times` do not rise.
+        ConvergenceError: If a step's solve fails, or `max_steps` do not reach the last time.
     """
     model = Model(grid, permeability, faces, devices=devices, **options)
     if np.ndim(times) != 1 or np.size(times) == 0:
@@ -94,12 +101,19 @@ def above(grid: Grid, height: ArrayLike) -> Array:
 
     For a moving wall that drains, pass `fixed=lambda t: above(grid, height(t))`. For one that seals, pass the
     opposite mask as `active`.
+
+    Args:
+        grid: Its points are the centres of the cells.
+        height: The wall's coordinate on the last axis: one number.
+
+    Returns:
+        Booleans of `grid.shape`.
     """
     tops = along(grid.edges[-1][1:], grid.ndim - 1, grid.ndim, jnp.result_type(height, float))
     return jnp.broadcast_to(tops > height, grid.shape)
 
 
-def _check_clock(start_time: Any, times: Any, dtype: Any) -> None:
+def _check_clock(start_time: ArrayLike, times: ArrayLike, dtype: np.dtype) -> None:
     """Refuse times that are so far from zero, as those of a calendar are, that rounding changes the run's length."""
     clock = np.append(shaped("start_time", start_time, ()), shaped("times", times)).astype(np.float64)
     if np.isfinite(clock).all():
@@ -112,8 +126,8 @@ def _check_clock(start_time: Any, times: Any, dtype: Any) -> None:
 @functools.partial(jax.jit, static_argnames=("substeps", "max_steps", "theta"))
 def _march(
     model: Model,
-    pressure: Any,
-    storage: Any,
+    pressure: ArrayLike,
+    storage: ArrayLike,
     schedule: Schedule,
     accuracy: Accuracy,
     substeps: int | None,

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .._loops import forgetful
+from .._loops import rematerialised
 from ._layers import Column, Layer
 from ._vertical import DIFFERENTIABLE
 from ._wave import Trial, Wave, normalised
@@ -20,7 +20,7 @@ from ._wave import Trial, Wave, normalised
 def _secular(wave: Wave, speed: Array, period: Array, column: Column) -> Array:
     trial = Trial.of(speed, period)
 
-    @forgetful
+    @rematerialised
     def across(below: Any, layer: Layer) -> tuple[Any, None]:
         above = wave.across(trial, layer, trial.wavenumber * layer.thickness, below, DIFFERENTIABLE)
         return normalised(above)[0], None

@@ -19,7 +19,7 @@ from jax.interpreters import ad, batching, mlir
 
 from .._backend import Engine
 from .._kernels import Buffer, Lanes, lanes_for, launch, loop
-from .._loops import forgetful
+from .._loops import rematerialised
 from ._geometry import Geometry, as_host_numbers, node_indices
 from ._grading import index_like, node_index
 from ._tiles import strides
@@ -108,7 +108,7 @@ def _as_arguments(structure: Any, reads: Sequence[_Read], values: Sequence[Seque
     return jax.tree.unflatten(structure, leaves)
 
 
-@functools.partial(forgetful, static_argnums=(0, 1, 2, 3, 4))
+@functools.partial(rematerialised, static_argnums=(0, 1, 2, 3, 4))
 def _in_plain_jax(
     function: Any, static: Any, structure: Any, reads: Sequence[_Read], geometry: Geometry, arrays: Sequence[Array]
 ) -> Any:

@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec
 from .._arguments import one_of
 from .._backend import Backend, Engine, choose_engine
 from .._devices import SOURCES, checked_devices, source_mesh
-from .._loops import forgetful
+from .._loops import rematerialised
 from ._fixed_point import Scheme, fixed_point
 from ._geometry import geometry_of
 from ._inputs import AnyGrid
@@ -120,7 +120,7 @@ class Plan:
 
             # The gradient solves each batch again, instead of keeping every batch's volumes.
             def step(sums: Any, batch: Any) -> tuple[Any, Any]:
-                rows, terms = forgetful(job)(shared, *batch)
+                rows, terms = rematerialised(job)(shared, *batch)
                 return jax.tree.map(jnp.add, sums, terms), rows
 
             sums, rows = lax.scan(step, jax.tree.map(jnp.zeros_like, jax.eval_shape(job, shared, *first)[1]), work)

@@ -12,7 +12,11 @@ EquationOfState = Callable[[Array, Array], Array]
 
 
 class IdealGas(eqx.Module):
-    """p = (γ - 1) ρ e."""
+    """The equation of state p = (γ - 1) ρ e. Call it with the density and the specific internal energy.
+
+    Attributes:
+        gamma: γ, the ratio of specific heats: one number above 1.
+    """
 
     gamma: ArrayLike = 1.4
 

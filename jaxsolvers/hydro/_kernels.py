@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from .._backend import Engine
 from .._kernels import Buffer, Lanes, lanes_for, launch
@@ -62,7 +63,8 @@ class KernelMesh(Mesh):
         extent = np.max([self.shape(field.place) for field in fields], axis=0).tolist()
         call = fields[0].values.call
         dtypes = [_dtype(field, sources) for field in (*fields, *search)]
-        (height, width), lane_count = _PATCHES[self.engine][call.axis], lanes_for(self.engine, dtypes[0])
+        height, width = _PATCHES[self.engine][call.axis]
+        lane_count = lanes_for(self.engine, dtypes[0])
         patch = list(np.ndindex(height, width))
         lanes_across = min(lane_count, 1 << (-(-extent[1] // width) - 1).bit_length())
         rows, columns = height * lane_count // lanes_across, width * lanes_across
@@ -74,7 +76,8 @@ class KernelMesh(Mesh):
             if self.engine != "native" or self.grid.size < _CELLS_FOR_A_FAST_PATH or lanes_across < lane_count:
                 return update(_Tile)
             # Looking for walls at every read is most of a CPU's work.
-            (tile_row, tile_column), (nx, ny) = _divmod(lanes.program, tiles_across), self.grid.shape
+            tile_row, tile_column = _divmod(lanes.program, tiles_across)
+            nx, ny = self.grid.shape
             i, j = tile_row * rows, tile_column * columns
             is_inner = (i > _REACH) & (i < nx - rows - _REACH) & (j > _REACH) & (j < ny - columns - _REACH)
             lax.cond(is_inner, lambda: update(_InnerTile), lambda: update(_Tile))
@@ -82,7 +85,8 @@ class KernelMesh(Mesh):
         def update_tile(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer], view: "type[_Tile]") -> None:
             tile_row, tile_column = _divmod(lanes.program, tiles_across)
             row, column = (0, lanes.lane) if lanes_across == lane_count else _divmod(lanes.lane, lanes_across)
-            i, j = tile_row * rows + row * height, tile_column * columns + (column if width == 1 else column * width)
+            i = tile_row * rows + row * height
+            j = tile_column * columns + (column if width == 1 else column * width)
             tile = view(self, lanes, {id(x): buffer for x, buffer in zip(sources, inputs)}, i, j)
             # Every load comes before the first store, which the compiler could not move a load across.
             values = [[tile.read(field, di, dj) for di, dj in patch] for field in (*fields, *search)]
@@ -127,7 +131,7 @@ def _sources(args: Sequence[Any]) -> list[Array]:
     return found
 
 
-def _dtype(field: Field, sources: Sequence[Array]) -> Any:
+def _dtype(field: Field, sources: Sequence[Array]) -> DTypeLike:
     """Stencils that read the cells' numbers return such numbers. All others compute in the fields' own precision."""
     numbered = any(isinstance(arg, Field) and arg.values is _CELL_NUMBERS for arg in field.values.call.args)
     return np.int32 if numbered else next(x.dtype for x in sources if x.ndim)
@@ -148,11 +152,14 @@ class _Tile:
         self._image = functools.cache(self._find_image)
 
     def inside(self, place: Place, di: int, dj: int) -> Array:
-        (i, j), (rows, columns) = self._points, self._mesh.shape(place)
+        i, j = self._points
+        rows, columns = self._mesh.shape(place)
         return (i < rows - di) & (j < columns - dj)
 
     def searches(self, place: Place, di: int, dj: int) -> Array:
-        inside, window, row = self.inside(place, di, dj), self._mesh.window, self._points[0] + di
+        inside = self.inside(place, di, dj)
+        window = self._mesh.window
+        row = self._points[0] + di
         return (
             inside if window is None else inside & (row >= self.scalar(window.low)) & (row < self.scalar(window.high))
         )
@@ -170,7 +177,8 @@ class _Tile:
 
     def _load(self, field: Field, di: int, dj: int) -> Array:
         dtype = field.values.dtype
-        (i, x_sign), (j, y_sign) = self._image(field.place, dtype, 0, di), self._image(field.place, dtype, 1, dj)
+        i, x_sign = self._image(field.place, dtype, 0, di)
+        j, y_sign = self._image(field.place, dtype, 1, dj)
         value = self._lanes.load_row(self._buffers[id(field.values)], i * field.values.shape[1] + j)
         for sign in (x_sign, y_sign):
             value = value if sign is None else value * sign
@@ -190,10 +198,11 @@ class _Tile:
 
         return call.stencil(*map(argument, call.args))
 
-    def _find_image(self, place: Place, dtype: Any, axis: int, offset: int) -> tuple[Array, Array | None]:
+    def _find_image(self, place: Place, dtype: np.dtype, axis: int, offset: int) -> tuple[Array, Array | None]:
         """The stored point that stands for this one, and the factor on its value if there is one."""
         mesh = self._mesh
-        walls, last = mesh.walls[axis], mesh.shape(place)[axis] - 1
+        walls = mesh.walls[axis]
+        last = mesh.shape(place)[axis] - 1
         gap = 0 if mesh.mirrors_about_end_point(place, axis) else 1  # From the last point to its image.
         if walls == ("open", "open"):
             return jnp.clip(self._points[axis] + offset, 0, last), None
@@ -207,7 +216,8 @@ class _Tile:
             index = _divmod(self._points[axis] + (offset + 2 * period), period)[1]
             if "periodic" in walls:
                 return index, None
-            is_mirrored, image = index > last, jnp.minimum(index, span - index)
+            is_mirrored = index > last
+            image = jnp.minimum(index, span - index)
         if axis != place.normal:
             return image, None
         sign = jnp.where(is_mirrored, dtype.type(-1), dtype.type(1))

@@ -4,7 +4,7 @@ Every function of readers here is a stencil (see `_mesh`). Volumes are in units 
 choice of units can make them underflow.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,8 +36,9 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
     """The viscosity q; the longest stable time step, or 0 if nothing limits it; and a report of unphysical cells."""
     eos, spacing = scheme.eos, mesh.grid.spacing
     # A larger Courant number relaxes only the limit that sound sets. A smaller one scales the whole step.
-    caution = jnp.asarray(scheme.courant) / COURANT
-    courant, caution = jnp.where(caution > 1, scheme.courant, COURANT), jnp.where(caution > 1, 1, caution)
+    is_larger = jnp.greater(scheme.courant, COURANT)
+    courant = jnp.where(is_larger, scheme.courant, COURANT)
+    scale = jnp.where(is_larger, 1, jnp.divide(scheme.courant, COURANT))
     # The damping is what the viscosity adds to the squared speed of sound, for the sake of the time step.
     if scheme.cloverleaf_viscosity:
         (q,) = mesh.apply(viscosity.cloverleaf, [CELLS], *gas, eos, spacing)
@@ -46,17 +47,17 @@ def find_viscosity(mesh: Mesh, gas: Gas, scheme: Scheme, last_dt: Array) -> tupl
         arguments = gas.density, gas.u, gas.v, spacing, mesh.grid.shape
         q, viscous_speed = mesh.apply(viscosity.von_neumann_richtmyer, [CELLS] * 2, *arguments)
         (damping,) = mesh.apply(_stable_damping, [CELLS], viscous_speed, courant)
-    chill = tolerated_chill(spacing, last_dt)
-    limits = spacing, 1 / courant**2, chill
-    speed, broken = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, damping, eos, *limits)
-    (reports,) = mesh.apply(_report, [CELLS], broken, mesh.cell_numbers(), mesh.cells)
+    tolerance = sound_tolerance(spacing, last_dt)
+    limits = spacing, 1 / courant**2, tolerance
+    speed, unphysical = mesh.apply(_signal_speed_squared, [CELLS, CELLS], *gas, damping, eos, *limits)
+    (reports,) = mesh.apply(_report, [CELLS], unphysical, mesh.cell_numbers(), mesh.cells)
     (q,), (fastest, report) = mesh.store(q, search=[speed, reports])
     # Reducing speeds, not times, keeps the derivative finite where the gas is at rest.
     moving = fastest > 0
-    return q, jnp.where(moving, caution * min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
+    return q, jnp.where(moving, scale * min(spacing) * lax.rsqrt(jnp.where(moving, fastest, 1)), 0), report
 
 
-def tolerated_chill(spacing: Spacing, last_dt: Array) -> Array:
+def sound_tolerance(spacing: Spacing, last_dt: Array) -> Array:
     """How far below zero the squared speed of sound may be. Ahead of a shock, cold gas dips there by a hair."""
     return lax.stop_gradient(float(jnp.finfo(last_dt.dtype).eps) ** 0.5 * (min(spacing) / last_dt) ** 2)
 
@@ -120,10 +121,10 @@ def _pdv(density: Reader, energy: Reader, stress: Reader, x_flux: Reader, y_flux
 
 
 def _accelerate(density: Reader, u: Reader, v: Reader, stress: Reader, dt_dx: Array, dt_dy: Array) -> list[Array]:
-    lightness = 2 / ((density(0, 0) + density(-1, -1)) + (density(-1, 0) + density(0, -1)))
+    inverse_mass = 2 / ((density(0, 0) + density(-1, -1)) + (density(-1, 0) + density(0, -1)))
     x_rise = (stress(0, 0) - stress(-1, 0)) + (stress(0, -1) - stress(-1, -1))
     y_rise = (stress(0, 0) - stress(0, -1)) + (stress(-1, 0) - stress(-1, -1))
-    return [u(0, 0) - dt_dx * lightness * x_rise, v(0, 0) - dt_dy * lightness * y_rise]
+    return [u(0, 0) - dt_dx * inverse_mass * x_rise, v(0, 0) - dt_dy * inverse_mass * y_rise]
 
 
 def _cloverleaf_damping(density: Reader, q: Reader) -> list[Array]:
@@ -143,7 +144,7 @@ def _signal_speed_squared(
     eos: EquationOfState,
     spacing: Spacing,
     per_courant_squared: Array,
-    chill: Array,
+    tolerance: Array,
 ) -> list[Array]:
     """The square of the cell's shorter side over its longest stable time step, and whether the cell is unphysical."""
     x_share, y_share = (min(spacing) / width for width in spacing)
@@ -155,13 +156,13 @@ def _signal_speed_squared(
     x_speed = jnp.maximum(abs(u_left), abs(u_right)) * x_share
     y_speed = jnp.maximum(abs(v_bottom), abs(v_top)) * y_share
     flow = jnp.maximum(jnp.maximum(x_speed, y_speed), compression)
-    sane = (density(0, 0) > 0) & (inviscid >= -chill) & (sound + abs(compression) < np.inf)
-    return [jnp.maximum(sound * per_courant_squared, flow**2), _code(~sane, UNPHYSICAL)]
+    is_physical = (density(0, 0) > 0) & (inviscid >= -tolerance) & (sound + abs(compression) < np.inf)
+    return [jnp.maximum(sound * per_courant_squared, flow**2), _code(~is_physical, UNPHYSICAL)]
 
 
 def _report(fault: Reader, number: Reader, cells: int) -> list[Array]:
     return [_code(fault(0, 0) > 0, (fault(0, 0) + 1) * cells - 1 - number(0, 0))]
 
 
-def _code(condition: Array, code: Any, otherwise: Any = 0) -> Array:
+def _code(condition: Array, code: Array | int, otherwise: Array | int = 0) -> Array:
     return jnp.where(condition, jnp.asarray(code, np.int32), jnp.asarray(otherwise, np.int32))

@@ -13,15 +13,17 @@ from jax import Array, lax
 from .._arguments import constant
 from .._backend import Engine
 from .._exceptions import ConvergenceError, InputError
-from .._loops import forgetful, in_equal_legs
+from .._loops import padded_checkpointed_scan, rematerialised
 from .._status import Status, check, check_each, check_finite, is_traced, nan_if_failed
-from ..indexing._halos import Slabs
+from ..indexing import Slabs
 from . import _split, _swamping
 from ._gas import sound_speed_squared
-from ._lagrangian import tolerated_chill
+from ._lagrangian import sound_tolerance
 from ._scheme import Scheme, check_scheme
 from ._state import State
-from ._step import Fault, check_fault, no_fault, settle_walls, take_step
+from ._step import Fault, check_fault, impose_faces, no_fault, take_step
+
+History = Any  # Whatever pytree `observe` returns, for one step or stacked over many.
 
 
 class Problem(NamedTuple):
@@ -29,11 +31,11 @@ class Problem(NamedTuple):
     scheme: Scheme
     end_time: Array
     steps: Array
-    observe: Callable[[State], Any] | None
+    observe: Callable[[State], History] | None
     slabs: Slabs | None
 
 
-_Outcome = tuple[State, Any, Status, Array]  # The last state, the history, the status and whether that is ok.
+_Outcome = tuple[State, History, Status, Array]  # The last state, the history, the status and whether that is ok.
 
 
 class _Progress(NamedTuple):
@@ -71,12 +73,12 @@ def _advance_jvp(primals: Any, tangents: Any, *, bound: int, timed: bool, engine
 @eqx.filter_jit
 def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
-    progress, records = _to_the_end(problem, rows, engine)
+    progress, records = _march_to_the_end(problem, rows, engine)
     return _finish(problem, inputs, progress, records, rows, None)
 
 
-def _to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress, Any]:
-    def body(carry: Any) -> Any:
+def _march_to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress, History]:
+    def body(carry: tuple[Array, _Progress, History]) -> tuple[Array, _Progress, History]:
         count, progress, records = carry
         progress, pair = _two_steps(problem, progress, engine, lambda function: function)
         return count + 1, progress, jax.tree.map(lambda all_pairs, new: all_pairs.at[count].set(new), records, pair)
@@ -91,12 +93,12 @@ def _to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress,
 def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> _Outcome:
     problem, inputs = _prepare(problem)
     pairs = bound // 2 + 1
-    # A leg stores two states for each of its pairs of steps, so memory is least near this length.
-    progress, records = in_equal_legs(
-        lambda progress: _two_steps(problem, progress, engine, forgetful),
+    # A segment stores two states for each of its pairs of steps, so memory is least near this length.
+    progress, records = padded_checkpointed_scan(
+        lambda progress: _two_steps(problem, progress, engine, rematerialised),
         _Progress.at_start(problem),
         pairs,
-        leg=math.ceil(math.sqrt(pairs / 2)),
+        segment=math.ceil(math.sqrt(pairs / 2)),
         unfinished=functools.partial(_unfinished, problem) if timed else None,
         record=jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), _observed(problem)),
     )
@@ -109,14 +111,14 @@ def _excess_response(problem: Problem, progress: _Progress, bound: int, engine: 
 
     def rerun(start: State, wanted: Array) -> State:
         nudged = problem._replace(start=start, steps=jnp.minimum(problem.steps, bound) * wanted)
-        return _to_the_end(nudged, 0, engine)[0].whole_state(nudged)
+        return _march_to_the_end(nudged, 0, engine)[0].whole_state(nudged)
 
     return _swamping.find_excess(problem.start, progress.whole_state(problem), problem.scheme.eos, rerun)
 
 
 def _two_steps(
     problem: Problem, progress: _Progress, engine: Engine, wrap: Callable[[Any], Any]
-) -> tuple[_Progress, Any]:
+) -> tuple[_Progress, History]:
     """An odd step and an even one, which sweep in opposite orders. A branch would make the GPU wait for the host."""
     records = []
     take = take_step if problem.slabs is None else functools.partial(_split.take_split_step, problem.slabs)
@@ -139,7 +141,7 @@ def _unfinished(problem: Problem, progress: _Progress) -> Array:
     return early & (state.step - problem.start.step < problem.steps) & ~progress.fault.happened
 
 
-def _observed(problem: Problem, progress: _Progress | None = None) -> Any:
+def _observed(problem: Problem, progress: _Progress | None = None) -> History:
     if problem.observe is None:
         return None
     return jax.tree.map(
@@ -165,7 +167,7 @@ def _prepare(problem: Problem) -> tuple[Problem, Status]:
         past = "end_time is {end}, but the state's time is already {time}. It is a moment, not a duration."
         status &= check(problem.end_time < state.time, past, end=problem.end_time, time=state.time)
     status &= _check_fields(state, scheme, "", InputError)
-    return problem._replace(start=settle_walls(state, scheme), steps=problem.steps * status.ok), status
+    return problem._replace(start=impose_faces(state, scheme), steps=problem.steps * status.ok), status
 
 
 def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception]) -> Status:
@@ -175,7 +177,7 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
         ("density", state.density > 0, "positive and finite", "cell"),
         (
             "energy",
-            sound >= -tolerated_chill(state.grid.spacing, state.dt),
+            sound >= -sound_tolerance(state.grid.spacing, state.dt),
             "finite and give a real speed of sound",
             "cell",
         ),
@@ -184,7 +186,8 @@ def _check_fields(state: State, scheme: Scheme, when: str, error: type[Exception
     ]
     status = Status()
     for name, good, rule, place in rules:
-        values, message = getattr(state, name), f"{when}{name} must be {rule}, but is {{value}} in {place} {{index}}."
+        values = getattr(state, name)
+        message = f"{when}{name} must be {rule}, but is {{value}} in {place} {{index}}."
         status &= check_each(~(good & jnp.isfinite(values)), values, message, error=error)
     return status
 
@@ -203,9 +206,10 @@ def _check_arrival(problem: Problem, state: State) -> Status:
 
 
 def _finish(
-    problem: Problem, inputs: Status, progress: _Progress, records: Any, rows: int, excess: Array | None
+    problem: Problem, inputs: Status, progress: _Progress, records: History, rows: int, excess: Array | None
 ) -> _Outcome:
-    state, start = settle_walls(progress.whole_state(problem), problem.scheme), problem.start
+    state = impose_faces(progress.whole_state(problem), problem.scheme)
+    start = problem.start
     cut_short = "A derivative allows for {taken} steps, which only reached time {time}. Pass a larger steps."
     status = inputs & check_fault(progress.fault, state)
     status &= _check_fields(state, problem.scheme, "The last step went wrong: ", ConvergenceError)

@@ -18,7 +18,7 @@ from jax import Array, lax
 
 from .. import boundaries
 from ..grid import Grid
-from ..indexing._halos import AXIS
+from ..indexing import AXIS
 
 Reader = Callable[[int, int], Array]
 
@@ -53,7 +53,7 @@ def span(axis: int, along: tuple[int, int], across: tuple[int, int]) -> Place:
 class Field:
     """Values at a place. A mesh may put off computing them until they are stored."""
 
-    values: Any
+    values: Any  # An array, or a `KernelMesh`'s note of how to compute one.
     place: Place
     # For a stored field of cells, lines of values to be read beyond open faces, by the face's axis and side.
     outside: dict[tuple[int, int], Array] = dataclasses.field(default_factory=dict)
@@ -82,7 +82,7 @@ def _largest_anywhere(values: Array) -> Array:
 
 
 @_largest_anywhere.defjvp
-def _largest_anywhere_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _largest_anywhere_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (values,), (changes,) = primals, tangents
     largest = _largest_anywhere(values)
     # As on one device, all the points that tie have an equal share.
@@ -148,14 +148,16 @@ class Mesh:
         return place.extra[axis] == 1 or quirk
 
     def _read(self, points: Place, field: Field, offset: tuple[int, int]) -> Array:
-        shape, start = self.shape(points), np.add(points.first, offset) - field.place.first
+        shape = self.shape(points)
+        start = np.add(points.first, offset) - field.place.first
         if field not in self._extended:
-            inner = obey_walls(field.values, field.place, self.walls) if field.place in VELOCITY else field.values
+            inner = impose_walls(field.values, field.place, self.walls) if field.place in VELOCITY else field.values
             self._extended[field] = inner, [0, 0]
         values, margins = self._extended[field]
         for axis, count in enumerate(self.shape(field.place)):
             if not margins[axis] and not 0 <= start[axis] <= count - shape[axis]:
-                values, margins[axis] = self._fill_ghosts(values, field, axis), _GHOSTS
+                values = self._fill_ghosts(values, field, axis)
+                margins[axis] = _GHOSTS
         self._extended[field] = values, margins
         return lax.slice(values, (start + margins).tolist(), (start + margins + shape).tolist())
 
@@ -172,10 +174,11 @@ class Mesh:
         return boundaries.fill_ghosts(values, faces, width=_GHOSTS, nodes=nodes)
 
 
-def obey_walls(velocity: Array, place: Place, walls: Walls) -> Array:
+def impose_walls(velocity: Array, place: Place, walls: Walls) -> Array:
     """Nothing moves through a mirror, and the last node of a periodic axis is the first."""
     for axis, pair in enumerate(walls):
-        node, last = lax.broadcasted_iota(np.int32, velocity.shape, axis), velocity.shape[axis] - 1
+        node = lax.broadcasted_iota(np.int32, velocity.shape, axis)
+        last = velocity.shape[axis] - 1
         if "periodic" in pair:
             velocity = jnp.where(node == last, lax.slice_in_dim(velocity, 0, 1, axis=axis), velocity)
         elif "mirror" in pair and axis == place.normal:

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import shaped
 from .._status import Status, check_each
-from ..boundaries._conditions import Condition, FacePairs, Periodic, face_name
+from ..boundaries import Condition, FacePairs, Periodic, face_name
 from ..grid import Grid
 from ._gas import EquationOfState, sound_speed_squared
 

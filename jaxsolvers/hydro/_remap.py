@@ -22,9 +22,9 @@ def remap(
     for axis in (first_axis, 1 - first_axis):
         first = axis == first_axis
         cells, nodes = (None, None) if first else ((halted, previous[:2]), (halted, previous[2:]))
-        to_come = fluxes[1 - axis] if first else None
-        density, energy, mass_flux = advect_cells(mesh, gas, fluxes[axis], to_come, axis, scheme, cells)
-        gas = advect_momentum(mesh, Gas(density, energy, gas.u, gas.v), mass_flux, to_come, axis, scheme, nodes)
+        pending_flux = fluxes[1 - axis] if first else None
+        density, energy, mass_flux = advect_cells(mesh, gas, fluxes[axis], pending_flux, axis, scheme, cells)
+        gas = advect_momentum(mesh, Gas(density, energy, gas.u, gas.v), mass_flux, pending_flux, axis, scheme, nodes)
     return gas
 
 
@@ -32,17 +32,17 @@ def advect_cells(
     mesh: Mesh,
     gas: Gas,
     flux: Field,
-    to_come: Field | None,
+    pending_flux: Field | None,
     axis: int,
     scheme: Scheme,
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> tuple[Field, ...]:
-    """The new density and energy, and the mass flux. `to_come` is the other axis's flux, if that is not yet swept."""
+    """The new density and energy, and the mass flux. `pending_flux` is the other axis's, if it is not yet swept."""
     density, energy = (
         Field(field.values, CELLS, entering(scheme.faces, name, field.values, flux.values, axis))
         for name, field in (("density", gas.density), ("energy", gas.energy))
     )
-    before, after = mesh.apply(_volumes, [span(axis, (-1, 1), (0, 0))] * 2, flux, to_come, axis=axis)
+    before, after = mesh.apply(_volumes, [span(axis, (-1, 1), (0, 0))] * 2, flux, pending_flux, axis=axis)
     carried = mesh.apply(_face_fluxes, [FACES[axis]] * 2, density, energy, flux, before, axis=axis)
     cells = mesh.apply(_advect_cells, [CELLS] * 2, density, energy, before, after, *carried, axis=axis)
     return mesh.store(*cells, carried[0], unless=unless).fields
@@ -52,14 +52,14 @@ def advect_momentum(
     mesh: Mesh,
     gas: Gas,
     mass_flux: Field,
-    to_come: Field | None,
+    pending_flux: Field | None,
     axis: int,
     scheme: Scheme,
     unless: tuple[Array, Sequence[Field]] | None = None,
 ) -> Gas:
     """The gas with new velocities, given its density and energy and the mass flux from `advect_cells`."""
     density, energy, u, v = gas
-    (cell_mass,) = mesh.apply(_cell_mass, [span(axis, (-2, 2), (-1, 1))], density, to_come, axis=axis)
+    (cell_mass,) = mesh.apply(_cell_mass, [span(axis, (-2, 2), (-1, 1))], density, pending_flux, axis=axis)
     # Link i joins node i - 1 to node i.
     (link_mass,) = mesh.apply(_corner_mean, [span(axis, (-1, 3), (0, 1))], mass_flux, axis=axis)
     before, after = mesh.apply(_node_masses, [span(axis, (-1, 2), (0, 1))] * 2, cell_mass, link_mass, axis=axis)
@@ -78,12 +78,12 @@ def advect_momentum(
     return Gas(density, energy, *map(Field, hold_inflows(scheme.faces, (u.values, v.values)), VELOCITY))
 
 
-def _volume_after(to_come: Reader | None, like: Array) -> Array:
-    return jnp.ones_like(like) if to_come is None else 1 + (to_come(0, 1) - to_come(0, 0))
+def _volume_after(pending_flux: Reader | None, like: Array) -> Array:
+    return jnp.ones_like(like) if pending_flux is None else 1 + (pending_flux(0, 1) - pending_flux(0, 0))
 
 
-def _volumes(flux: Reader, to_come: Reader | None) -> list[Array]:
-    after = _volume_after(to_come, flux(0, 0))
+def _volumes(flux: Reader, pending_flux: Reader | None) -> list[Array]:
+    after = _volume_after(pending_flux, flux(0, 0))
     return [after + (flux(1, 0) - flux(0, 0)), after]
 
 
@@ -128,8 +128,8 @@ def _advect_cells(
     return [after / new_volume(0, 0), heat / after]
 
 
-def _cell_mass(density: Reader, to_come: Reader | None) -> list[Array]:
-    return [density(0, 0) * _volume_after(to_come, density(0, 0))]
+def _cell_mass(density: Reader, pending_flux: Reader | None) -> list[Array]:
+    return [density(0, 0) * _volume_after(pending_flux, density(0, 0))]
 
 
 def _corner_mean(values: Reader) -> list[Array]:
@@ -156,11 +156,11 @@ def _link_velocities(link_mass: Reader, node_mass: Reader, sound: Reader | None,
     slopes = [_slope(*line, courant) for line in lines]
     weight = 1 - courant
     if sound is not None:
-        weight *= _affordable(slopes, jnp.where(forward, sound(-1, 0), sound(0, 0)))
+        weight *= _energy_limiter(slopes, jnp.where(forward, sound(-1, 0), sound(0, 0)))
     return [donor + weight * slope for (_, donor, _), slope in zip(lines, slopes)]
 
 
-def _affordable(slopes: Sequence[Array], sound_squared: Array) -> Array:
+def _energy_limiter(slopes: Sequence[Array], sound_squared: Array) -> Array:
     """The part of a node's slopes that its heat can pay for. It is 1 to second order in a resolved flow.
 
     Parting a node into a faster and a slower piece takes kinetic energy, which comes out of the heat of its cells.
@@ -176,9 +176,9 @@ def _affordable(slopes: Sequence[Array], sound_squared: Array) -> Array:
 def _advect_momentum(
     before: Reader, after: Reader, link_mass: Reader, u: Reader, v: Reader, link_u: Reader, link_v: Reader
 ) -> list[Array]:
-    lightness = 1 / after(0, 0)
+    inverse_mass = 1 / after(0, 0)
     gains = [link_mass(0, 0) * link(0, 0) - link_mass(1, 0) * link(1, 0) for link in (link_u, link_v)]
-    return [(w(0, 0) * before(0, 0) + gain) * lightness for w, gain in zip((u, v), gains)]
+    return [(w(0, 0) * before(0, 0) + gain) * inverse_mass for w, gain in zip((u, v), gains)]
 
 
 def _kinetic_loss(
@@ -188,8 +188,8 @@ def _kinetic_loss(
 
     It is reckoned in the node's own frame. In any other, rounding would swamp the heat of fast, cold gas.
     """
-    lightness = 1 / after(0, 0)
-    entering, leaving = link_mass(0, 0) * lightness, link_mass(1, 0) * lightness
+    inverse_mass = 1 / after(0, 0)
+    entering, leaving = link_mass(0, 0) * inverse_mass, link_mass(1, 0) * inverse_mass
     losses = []
     for w, link in ((u, link_u), (v, link_v)):
         behind, ahead = link(0, 0) - w(0, 0), link(1, 0) - w(0, 0)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -78,7 +79,7 @@ def run(
     end_time: ArrayLike | None = None,
     observe: Callable[[State], Any] | None = None,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Result:
     """Advance the Euler equations to `end_time`, or without one by `steps` steps.
@@ -97,6 +98,21 @@ def run(
             Otherwise it runs `"xla"`, which is plain JAX.
         devices: Split the mesh along x between these devices.
         throw: Whether a failure raises. If not, the result is NaN, and its `status` says why.
+
+    Returns:
+        A `Result`, whose `state` has the shapes, the dtype and the units of the first.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value, such as a density that is not positive.
+        ConvergenceError: If a step turns a cell inside out, leaves the gas unphysical, or is shorter than `min_dt`;
+            if `steps` run out before `end_time`; or if an instability swamps a derivative.
+
+    Examples:
+        >>> from jaxsolvers import Grid, hydro
+        >>> start = hydro.initial_state(Grid((4, 1)), density=1.0, energy=[[2.0], [1.0], [1.0], [1.0]])
+        >>> end = hydro.run(start, end_time=2.0).state
+        >>> print(f"{hydro.summarize(end).total_energy:.4f}")
+        5.0000
     """
     dtype = unpack(state).density.values.dtype
     if steps is None and (end_time is None or observe is not None):
@@ -135,8 +151,23 @@ def step(
     scheme: Scheme = DEFAULT,
     *,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Result:
-    """Take one step. To take many, `run` is faster."""
+    """Take one step. To take many, `run` is faster.
+
+    Args:
+        state: Where to start: from `initial_state`, or from an earlier result.
+        scheme: The gas, the faces and the control of the time step.
+        backend: What computes the step, as in `run`.
+        devices: Split the mesh along x between these devices.
+        throw: Whether a failure raises. If not, the result is NaN, and its `status` says why.
+
+    Returns:
+        A `Result`, whose `state` has the shapes, the dtype and the units of the first.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value, such as a density that is not positive.
+        ConvergenceError: If a step turns a cell inside out, leaves the gas unphysical, or is shorter than `min_dt`.
+    """
     return run(state, scheme, steps=1, backend=backend, devices=devices, throw=throw)

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike, DTypeLike
 from .._arguments import scalar
 from .._exceptions import InputError
 from .._status import Status, check
-from ..boundaries._conditions import Condition, FacePairs, Faces, Periodic, Wall, plane_faces
+from ..boundaries import Condition, FacePairs, Faces, Periodic, Wall, plane_faces
 from ..grid import Grid
 from ._gas import AIR, EquationOfState, IdealGas
 from ._mesh import WallKind, Walls
@@ -40,6 +40,9 @@ class Scheme(eqx.Module):
             Neumann and Richtmyer's. It switches on with a jump, which spoils the derivatives of long runs.
         overshoot: Whether the last step may pass `end_time`, as in CloverLeaf, instead of landing on it.
         stop_early: Whether a run may use up its `steps` before its `end_time`, as in CloverLeaf. If not, that fails.
+
+    Raises:
+        InputError: If `eos` is not a function, or a face is of another kind. The numbers are checked by `run`.
     """
 
     eos: EquationOfState
@@ -73,15 +76,19 @@ class Scheme(eqx.Module):
     ) -> None:
         if not callable(eos):
             raise InputError(f"eos must be a function of density and energy, such as IdealGas(1.4), not {eos!r}.")
-        self.eos, self.faces, self.courant = eos, _checked_faces(faces), courant
+        self.eos = eos
+        self.faces = _checked_faces(faces)
+        self.courant = courant
         self.cloverleaf_walls, self.overshoot = bool(cloverleaf_walls), bool(overshoot)
         self.max_dt, self.min_dt, self.dt_rise = max_dt, min_dt, dt_rise
-        self.fixed_dt, self.stop_early = fixed_dt, bool(stop_early)
-        self.conserve_energy, self.cloverleaf_viscosity = bool(conserve_energy), bool(cloverleaf_viscosity)
+        self.fixed_dt = fixed_dt
+        self.stop_early = bool(stop_early)
+        self.conserve_energy = bool(conserve_energy)
+        self.cloverleaf_viscosity = bool(cloverleaf_viscosity)
 
 
 def _checked_faces(faces: Faces | None) -> FacePairs:
-    def is_allowed(face: Any) -> bool:
+    def is_allowed(face: Condition) -> bool:
         return isinstance(face, Wall | Inflow | Outflow) or (isinstance(face, Periodic) and face.jump is None)
 
     return plane_faces(faces, is_allowed, "Wall(), Periodic(), hydro.Inflow(...) or hydro.Outflow()")

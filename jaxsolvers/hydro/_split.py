@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import PartitionSpec
@@ -17,18 +18,17 @@ from .._backend import Engine
 from .._exceptions import InputError
 from ..boundaries import Wall
 from ..grid import Grid
-from ..indexing import gather
-from ..indexing._halos import AXIS, Slabs
+from ..indexing import AXIS, Slabs, gather
 from ._mesh import Window
 from ._open_faces import in_window
 from ._scheme import Scheme, walls_of
 from ._state import State
-from ._step import Fault, settle_walls, take_step
+from ._step import Fault, impose_faces, take_step
 
 HALO = 7  # Rows of nodes. A step carries news over six cells.
 
 
-def slabs_for(devices: Sequence[Any], grid: Grid, scheme: Scheme) -> Slabs:
+def slabs_for(devices: Sequence[jax.Device], grid: Grid, scheme: Scheme) -> Slabs:
     """The slabs of the rows of nodes. On a periodic axis the last row is left out, since it repeats the first."""
     if grid.shape[0] < HALO:
         raise InputError(f"devices splits x, which needs at least {HALO} cells, but the grid's shape is {grid.shape}.")
@@ -48,10 +48,11 @@ def split(slabs: Slabs, state: State) -> State:
 
 def join(slabs: Slabs, state: State, scheme: Scheme) -> State:
     """The inverse of `split`."""
-    cells, nodes = _fields(state)[:2], [slabs.join(x) for x in _fields(state)[2:]]
+    cells = _fields(state)[:2]
+    nodes = [slabs.join(x) for x in _fields(state)[2:]]
     nodes = [jnp.pad(x, ((0, 1), (0, 0))) for x in nodes] if slabs.periodic else nodes
     whole = spread(slabs, _with_fields(state, [x[: state.grid.shape[0]] for x in cells] + nodes))
-    return settle_walls(whole, scheme) if slabs.periodic else whole
+    return impose_faces(whole, scheme) if slabs.periodic else whole
 
 
 def take_split_step(
@@ -64,7 +65,8 @@ def take_split_step(
     window_grid = Grid((height - 1, grid.shape[1]), grid.spacing)
 
     def on_slab(slab: State) -> tuple[State, Fault]:
-        first, count = slabs.first(), slabs.count()
+        first = slabs.first()
+        count = slabs.count()
         start = first - HALO if slabs.periodic else jnp.clip(first - HALO, 0, slabs.size - height)
         # Rows that a moved window has beyond the halo repeat the halo's last, which keeps them finite.
         rows = jnp.clip(start - first + HALO + jnp.arange(height, dtype=jnp.int32), 0, count + 2 * HALO - 1)

@@ -37,24 +37,57 @@ class PdV(NamedTuple):
 
 
 def equation_of_state(state: State, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
-    """The pressure and the speed of sound in each cell."""
+    """The pressure and the speed of sound.
+
+    Args:
+        state: The gas.
+        scheme: Only its equation of state is used.
+
+    Returns:
+        The two arrays, each (nx, ny), in the state's units.
+
+    Raises:
+        InputError: If an array does not fit the state's grid.
+    """
     eos = _Stage(state, scheme).scheme.eos
     squared = sound_speed_squared(eos, state.density, state.energy)
     # The root has no derivative in cold gas.
-    cold = (squared <= 0) & (squared >= -lagrangian.tolerated_chill(state.grid.spacing, state.dt))
+    cold = (squared <= 0) & (squared >= -lagrangian.sound_tolerance(state.grid.spacing, state.dt))
     return eos(state.density, state.energy), jnp.where(cold, 0, jnp.sqrt(jnp.where(cold, 1, squared)))
 
 
 @eqx.filter_jit
 def viscosity(state: State, scheme: Scheme = DEFAULT) -> Array:
-    """The artificial viscosity q: a pressure that spreads shocks over a few cells."""
+    """The artificial viscosity q: a pressure that spreads shocks over a few cells.
+
+    Args:
+        state: The gas at the start of the step.
+        scheme: It chooses the viscosity, the gas and the faces.
+
+    Returns:
+        q in each cell, (nx, ny), in the unit of pressure.
+
+    Raises:
+        InputError: If an array does not fit the state's grid.
+    """
     stage = _Stage(state, scheme)
     return lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.dt)[0].values
 
 
 @eqx.filter_jit
 def timestep(state: State, scheme: Scheme = DEFAULT) -> Array:
-    """The length of the next step."""
+    """The length of the next step, by the Courant condition and the scheme's limits.
+
+    Args:
+        state: The gas at the start of the step.
+        scheme: The gas, the faces and the control of the time step.
+
+    Returns:
+        One number, in the state's unit of time. It is infinite if nothing limits the step.
+
+    Raises:
+        InputError: If an array does not fit the state's grid.
+    """
     stage = _Stage(state, scheme)
     _, stable, _ = lagrangian.find_viscosity(stage.mesh, stage.gas, stage.scheme, state.dt)
     return allowed_timestep(state, stage.scheme, stable)
@@ -82,6 +115,13 @@ def pdv(
         scheme: Only its faces are used.
         new_velocity: The x and y velocities from `accelerate`. The nodes then move at the mean of old and new.
         throw: Whether a failure raises. If not, look at the result's `status`.
+
+    Returns:
+        A `PdV`, whose density and energy are (nx, ny).
+
+    Raises:
+        InputError: If an array does not fit the state's grid, or a result is not finite.
+        ConvergenceError: If a cell turns inside out, or two of its sides cross.
     """
     stage = _Stage(state, scheme)
     swept = stage.swept_volumes(dt, new_velocity)
@@ -94,7 +134,20 @@ def pdv(
 
 
 def accelerate(state: State, stress: ArrayLike, dt: ArrayLike, scheme: Scheme = DEFAULT) -> tuple[Array, Array]:
-    """The x and y velocities after the cells' stress (pressure plus viscosity) has pushed the nodes."""
+    """Let the stress in the cells push the nodes.
+
+    Args:
+        state: The gas at the start of the step.
+        stress: The pressure plus the viscosity in each cell, (nx, ny), half way through the step.
+        dt: The length of the step.
+        scheme: Its faces are used, and at an `Outflow` its speed of sound.
+
+    Returns:
+        The x and the y velocity at the end of the step, each (nx + 1, ny + 1).
+
+    Raises:
+        InputError: If an array does not fit the state's grid.
+    """
     stage = _Stage(state, scheme)
     dt = scalar("dt", dt, state.density.dtype)
     u, v = lagrangian.accelerate(stage.mesh, stage.gas, stage.field("stress", stress, CELLS), stage.scheme, dt)
@@ -104,7 +157,20 @@ def accelerate(state: State, stress: ArrayLike, dt: ArrayLike, scheme: Scheme = 
 def volume_fluxes(
     state: State, dt: ArrayLike, scheme: Scheme = DEFAULT, *, new_velocity: Pair | None = None
 ) -> tuple[Array, Array]:
-    """The share of a cell's volume that each face sweeps in `pdv`: (nx + 1, ny) along x, and (nx, ny + 1) along y."""
+    """The share of a cell's volume that each face sweeps in `pdv`.
+
+    Args:
+        state: The gas at the start of the step.
+        dt: The length of the step.
+        scheme: Only its faces are used.
+        new_velocity: The x and y velocities from `accelerate`. The nodes then move at the mean of old and new.
+
+    Returns:
+        The shares along x, (nx + 1, ny), and along y, (nx, ny + 1). They have no unit.
+
+    Raises:
+        InputError: If an array does not fit the state's grid.
+    """
     x, y = _Stage(state, scheme).swept_volumes(dt, new_velocity)
     return x.values, y.values
 
@@ -112,24 +178,50 @@ def volume_fluxes(
 def advect_cells(
     state: State, fluxes: Pair, scheme: Scheme = DEFAULT, *, axis: int, first: bool
 ) -> tuple[State, Array]:
-    """Carry density and energy back through the faces along one axis. Returns the new state and the mass flux.
+    """Begin a sweep of the remap: carry density and energy back through the faces along one axis.
 
-    `fluxes` come from `volume_fluxes`, and `first` says whether this is the first of the step's two sweeps.
+    Args:
+        state: The gas after `pdv` and `accelerate`, or after the first sweep.
+        fluxes: Both arrays from `volume_fluxes`.
+        scheme: Only its faces are used.
+        axis: 0 to sweep along x, or 1 along y.
+        first: Whether this is the first of the step's two sweeps.
+
+    Returns:
+        The new state; and the mass through each face per unit volume of a cell, with the shape of `fluxes[axis]`.
+
+    Raises:
+        InputError: If an array does not fit the state's grid, or `axis` is neither 0 nor 1.
     """
     stage = _Stage(state, scheme)
-    flux, to_come = stage.sweep(fluxes, axis, first)
-    density, energy, mass_flux = remap.advect_cells(stage.mesh, stage.gas, flux, to_come, axis, stage.scheme)
+    flux, pending_flux = stage.sweep(fluxes, axis, first)
+    density, energy, mass_flux = remap.advect_cells(stage.mesh, stage.gas, flux, pending_flux, axis, stage.scheme)
     return dataclasses.replace(state, density=density.values, energy=energy.values), mass_flux.values
 
 
 def advect_momentum(
     state: State, fluxes: Pair, mass_flux: ArrayLike, scheme: Scheme = DEFAULT, *, axis: int, first: bool
 ) -> State:
-    """Finish a sweep: carry momentum with the mass. `state` and `mass_flux` come from `advect_cells`."""
+    """Finish a sweep of the remap: carry momentum with the mass.
+
+    Args:
+        state: The gas from `advect_cells`.
+        fluxes: Both arrays from `volume_fluxes`.
+        mass_flux: The array from `advect_cells`.
+        scheme: Its faces are used, and with `conserve_energy` its gas.
+        axis: 0 to sweep along x, or 1 along y.
+        first: Whether this is the first of the step's two sweeps.
+
+    Returns:
+        The state with new velocities, and with `conserve_energy` a new energy.
+
+    Raises:
+        InputError: If an array does not fit the state's grid, or `axis` is neither 0 nor 1.
+    """
     stage = _Stage(state, scheme)
-    _, to_come = stage.sweep(fluxes, axis, first)
+    _, pending_flux = stage.sweep(fluxes, axis, first)
     carrier = stage.field("mass_flux", mass_flux, FACES[axis])
-    gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, to_come, axis, stage.scheme)
+    gas = remap.advect_momentum(stage.mesh, stage.gas, carrier, pending_flux, axis, stage.scheme)
     return repack(state, gas, state.time, state.dt, state.step)
 
 

@@ -26,7 +26,7 @@ class State(eqx.Module):
         density: In the cells, (nx, ny).
         energy: Internal energy per unit mass, in the cells.
         x_velocity: On the cells' corners, (nx + 1, ny + 1).
-        y_velocity: Likewise.
+        y_velocity: On the same corners.
         time: The time reached.
         dt: The last time step, which limits how long the next may be.
         step: The number of steps taken.
@@ -43,7 +43,19 @@ class State(eqx.Module):
 
 
 class Summary(NamedTuple):
-    """CloverLeaf's field summary: totals over the box, and the mean density and pressure."""
+    """CloverLeaf's field summary, for a box of unit depth.
+
+    Attributes:
+        step: The number of steps taken.
+        time: The time reached.
+        volume: Of the box.
+        mass: In the box.
+        density: The mean over the box.
+        pressure: The mean over the box.
+        internal_energy: The total in the box, and not per unit mass.
+        kinetic_energy: The total in the box.
+        total_energy: The sum of those two.
+    """
 
     step: Array
     time: Array
@@ -70,12 +82,18 @@ def initial_state(
 
     Args:
         grid: Two evenly spaced axes, whose points are the centres of the cells.
-        density: In the cells, (nx, ny).
-        energy: Internal energy per unit mass, in the cells.
-        x_velocity: On the cells' corners, (nx + 1, ny + 1).
-        y_velocity: Likewise.
+        density: In the cells, (nx, ny). In SI that is in kg/m³, but any consistent units will do.
+        energy: Internal energy per unit mass in J/kg, in the cells.
+        x_velocity: In m/s, on the cells' corners, (nx + 1, ny + 1).
+        y_velocity: In m/s, on the same corners.
         time: The time at the start.
         dt: What the first step takes for the previous time step. By default that does not limit it.
+
+    Returns:
+        A `State` at step 0. Whether its values are physical is checked when it is run.
+
+    Raises:
+        InputError: If the grid is uneven or has not two axes, or an array does not fit it.
     """
     arrays = [jnp.asarray(x) for x in (density, energy, x_velocity, y_velocity)]
     dtype = jnp.result_type(*arrays, float)
@@ -93,7 +111,15 @@ def initial_state(
 
 @eqx.filter_jit
 def summarize(state: State, scheme: Scheme = DEFAULT) -> Summary:
-    """The totals that CloverLeaf prints. The scheme gives the pressure."""
+    """The totals that CloverLeaf prints.
+
+    Args:
+        state: The gas.
+        scheme: Only its equation of state is used, for the pressure.
+
+    Returns:
+        A `Summary` of single numbers in the state's units. The box has unit depth.
+    """
     dx, dy = state.grid.spacing
     speed_squared = state.x_velocity**2 + state.y_velocity**2
     corners = speed_squared[:-1, :-1] + speed_squared[1:, :-1] + speed_squared[:-1, 1:] + speed_squared[1:, 1:]

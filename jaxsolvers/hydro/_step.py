@@ -14,7 +14,7 @@ from .._status import Status, check
 from ..grid import Grid
 from . import _lagrangian as lagrangian
 from ._kernels import KernelMesh
-from ._mesh import VELOCITY, Mesh, Window, obey_walls
+from ._mesh import VELOCITY, Mesh, Window, impose_walls
 from ._open_faces import hold_inflows
 from ._remap import remap
 from ._scheme import Scheme, walls_of
@@ -61,7 +61,9 @@ def _kernel_step(
 
 
 @_kernel_step.defjvp
-def _kernel_step_jvp(first_axis: int, engine: Engine, primals: Any, tangents: Any) -> Any:
+def _kernel_step_jvp(
+    first_axis: int, engine: Engine, primals: Any, tangents: Any
+) -> tuple[tuple[State, Fault], tuple[State, Fault]]:
     # Taking the value from the kernels lets them, not plain JAX, run between a gradient's checkpoints.
     plain = functools.partial(take_step, first_axis=first_axis, engine="xla", window=primals[0])
     return _kernel_step(first_axis, engine, *primals), jax.jvp(plain, primals[1:], tangents[1:])[1]
@@ -106,10 +108,10 @@ def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:
     return jnp.minimum(jnp.minimum(jnp.where(stable > 0, stable, jnp.inf), grown), scheme.max_dt)
 
 
-def settle_walls(state: State, scheme: Scheme) -> State:
+def impose_faces(state: State, scheme: Scheme) -> State:
     """The state with the velocities on its faces as the stencils read them."""
     held = hold_inflows(scheme.faces, (state.x_velocity, state.y_velocity))
-    velocities = tuple(obey_walls(w, place, walls_of(scheme)) for w, place in zip(held, VELOCITY))
+    velocities = tuple(impose_walls(w, place, walls_of(scheme)) for w, place in zip(held, VELOCITY))
     return eqx.tree_at(lambda s: (s.x_velocity, s.y_velocity), state, velocities)
 
 
@@ -132,7 +134,8 @@ def check_cells(report: Array, grid: Grid, step: Array) -> Status:
 
 def check_fault(fault: Fault, state: State) -> Status:
     """The failure of the step after `state`."""
-    step, endless = state.step + 1, jnp.isinf(fault.dt)
+    step = state.step + 1
+    endless = jnp.isinf(fault.dt)
     unlimited = "Step {step}: nothing limits the time step of cold gas at rest. Give an end_time or a max_dt."
     short = "Step {step}: small timestep. It fell to {dt} at time {time}, below min_dt or the time's rounding."
     return (

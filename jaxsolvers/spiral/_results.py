@@ -1,6 +1,6 @@
 """What runs return."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import numpy as np
@@ -12,6 +12,9 @@ from .._status import Status
 from ..grid import Grid
 from ._records._paths import link_paths
 from ._records._tips import Tips
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Result(eqx.Module):
@@ -44,9 +47,17 @@ class Result(eqx.Module):
     status: Status
 
     def tip_paths(self, *, longest_jump: float | None = None) -> list[np.ndarray]:
-        """One array with rows of `(time, x, y)` for each tip, from its birth to its death. Call this outside `jit`.
+        """Join the tips of successive outputs into paths. Call this outside `jit`.
 
-        A tip continues the nearest path of its chirality within `longest_jump`: by default a tenth of the longer side.
+        Args:
+            longest_jump: A tip continues the nearest path of its chirality within this distance: by default, a tenth of
+                the grid's longer side.
+
+        Returns:
+            One array with rows of `(time, x, y)` for each tip, from its birth to its death.
+
+        Raises:
+            InputError: If the run tracked no tips, or the result is a batch.
         """
         if self.tips is None:
             raise InputError("This run tracked no tips. Pass tips=, the most to track at once.")
@@ -54,7 +65,7 @@ class Result(eqx.Module):
         side = max(float(np.ptp(axis)) for axis in self.grid.axes)
         return link_paths(np.asarray(self.times), self.tips, side / 10 if longest_jump is None else longest_jump)
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xarray.Dataset":
         """A dataset of the last `u` and `v` and of every record but `history`, with coordinates."""
         variables = {
             "tissue": ("x y", self.tissue),
@@ -87,7 +98,7 @@ class Frozen(eqx.Module):
         velocity: That of the middle of the frame, along the frame's own axes: `(times, 2)`.
         angular_velocity: That of the frame; positive is anticlockwise.
         shift: How far the middle of the frame has moved, `(times, 2)`.
-        angle: How far the frame has turned.
+        angle: How far the frame has rotated.
         tip: The tip nearest the centre of the disc, in the frame: `(times, 2)`.
         path: The same tip in the laboratory.
         residual: The largest rate of change of u or v within the disc. It falls to zero if rotation is rigid.
@@ -117,7 +128,7 @@ class Frozen(eqx.Module):
         """The last angular velocity: the spiral's frequency, once `residual` has died away."""
         return self.angular_velocity[..., -1]
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xarray.Dataset":
         """A dataset of the last `u` and `v` and of every record, with coordinates."""
         variables = {
             name: ("time", getattr(self, name)) for name in ("angular_velocity", "angle", "residual", "condition")
@@ -126,8 +137,8 @@ class Frozen(eqx.Module):
         return _dataset(self, variables | {"centre": ("axis", self.centre), "radius": ("", self.radius)})
 
 
-def _dataset(result: Result | Frozen, variables: dict[str, tuple[str, Any]]) -> Any:
-    import xarray as xr
+def _dataset(result: Result | Frozen, variables: dict[str, tuple[str, Array | None]]) -> "xarray.Dataset":
+    import xarray
 
     refuse_batch("to_xarray", result.state.ndim != 3)
     u, v = np.asarray(result.state)
@@ -136,6 +147,6 @@ def _dataset(result: Result | Frozen, variables: dict[str, tuple[str, Any]]) -> 
         name: (axes.split(), np.asarray(values)) for name, (axes, values) in variables.items() if values is not None
     }
     x, y = result.grid.axes
-    return xr.Dataset(
+    return xarray.Dataset(
         arrays, {"x": x, "y": y, "time": np.asarray(result.times), "field": ["u", "v"], "axis": ["x", "y"]}
     )

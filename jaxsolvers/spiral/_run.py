@@ -21,7 +21,7 @@ from ._equation._sheet import Sheet
 from ._records._probes import Beats, check_electrodes, read_electrodes
 from ._records._tips import locate_tips, tip_fields
 from ._results import Result
-from ._stepping._runge_kutta import Care, Method, Schedule, check_start, march
+from ._stepping._runge_kutta import Method, Schedule, Substepping, check_start, march
 from ._stepping._stability import Inspector
 from ._stepping._step import Progress, Stepper
 from ._stepping._stimuli import Stimuli, check_stimuli, checked_stimuli
@@ -43,7 +43,7 @@ def run(
     apd_level: ArrayLike | None = None,
     observe: Callable[[Array], Any] | None = None,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Result:
     """Advance u and v by `steps` steps of length `dt`. A gradient keeps about 2 √steps states in memory.
@@ -51,8 +51,8 @@ def run(
     Args:
         medium: The equations.
         state: u and v at the start, `(2, nx, ny)`. Its dtype is that of the whole run.
-        dt: The time step. One that is unstable is refused, with the limit. Near that limit, a step is taken in
-            four parts just after a jump in the fields, or if an instability begins.
+        dt: The time step, in the reaction's unit of time. One that is unstable is refused, with the limit. Near that
+            limit, a step is taken in four substeps just after a jump in the fields, or if an instability begins.
         steps: How many to take.
         every: The steps between outputs, which must divide `steps`. By default the outputs are the start and the end.
         method: `"euler"`, `"midpoint"`, `"rk3"` or `"rk4"`, of orders one to four.
@@ -67,6 +67,20 @@ def run(
             stimuli or `devices`: `"pallas"` on a recent GPU, and `"native"` on a CPU. Otherwise it runs `"xla"`.
         devices: Split the grid along x over these devices.
         throw: Whether a failure raises. If not, look at the result's `status`.
+
+    Returns:
+        A `Result`. Its `state` is `(2, nx, ny)`, and each record has `steps // every + 1` rows.
+
+    Raises:
+        InputError: If an argument has a wrong shape or an impossible value, or `dt` is unstable at the start.
+        ConvergenceError: If `dt` proves unstable later, or the fields stop being finite.
+
+    Examples:
+        >>> from jaxsolvers import Grid, spiral
+        >>> medium = spiral.Medium(Grid((21, 21), spacing=0.5), spiral.Barkley())
+        >>> result = spiral.run(medium, spiral.broken_wave(medium), dt=0.01, steps=4, every=2, snapshots=True)
+        >>> result.snapshots.shape
+        (3, 2, 21, 21)
     """
     state = checked_state(medium, state)
     schedule = Schedule.of(start_time, dt, steps, every, method)
@@ -87,13 +101,19 @@ class _Records(NamedTuple):
 
     snapshots: bool
     tips: int
-    electrodes: Any
-    apd_level: Any
+    electrodes: Array | None
+    apd_level: Array | None
     observe: Callable[[Array], Any] | None
 
     @classmethod
     def of(
-        cls, medium: Medium, snapshots: bool, tips: Any, electrodes: Any, apd_level: Any, observe: Any
+        cls,
+        medium: Medium,
+        snapshots: bool,
+        tips: int,
+        electrodes: ArrayLike | None,
+        apd_level: ArrayLike | None,
+        observe: Callable[[Array], Any] | None,
     ) -> "_Records":
         if tips := whole("tips", tips, 0):
             levels_of_tips(medium)
@@ -152,7 +172,7 @@ def _run(
         stepper,
         lambda progress: _measure(equation, records, progress.state),
         Progress(first, beats, jnp.array(jnp.inf, start.dtype), jnp.array(False)),
-        Care(inspector, stepper.needs_parts, stepper.in_parts),
+        Substepping(inspector, stepper.needs_substeps, stepper.in_substeps),
     )
 
     times = schedule.output_times()

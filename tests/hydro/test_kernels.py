@@ -7,7 +7,7 @@ import pytest
 from jaxsolvers import Grid, hydro
 from jaxsolvers.boundaries import Periodic, Wall
 from jaxsolvers.hydro._scheme import with_arrays
-from jaxsolvers.hydro._step import settle_walls, take_step
+from jaxsolvers.hydro._step import impose_faces, take_step
 
 pytestmark = pytest.mark.brief
 
@@ -52,7 +52,7 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
         return [take_step(state, scheme, np.float64(9), np.True_, first_axis, engine) for engine in engines]
 
     start = stirred((19, 37), np.float64)  # Several tiles, and the last one only partly used.
-    start = settle_walls(start, with_arrays(hydro.Scheme(**options), start.grid, float))
+    start = impose_faces(start, with_arrays(hydro.Scheme(**options), start.grid, float))
     plain, *kernels = each(start, 0.0)
     for ours in kernels:
         assert ours[0].step == 1

@@ -29,8 +29,9 @@ class Compartments(eqx.Module):
             for link, neighbour in system.neighbours(old):
                 new = jnp.maximum(new, jnp.where(link > 0, neighbour, 0))
             new = new.ravel()
-            if system.shafts is not None:
-                cells, is_open = system.shafts.cells, system.shafts.conductances > 0
+            if system.completions is not None:
+                cells = system.completions.cells
+                is_open = system.completions.conductances > 0
                 new = new.at[cells].max(is_open * jnp.max(is_open * new[cells], 1, keepdims=True))
             # Taking the label's own label doubles the reach of each round.
             new = new.at[new].get(mode="fill", fill_value=size).reshape(shape)
@@ -58,7 +59,8 @@ class Compartments(eqx.Module):
         return lax.cond(self._labels.min() < self._labels.size, lambda: self._totals(fields), lambda: none)
 
     def _totals(self, fields: tuple[Array, ...]) -> Array:
-        labels, values = self._labels.ravel(), jnp.stack([field.ravel() for field in fields], 1)
+        labels = self._labels.ravel()
+        values = jnp.stack([field.ravel() for field in fields], 1)
         # A scatter adds one term at a time, which float32 cannot afford over a whole closed box.
         whole = (labels == labels.size - 1)[:, None]
         sums = scatter_add(jnp.zeros_like(values), labels, values, check=False)

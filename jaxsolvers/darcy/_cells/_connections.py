@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from ._layers import layer, shift_in
-from ._matrix import Shafts, added, picked
+from ._matrix import Completions, add_at_cells, at_cells
 
 
 class OnFaces(NamedTuple):
@@ -60,10 +60,12 @@ class Connections(eqx.Module):
     def drops(self, potential: Array) -> OnConnections:
         """The falls in potential, if it is zero outside the box and in wells of given pressure, and rates are zero."""
         faces = self._face_drops(potential)
-        if (shafts := self._shafts) is None:
+        if (completions := self._completions) is None:
             return OnConnections(faces, None)
-        wells = jnp.where(np.array(self.by_rate)[:, None], shafts.drops(potential), picked(potential, shafts.cells))
-        return OnConnections(faces, jnp.where(shafts.conductances > 0, wells, 0))
+        wells = jnp.where(
+            np.array(self.by_rate)[:, None], completions.drops(potential), at_cells(potential, completions.cells)
+        )
+        return OnConnections(faces, jnp.where(completions.conductances > 0, wells, 0))
 
     def flows(self, drops: OnConnections) -> OnConnections:
         return self.conductances.times(drops)
@@ -77,10 +79,10 @@ class Connections(eqx.Module):
         for axis, flow in enumerate(self.on_both_ends(flows)):
             terms += [flow.behind(axis), -flow.onward]
         total, rounding = _compensated_sum(terms)
-        if (shafts := self._shafts) is not None:
-            taken = jnp.where(shafts.conductances > 0, flows.wells, 0)  # type: ignore[arg-type]
-            returned = np.array(self.by_rate)[:, None] * shafts.shares * taken.sum(1, keepdims=True)
-            total = added(total, shafts.cells, returned - taken)
+        if (completions := self._completions) is not None:
+            taken = jnp.where(completions.conductances > 0, flows.wells, 0)  # type: ignore[arg-type]
+            returned = np.array(self.by_rate)[:, None] * completions.shares * taken.sum(1, keepdims=True)
+            total = add_at_cells(total, completions.cells, returned - taken)
         return total + rounding
 
     def gross_flow(self, flows: OnConnections) -> Array:
@@ -88,7 +90,7 @@ class Connections(eqx.Module):
         sizes = jax.tree.map(jnp.abs, flows)
         parts = [size.behind(axis) + size.onward for axis, size in enumerate(self.on_both_ends(sizes))]
         total = functools.reduce(operator.add, parts)
-        return total if self.well_cells is None else added(total, self.well_cells, sizes.wells)
+        return total if self.well_cells is None else add_at_cells(total, self.well_cells, sizes.wells)
 
     def exchange(self, flows: OnConnections, cells: Array) -> Array:
         """The sum of the sizes of the flows between a mask's cells and everything else."""
@@ -115,9 +117,9 @@ class Connections(eqx.Module):
         return tuple(faces)
 
     @property
-    def _shafts(self) -> Shafts | None:
+    def _completions(self) -> Completions | None:
         wells = self.conductances.wells
-        return None if self.well_cells is None or wells is None else Shafts(self.well_cells, wells)
+        return None if self.well_cells is None or wells is None else Completions(self.well_cells, wells)
 
 
 def _compensated_sum(terms: Iterable[Array]) -> tuple[Array, Array]:

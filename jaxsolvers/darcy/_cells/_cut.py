@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
+import jax
 from jax import Array, lax
 
 from ...grid import Grid
-from ...indexing._halos import Slabs
+from ...indexing import Slabs
 from ._layers import shift
 
 _THICK_SLAB = 8  # Layers. A thinner slab cannot be halved three times.
@@ -21,7 +21,7 @@ class Cut:
     axis: int
 
 
-def choose_axes(grid: Grid, periodic: tuple[bool, ...], devices: Sequence[Any] | None) -> tuple[int, Cut | None]:
+def choose_axes(grid: Grid, periodic: tuple[bool, ...], devices: Sequence[jax.Device] | None) -> tuple[int, Cut | None]:
     """The axis of the lines, and a cut that leaves each line whole. If it takes the only axis, a line is one cell."""
     long = [axis for axis in range(grid.ndim) if grid.shape[axis] > 1] or [0]
     # On two axes either choice is robust, and the longer leaves fewer levels. On three, take the thinnest cells:

@@ -11,7 +11,7 @@ from jax import Array
 from ._cut import Cut, shifted
 
 
-class Shafts(NamedTuple):
+class Completions(NamedTuple):
     """Wells of given rate, each of which joins its cells through one unknown pressure. Arrays are (well, cell)."""
 
     cells: Array
@@ -24,7 +24,7 @@ class Shafts(NamedTuple):
 
     def drops(self, x: Array) -> Array:
         """The fall in potential from each cell to its well, when no well has a net rate."""
-        at = picked(x, self.cells)
+        at = at_cells(x, self.cells)
         # Counted from one of the well's cells, the mean is rounded as finely as the drops and not as the potentials.
         at -= jnp.take_along_axis(at, jnp.argmax(self.conductances, 1, keepdims=True), 1)
         return at - jnp.sum(self.shares * at, 1, keepdims=True)
@@ -34,12 +34,12 @@ class Shafts(NamedTuple):
         return self.conductances * self.drops(x)
 
 
-def picked(field: Array, cells: Array) -> Array:
+def at_cells(field: Array, cells: Array) -> Array:
     """The values in the cells of these flat indices. Flattening the field instead would move it between devices."""
     return field[jnp.unravel_index(cells, field.shape)]
 
 
-def added(field: Array, cells: Array, values: Array) -> Array:
+def add_at_cells(field: Array, cells: Array, values: Array) -> Array:
     """`field`, with `values` added to the cells of these flat indices."""
     return field.at[jnp.unravel_index(cells, field.shape)].add(values)
 
@@ -52,7 +52,7 @@ class System(eqx.Module):
 
     leak: Array
     links: tuple[Array, ...]
-    shafts: Shafts | None
+    completions: Completions | None
     periodic: tuple[bool, ...] = eqx.field(static=True)
     line_axis: int = eqx.field(static=True)
     cut: Cut | None = eqx.field(static=True)
@@ -62,7 +62,11 @@ class System(eqx.Module):
         outflow = self.leak * x
         for link, neighbour in self.neighbours(x):
             outflow += link * (x - neighbour)
-        return outflow if self.shafts is None else added(outflow, self.shafts.cells, self.shafts.outflow(x))
+        return (
+            outflow
+            if self.completions is None
+            else add_at_cells(outflow, self.completions.cells, self.completions.outflow(x))
+        )
 
     def total_links(self) -> Array:
         """Each cell's conductance to all its neighbours."""

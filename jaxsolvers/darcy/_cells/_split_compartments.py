@@ -14,12 +14,11 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from ..._status import flat_indices
-from ...indexing import gather, scatter_add, scatter_set
-from ...indexing._halos import AXIS, Slabs
+from ...indexing import AXIS, Slabs, gather, scatter_add, scatter_set
 from ._compartments import Compartments, best_cells, is_unbroken
 from ._cut import Cut
 from ._layers import shift
-from ._matrix import Shafts, System
+from ._matrix import Completions, System
 
 
 class SplitCompartments(eqx.Module):
@@ -35,17 +34,21 @@ class SplitCompartments(eqx.Module):
     def __init__(self, system: System, cut: Cut) -> None:
         system, slabs, axis, shape = lax.stop_gradient(system), cut.slabs, cut.axis, system.leak.shape
         layer = math.prod(shape) // shape[axis]
-        private, in_wells = layer * slabs.rows, 0 if system.shafts is None else system.shafts.cells.size
+        private = layer * slabs.rows
+        in_wells = 0 if system.completions is None else system.completions.cells.size
         none = private + layer * slabs.used + in_wells
 
-        def label(leak: Array, links: list[Array], shafts: Shafts | None, whole: Array, leaks: Array) -> tuple:
-            owned, row = slabs.owned(leak.ndim, axis), lax.broadcasted_iota(np.int32, leak.shape, axis)
+        def label(
+            leak: Array, links: list[Array], completions: Completions | None, whole: Array, leaks: Array
+        ) -> tuple:
+            owned = slabs.owned(leak.ndim, axis)
+            row = lax.broadcasted_iota(np.int32, leak.shape, axis)
             shared = private + layer * lax.axis_index(AXIS) + flat_indices((*shape[:axis], 1, *shape[axis + 1 :]))
             names = jnp.where(row == slabs.count() - 1, shared, flat_indices(leak.shape)).ravel()
-            if shafts is not None:
-                shafts = shafts._replace(cells=_in_slab(shafts.cells, shape, axis, slabs))
-                in_order = none - in_wells + flat_indices(shafts.cells.shape)
-                names = scatter_set(names, shafts.cells, in_order, check=False)
+            if completions is not None:
+                completions = completions._replace(cells=_in_slab(completions.cells, shape, axis, slabs))
+                in_order = none - in_wells + flat_indices(completions.cells.shape)
+                names = scatter_set(names, completions.cells, in_order, check=False)
             names, highest = names.reshape(leak.shape), lax.pmax(names.max(), AXIS)
 
             def around(x: Array, a: int) -> list[Array]:
@@ -61,10 +64,13 @@ class SplitCompartments(eqx.Module):
                 for a, sides in enumerate(joined):
                     for is_joined, neighbour in zip(sides, around(old, a)):
                         new = jnp.maximum(new, jnp.where(is_joined, neighbour, 0))
-                if shafts is not None:
-                    is_open, flat = shafts.conductances > 0, new.ravel()
-                    best = lax.pmax(jnp.max(is_open * gather(flat, shafts.cells, check=False), 1, keepdims=True), AXIS)
-                    new = flat.at[shafts.cells].max(is_open * best, mode="drop").reshape(old.shape)
+                if completions is not None:
+                    is_open = completions.conductances > 0
+                    flat = new.ravel()
+                    best = lax.pmax(
+                        jnp.max(is_open * gather(flat, completions.cells, check=False), 1, keepdims=True), AXIS
+                    )
+                    new = flat.at[completions.cells].max(is_open * best, mode="drop").reshape(old.shape)
                 # Taking the label's own label, where this device has it, lengthens the reach of each round.
                 new = jnp.arange(none + 1, dtype=np.int32).at[names].set(new, unique_indices=True)[new]
                 return new, _anywhere(new != old)
@@ -73,13 +79,14 @@ class SplitCompartments(eqx.Module):
             labels = lax.while_loop(lambda state: state[1], spread, (start, ~whole))[0]
             return labels, highest, _anywhere((labels >= private) & (labels < highest))
 
-        split, kept = slabs.spec(axis), PartitionSpec()
+        split = slabs.spec(axis)
+        kept = PartitionSpec()
         self._labels, self._highest, self._spanning = slabs.map(
             label, (split, split, kept, kept, kept), (split, kept, kept)
         )(
             slabs.split(system.leak, axis),
             [slabs.split(link, axis) for link in system.links],
-            system.shafts,
+            system.completions,
             is_unbroken(system),
             system.leak.max() > 0,
         )
@@ -102,7 +109,8 @@ class SplitCompartments(eqx.Module):
             largest = jnp.concatenate([maxima[: labels.size], shared]).at[labels].get(mode="fill", fill_value=-1)
             return jnp.where(whole, lax.pmax(jnp.max(jnp.where(whole, values, 0)), AXIS), largest)
 
-        split, kept = slabs.spec(axis), PartitionSpec()
+        split = slabs.spec(axis)
+        kept = PartitionSpec()
         run = slabs.map(compare, (split, split, kept, kept), split)
         return slabs.join(run(self._labels, slabs.split(field, axis), self._highest, self._spanning), axis)
 
@@ -111,7 +119,8 @@ class SplitCompartments(eqx.Module):
         slabs, axis = self._slabs, self._axis
 
         def add_up(labels: Array, fields: list[Array], highest: Array, spanning: Array) -> Array:
-            flat, values = labels.ravel(), jnp.stack([field.ravel() for field in fields], 1)
+            flat = labels.ravel()
+            values = jnp.stack([field.ravel() for field in fields], 1)
             sums = scatter_add(jnp.zeros((self._none, len(fields)), values.dtype), flat, values, check=False)
             shared = lax.cond(spanning, _summed_by_column, lambda x: x, sums[labels.size :])
             totals = gather(jnp.concatenate([sums[: labels.size], shared]), flat, check=False)
@@ -119,7 +128,8 @@ class SplitCompartments(eqx.Module):
             totals = jnp.where(whole, lax.psum(jnp.sum(jnp.where(whole, values, 0), 0), AXIS), totals)
             return totals.T.reshape(len(fields), *labels.shape)
 
-        split, kept = slabs.spec(axis), PartitionSpec()
+        split = slabs.spec(axis)
+        kept = PartitionSpec()
         run = slabs.map(add_up, (split, split, kept, kept), slabs.spec(axis + 1))
         parts = [slabs.split(field, axis) for field in fields]
         return slabs.join(run(self._labels, parts, self._highest, self._spanning), axis + 1)

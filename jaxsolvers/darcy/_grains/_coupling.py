@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import equinox as eqx
 import jax
@@ -13,13 +13,16 @@ from jax.typing import ArrayLike
 
 from ..._exceptions import InputError
 from ..._status import Status, check_each, check_finite, enforce, nan_if_failed
-from ...boundaries._conditions import Faces
+from ...boundaries import Faces
 from ...grid import Grid
 from .._flow import Flow
 from .._model._model import Model, Options, number, on_cells, specific_weight
 from .._solver._accuracy import Accuracy
 from .._stepping._step import Reservoir, checked_theta
-from ._maps import Tents, bed_permeability, expelled, grain_volumes, periodic_axes, pressure_gradient
+from ._maps import Tents, bed_permeability, expelled_fluid, grain_volumes, periodic_axes, pressure_gradient
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class FluidStep(eqx.Module):
@@ -55,7 +58,7 @@ class FluidStep(eqx.Module):
         """Whether the result can be trusted."""
         return self.flow.status
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xarray.Dataset":
         """The flow's dataset, with the porosity and the permeability."""
         fields = self.flow.to_xarray()
         axes = fields["pressure"].dims
@@ -91,18 +94,25 @@ def advance_fluid(
     buoyancy to the forces.
 
     Args:
-        pressure: At the start of the step: a number or an array over the cells.
-        positions: At the start of the step, with shape (count, 3). They set the result's dtype.
-        velocities: Their means over the step, with the same shape.
-        radii: A number, or one per grain.
-        dt: The fluid's step, which may span many of the grains' own.
-        compressibility: Of the fluid.
+        pressure: At the start of the step, in Pa: a number or an array of `grid.shape`.
+        positions: At the start of the step, in m, with shape (count, 3). They set the result's dtype.
+        velocities: Their means over the step, in m/s, with the same shape.
+        radii: In m: a number, or one per grain.
+        dt: The fluid's step in s, which may span many of the grains' own.
+        compressibility: Of the fluid, in 1/Pa.
         start_time: When the step starts.
         diameter: For the permeability. By default, the grains' mean diameter.
         porosity_limits: Clip the porosity to this `(low, high)`. Without it, a cell that is empty or overfull is an
             error. The change in porosity is never clipped.
-        max_permeability: Cap the permeability at this.
+        max_permeability: Cap the permeability at this, in m².
         theta: 1 for backward Euler, 0.5 for Crank-Nicolson, or anything between.
+
+    Returns:
+        A `FluidStep`. Its `pressure` has `grid.shape`, and its `forces` are (count, 3), in N.
+
+    Raises:
+        InputError: If a shape is wrong, a grain is outside the grid, or a cell is empty or overfull without limits.
+        ConvergenceError: If `max_iterations` do not give an accurate pressure and mass balance.
     """
     positions, velocities = jnp.asarray(positions), jnp.asarray(velocities)
     dtype = jnp.result_type(positions, float)
@@ -117,7 +127,8 @@ def advance_fluid(
     if theta is None:
         raise InputError("theta must be a number: BDF2 needs more history than one step has.")
     bed = _Bed(positions, velocities, jnp.asarray(radii), diameter, porosity_limits, max_permeability)
-    model, accuracy = Model(grid, dtype.type(1), faces, **options), Accuracy.checked(dtype, rtol, max_iterations, throw)
+    model = Model(grid, dtype.type(1), faces, **options)
+    accuracy = Accuracy.checked(dtype, rtol, max_iterations, throw)
     result = _advance(model, bed, pressure, compressibility, start_time, dt, accuracy, checked_theta(theta))
     return enforce(result.status, result) if throw else result
 
@@ -126,16 +137,25 @@ class _Bed(eqx.Module):
     positions: Array
     velocities: Array
     radii: Array
-    diameter: Any
-    porosity_limits: Any
-    max_permeability: Any
+    diameter: ArrayLike | None
+    porosity_limits: tuple[float, float] | None
+    max_permeability: ArrayLike | None
 
 
 @functools.partial(jax.jit, static_argnames="theta")
 def _advance(
-    model: Model, bed: _Bed, pressure: Any, compressibility: Any, time: Any, dt: Any, accuracy: Accuracy, theta: float
+    model: Model,
+    bed: _Bed,
+    pressure: ArrayLike,
+    compressibility: ArrayLike,
+    time: ArrayLike,
+    dt: ArrayLike,
+    accuracy: Accuracy,
+    theta: float,
 ) -> FluidStep:
-    grid, dtype, periodic = model.grid, model.dtype, periodic_axes(model.grid, model.faces)
+    grid = model.grid
+    dtype = model.dtype
+    periodic = periodic_axes(model.grid, model.faces)
     volumes, status = grain_volumes(grid, periodic, bed.positions, bed.radii)
     dt, dt_status = number("dt", dt, dtype)
     diameter, diameter_status = number(
@@ -143,7 +163,8 @@ def _advance(
     )
     compressibility = on_cells("compressibility", compressibility, grid, dtype)
     weight, weight_status = specific_weight(model)
-    velocities, end = bed.velocities.astype(dtype), jnp.asarray(time, dtype) + dt
+    velocities = bed.velocities.astype(dtype)
+    end = jnp.asarray(time, dtype) + dt
     status &= check_each(~jnp.isfinite(velocities).all(1), velocities, "velocities[{index}] is {value}.")
     status &= dt_status & diameter_status & weight_status
     status &= check_finite("compressibility", compressibility, signed=False)
@@ -163,10 +184,11 @@ def _advance(
     permeability = bed_permeability(jnp.where(active, porosity, 0), diameter)
     if bed.max_permeability is not None:
         cap, cap_status = number("max_permeability", bed.max_permeability, dtype)
-        permeability, status = jnp.minimum(permeability, cap), status & cap_status
+        permeability = jnp.minimum(permeability, cap)
+        status = status & cap_status
 
     # Passing the solid fractions, negated, keeps the digits of a small change that 1 - solid would round away.
-    source = expelled(grid, periodic, -deposits[0, 0], -deposits[1, 0], dt, solid_velocity, porosity)
+    source = expelled_fluid(grid, periodic, -deposits[0, 0], -deposits[1, 0], dt, solid_velocity, porosity)
     source += on_cells("source", model.source, grid, dtype, end - (1 - theta) * dt)
     model = dataclasses.replace(model, permeability=permeability, source=source, gravity=None, density=None)
     reservoir, pressure_status = Reservoir.checked(model, compressibility * porosity, pressure)

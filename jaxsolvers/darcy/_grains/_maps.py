@@ -7,20 +7,18 @@ ghosts and gathers; deposit scatters and folds the ghosts back. So each is the o
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ..._exceptions import InputError
 from ..._status import Status, check_each, check_finite, enforce
-from ...boundaries import Dirichlet, Periodic, Wall, fill_ghosts
-from ...boundaries._conditions import Faces
+from ...boundaries import Condition, Dirichlet, Faces, Periodic, Value, Wall, fill_ghosts
 from ...grid import Grid
 from ...indexing import gather, scatter_add
 from .._model._model import along, conditions, number, on_cells
@@ -32,14 +30,31 @@ def porosity(grid: Grid, faces: Faces, positions: ArrayLike, radii: ArrayLike) -
     Args:
         grid: Of three axes. Its cells should be wider than the grains.
         faces: Grains wrap round periodic faces, and must lie inside the others.
-        positions: The grains' centres, with shape (count, 3).
-        radii: A number, or one per grain.
+        positions: The grains' centres, with shape (count, 3), in the grid's unit of length.
+        radii: A number, or one per grain, in the same unit.
+
+    Returns:
+        An array of `grid.shape`, with no unit.
+
+    Raises:
+        InputError: If a shape is wrong, a grain is outside the grid, or a radius is negative.
     """
     return enforce(*_porosity(grid, periodic_axes(grid, faces), jnp.asarray(positions), jnp.asarray(radii)))
 
 
 def kozeny_carman(porosity: ArrayLike, diameter: ArrayLike) -> Array:
-    """The permeability of a bed of grains of this mean diameter: d² φ³ / (180 (1 - φ)²)."""
+    """The permeability of a bed of grains of this mean diameter: d² φ³ / (180 (1 - φ)²).
+
+    Args:
+        porosity: φ, from 0 up to but not including 1: a number or an array.
+        diameter: d, in m: a number, or an array that broadcasts with `porosity`.
+
+    Returns:
+        The permeability in m², with the shape of the two together.
+
+    Raises:
+        InputError: If a porosity is out of range, or a diameter is negative or not finite.
+    """
     porosity = jnp.asarray(porosity)
     diameter = jnp.asarray(diameter)
     message = "porosity must be at least 0 and below 1, but is {value}" + (" at {index}." if porosity.ndim else ".")
@@ -48,14 +63,34 @@ def kozeny_carman(porosity: ArrayLike, diameter: ArrayLike) -> Array:
 
 
 def compaction_source(
-    grid: Grid, faces: Faces, before: ArrayLike, after: ArrayLike, dt: ArrayLike, *, velocity: Any = None
+    grid: Grid,
+    faces: Faces,
+    before: ArrayLike,
+    after: ArrayLike,
+    dt: ArrayLike,
+    *,
+    velocity: Sequence[ArrayLike] | None = None,
 ) -> Array:
     """The fluid that a bed expels per unit volume and time, while its porosity φ goes from `before` to `after`.
 
     This is -(dφ/dt + velocity · grad φ) / (1 - φ) at the middle of the step, and zero where there are no grains.
-    `velocity` is the grains' mean velocity: per axis, a number or an array over the cells.
+
+    Args:
+        grid: Its points are the centres of the cells.
+        faces: The conditions of the flow. Only whether each axis is periodic matters.
+        before: The porosity at the start of the step: a number or an array of `grid.shape`.
+        after: The porosity at its end, in the same form.
+        dt: The length of the step, in s.
+        velocity: The grains' mean velocity in m/s: per axis, a number or an array of `grid.shape`. By default, zero.
+
+    Returns:
+        An array of `grid.shape` in 1/s, to pass as `source`.
+
+    Raises:
+        InputError: If a shape is wrong, `dt` is not positive, or a porosity is negative or not finite.
     """
-    dtype, periodic = jnp.result_type(before, after, float), periodic_axes(grid, faces)
+    dtype = jnp.result_type(before, after, float)
+    periodic = periodic_axes(grid, faces)
     before, after = (
         jnp.broadcast_to(on_cells(n, x, grid, dtype), grid.shape) for n, x in (("before", before), ("after", after))
     )
@@ -64,7 +99,7 @@ def compaction_source(
         raise InputError(f"velocity needs one component for each of the {grid.ndim} axes, not {len(velocity)}.")
     dt, status = number("dt", dt, dtype)
     status &= check_finite("before", before, signed=False) & check_finite("after", after, signed=False)
-    return enforce(status, expelled(grid, periodic, before, after, dt, velocity, (before + after) / 2))
+    return enforce(status, expelled_fluid(grid, periodic, before, after, dt, velocity, (before + after) / 2))
 
 
 def pressure_force(
@@ -78,12 +113,26 @@ def pressure_force(
     active: ArrayLike = True,
     time: ArrayLike = 0.0,
 ) -> Array:
-    """Minus each grain's volume times the pressure gradient at its centre, with shape (count, 3).
+    """Minus each grain's volume times the pressure gradient at its centre.
 
-    `mobility` is permeability / viscosity, which `Flux` and `Robin` faces need. The gradient across a face of a cell
-    that is not `active` counts as zero. `time` is when to evaluate the faces' values.
+    Args:
+        grid: Of three axes. Its points are the centres of the cells.
+        faces: The conditions on the pressure.
+        pressure: In Pa: a number or an array of `grid.shape`.
+        positions: The grains' centres in m, with shape (count, 3).
+        radii: In m: a number, or one per grain.
+        mobility: Permeability / viscosity in m²/(Pa s), which `Flux` and `Robin` faces need.
+        active: A mask. The gradient across a face of a cell where it is false counts as zero.
+        time: When to evaluate the faces' values.
+
+    Returns:
+        The forces in N, with shape (count, 3).
+
+    Raises:
+        InputError: If a shape is wrong, a grain is outside the grid, or a radius is negative.
     """
-    positions, periodic = jnp.asarray(positions), periodic_axes(grid, faces)
+    positions = jnp.asarray(positions)
+    periodic = periodic_axes(grid, faces)
     volumes, status = grain_volumes(grid, periodic, positions, radii)
     gradient = pressure_gradient(grid, faces, pressure, mobility, active, time, volumes.dtype)
     return enforce(status, -volumes[:, None] * Tents(grid, periodic, positions).interpolate(gradient))
@@ -93,11 +142,11 @@ def periodic_axes(grid: Grid, faces: Faces) -> tuple[bool, ...]:
     return tuple(isinstance(low, Periodic) for low, _ in conditions(grid, faces, None))
 
 
-def bed_permeability(porosity: Array, diameter: Any) -> Array:
+def bed_permeability(porosity: Array, diameter: Array) -> Array:
     return diameter**2 / 180 * porosity**3 / (1 - porosity) ** 2
 
 
-def grain_volumes(grid: Grid, periodic: tuple[bool, ...], positions: Array, radii: Any) -> tuple[Array, Status]:
+def grain_volumes(grid: Grid, periodic: tuple[bool, ...], positions: Array, radii: ArrayLike) -> tuple[Array, Status]:
     """Each grain's volume, and whether the grains are usable."""
     if grid.ndim != 3 or positions.shape[1:] != (3,):
         raise InputError(
@@ -115,7 +164,7 @@ def grain_volumes(grid: Grid, periodic: tuple[bool, ...], positions: Array, radi
     return 4 / 3 * np.pi * radii**3, status
 
 
-def _mirrors(periodic: tuple[bool, ...]) -> list[Any]:
+def _mirrors(periodic: tuple[bool, ...]) -> list[Condition | list[Condition]]:
     return [Periodic() if ring else Wall() for ring in periodic]
 
 
@@ -134,10 +183,13 @@ class Tents(eqx.Module):
     _periodic: tuple[bool, ...] = eqx.field(static=True)
 
     def __init__(self, grid: Grid, periodic: tuple[bool, ...], positions: Array) -> None:
-        dtype, corners = jnp.result_type(positions, float), np.array(list(itertools.product((0, 1), repeat=3)))
-        cells, weights = jnp.zeros((), jnp.int32), jnp.ones((), dtype)
+        dtype = jnp.result_type(positions, float)
+        corners = np.array(list(itertools.product((0, 1), repeat=3)))
+        cells = jnp.zeros((), jnp.int32)
+        weights = jnp.ones((), dtype)
         for axis, ring in enumerate(periodic):
-            centres, (low, high) = _ghosted_centres(grid, axis, ring).astype(dtype), grid.edges[axis][[0, -1]].tolist()
+            centres = _ghosted_centres(grid, axis, ring).astype(dtype)
+            low, high = grid.edges[axis][[0, -1]].tolist()
             x = low + (positions[:, axis] - low) % (high - low) if ring else positions[:, axis]
             method = "compare_all" if len(centres) <= 64 else "scan"
             below = jnp.clip(jnp.searchsorted(centres, x, side="right", method=method) - 1, 0, len(centres) - 2)
@@ -154,7 +206,9 @@ class Tents(eqx.Module):
 
     def deposit(self, amounts: Array) -> Array:
         """From amounts on the grains, (count, components), to amounts per unit volume, (components, *cells)."""
-        grid, dtype, shape = self._grid, amounts.dtype, (amounts.shape[1], *(n + 2 for n in self._grid.shape))
+        grid = self._grid
+        dtype = amounts.dtype
+        shape = amounts.shape[1], *(n + 2 for n in self._grid.shape)
         empty = jnp.zeros((math.prod(shape[1:]), shape[0]), dtype)
         ghosted = scatter_add(empty, self._cells, self._weights[..., None] * amounts[:, None], check=False)
         fill: Callable[[Array], Array] = functools.partial(fill_ghosts, faces=_mirrors(self._periodic))
@@ -188,8 +242,14 @@ def _pairs(x: Array, axis: int) -> tuple[Array, Array]:
     return lax.slice_in_dim(x, 0, -1, axis=axis), lax.slice_in_dim(x, 1, None, axis=axis)
 
 
-def expelled(
-    grid: Grid, periodic: tuple[bool, ...], before: Array, after: Array, dt: Any, velocity: Any, middle: Array
+def expelled_fluid(
+    grid: Grid,
+    periodic: tuple[bool, ...],
+    before: Array,
+    after: Array,
+    dt: ArrayLike,
+    velocity: Sequence[Array],
+    middle: Array,
 ) -> Array:
     """The compaction source, with `middle` as the porosity in its denominator."""
     slopes = _face_gradients(grid, periodic, fill_ghosts((before + after) / 2, _mirrors(periodic)))
@@ -198,10 +258,11 @@ def expelled(
 
 
 def pressure_gradient(
-    grid: Grid, faces: Faces, pressure: Any, mobility: Any, active: Any, time: Any, dtype: Any
+    grid: Grid, faces: Faces, pressure: ArrayLike, mobility: ArrayLike, active: Value, time: ArrayLike, dtype: DTypeLike
 ) -> Array:
     """The three components of the gradient at the cells' centres, with ghosts."""
-    periodic, active = periodic_axes(grid, faces), on_cells("active", active, grid, bool, time)
+    periodic = periodic_axes(grid, faces)
+    active = on_cells("active", active, grid, bool, time)
     pressure = jnp.broadcast_to(on_cells("pressure", pressure, grid, dtype), grid.shape)
     pressure = fill_ghosts(pressure, faces, spacing=grid.widths, mobility=mobility, time=time)
     active = fill_ghosts(jnp.broadcast_to(active, grid.shape).astype(dtype), _mirrors(periodic))

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ..._arguments import float_type, scalar
 from ..._devices import checked_devices
 from ..._exceptions import InputError
 from ..._status import Status, check, check_finite, is_traced
-from ...boundaries import Dirichlet, Flux, Neumann, Periodic, Robin
-from ...boundaries._conditions import (
+from ...boundaries import (
+    Condition,
+    Dirichlet,
+    FacePairs,
     Faces,
+    Flux,
+    Neumann,
+    Periodic,
+    Robin,
     Value,
     as_pytree,
     face_name,
@@ -29,8 +35,8 @@ from ...boundaries._conditions import (
 from ...grid import Grid
 from .._cells._cut import choose_axes, spread
 from .._cells._layers import at_side, in_series, layer, shift
-from ._network import End, Network
-from ._wells import Well, drill
+from ._network import BoundaryFace, Network
+from ._wells import Well, complete_wells
 
 Permeability = ArrayLike | tuple[ArrayLike, ...]
 
@@ -52,17 +58,19 @@ class Model(eqx.Module):
     """The arguments of `steady`, as one pytree."""
 
     grid: Grid
-    permeability: Any
+    permeability: Permeability
     faces: Faces
-    viscosity: Any = 1.0
-    source: Any = eqx.field(default=0.0, converter=as_pytree)
-    gravity: Any = eqx.field(default=None, converter=as_pytree)
-    density: Any = None
+    viscosity: ArrayLike = 1.0
+    source: Value = eqx.field(default=0.0, converter=as_pytree)
+    gravity: ArrayLike | Sequence[float] | None = eqx.field(default=None, converter=as_pytree)
+    density: ArrayLike | None = None
     wells: Sequence[Well] = ()
-    active: Any = eqx.field(default=None, converter=as_pytree)
-    fixed: Any = eqx.field(default=None, converter=as_pytree)
-    fixed_pressure: Any = eqx.field(default=0.0, converter=as_pytree)
-    devices: Any = eqx.field(default=None, static=True, converter=lambda d: d if d is None else checked_devices(d))
+    active: Value | None = eqx.field(default=None, converter=as_pytree)
+    fixed: Value | None = eqx.field(default=None, converter=as_pytree)
+    fixed_pressure: Value = eqx.field(default=0.0, converter=as_pytree)
+    devices: Sequence[jax.Device] | None = eqx.field(
+        default=None, static=True, converter=lambda d: d if d is None else checked_devices(d)
+    )
 
     def __check_init__(self) -> None:
         conditions(self.grid, self.faces, None)
@@ -85,7 +93,7 @@ class Model(eqx.Module):
         return float_type(*jax.tree.leaves(self.permeability))
 
 
-def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
+def conditions(grid: Grid, faces: Faces, time: ArrayLike | None) -> FacePairs:
     """The conditions on every face of the grid at `time`, or unevaluated if that is None."""
     if not isinstance(grid, Grid):
         raise InputError(f"grid must be a jaxsolvers.Grid, not a {type(grid).__name__}.")
@@ -97,11 +105,13 @@ def conditions(grid: Grid, faces: Faces, time: Any) -> list[tuple[Any, Any]]:
     return pairs
 
 
-def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = None) -> Array:
+def on_cells(name: str, value: Value, grid: Grid, dtype: DTypeLike, time: ArrayLike | None = None) -> Array:
     """An argument that is a number or an array over the cells; or, if there is a `time`, a function that gives one."""
-    if callable(value) and time is None:
-        raise InputError(f"{name} must be a number or an array, and cannot be a function of time.")
-    array = jnp.asarray(value(time) if callable(value) else value)
+    if callable(value):
+        if time is None:
+            raise InputError(f"{name} must be a number or an array, and cannot be a function of time.")
+        value = value(time)
+    array = jnp.asarray(value)
     if array.shape not in ((), grid.shape):
         raise InputError(f"{name} must be a number or have the grid's shape {grid.shape}, not {array.shape}.")
     if dtype is bool and array.dtype != bool:
@@ -109,22 +119,23 @@ def on_cells(name: str, value: Any, grid: Grid, dtype: Any, time: Any = None) ->
     return array.astype(dtype)
 
 
-def number(name: str, value: Any, dtype: Any) -> tuple[Array, Status]:
+def number(name: str, value: ArrayLike, dtype: DTypeLike) -> tuple[Array, Status]:
     """An argument that must be one positive number."""
     array = jnp.asarray(scalar(name, value, dtype))
     return array, check(~((array > 0) & (array < jnp.inf)), f"{name} must be positive, not {{value}}.", value=array)
 
 
-def along(values: np.ndarray, axis: int, ndim: int, dtype: Any) -> Array:
+def along(values: np.ndarray, axis: int, ndim: int, dtype: DTypeLike) -> Array:
     """One value per layer, shaped to broadcast over the grid."""
     return jnp.asarray(values.reshape([-1 if a == axis else 1 for a in range(ndim)]).astype(dtype))
 
 
 def specific_weight(model: Model) -> tuple[Array, Status]:
     """The vector density * gravity."""
-    if model.gravity is None:
+    if model.gravity is None or model.density is None:
         return jnp.zeros(model.grid.ndim, model.dtype), Status()
-    gravity, (density, status) = jnp.asarray(model.gravity, model.dtype), number("density", model.density, model.dtype)
+    gravity = jnp.asarray(model.gravity, model.dtype)
+    density, status = number("density", model.density, model.dtype)
     if gravity.shape != (model.grid.ndim,):
         raise InputError(f"gravity must be a vector with {model.grid.ndim} components, not shape {gravity.shape}.")
     return density * gravity, status & check(~jnp.isfinite(gravity).all(), "gravity must be finite.")
@@ -141,7 +152,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
     line_axis, cut = choose_axes(grid, periodic, model.devices)
 
-    def whole_grid(x: Any) -> Array:
+    def whole_grid(x: Array) -> Array:
         return spread(jnp.broadcast_to(x, grid.shape), cut)
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)
@@ -158,7 +169,8 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     # Lengths are counted in typical cells and mobility in its largest value, so that any units suit float32.
     length = math.prod(float(w.mean()) for w in grid.widths) ** (1 / ndim)
     largest = lax.stop_gradient(jnp.stack([k.max() for k in permeability]).max())
-    largest, typical_viscosity = jnp.where(largest > 0, largest, 1), lax.stop_gradient(viscosity)
+    largest = jnp.where(largest > 0, largest, 1)
+    typical_viscosity = lax.stop_gradient(viscosity)
     mobility = [whole_grid(k / largest * (typical_viscosity / viscosity)) for k in permeability]
     mobility *= ndim // len(mobility)
     speed = largest / typical_viscosity / length
@@ -171,8 +183,8 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     for axis, pair in enumerate(pairs):
         area = math.prod(widths[:axis] + widths[axis + 1 :], start=jnp.ones((1,) * ndim, dtype))
         half = 2 * mobility[axis] * (area / widths[axis])
-        if isinstance(pair[0], Periodic):
-            low, high, face_status = _periodic(pair, grid, axis, half, weight[axis])
+        if isinstance(pair[0], Periodic) and isinstance(pair[1], Periodic):
+            low, high, face_status = _periodic((pair[0], pair[1]), grid, axis, half, weight[axis])
         else:
             is_active = whole_grid(active)
             (low, low_status), (high, high_status) = (
@@ -188,15 +200,18 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
         areas.append(area)
         status &= face_status
 
-    unit, bores = speed * length ** (ndim - 1), None
+    unit = speed * length ** (ndim - 1)
+    wellbores = None
     if model.wells:
-        bores, well_status = drill(model.wells, grid, [k * free for k in mobility[:2]], weight, time, length, unit)
+        wellbores, well_status = complete_wells(
+            model.wells, grid, [k * free for k in mobility[:2]], weight, time, length, unit
+        )
         status &= well_status
     volumes_in_units = volumes * (length / speed)
     network = Network(
         conductances=tuple(conductances),
         ends=tuple(ends),
-        bores=bores,
+        wellbores=wellbores,
         supply=source * volumes_in_units,
         volumes=volumes_in_units,
         hydrostatic=hydrostatic,
@@ -212,20 +227,24 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     return network, status
 
 
-def _periodic(pair: tuple[Any, Any], grid: Grid, axis: int, half: Array, weight: Array) -> tuple[End, End, Status]:
+def _periodic(
+    pair: tuple[Periodic, Periodic], grid: Grid, axis: int, half: Array, weight: Array
+) -> tuple[BoundaryFace, BoundaryFace, Status]:
     jump, status = periodic_jump(pair, axis)
     jump = face_value(0.0 if jump is None else jump, grid.shape, axis, face_name(axis, 1), half.dtype)
     status &= check(~jnp.isfinite(jump).all(), f"The jump along axis {axis} must be finite.")
     conductance = in_series(layer(half, axis, 0), layer(half, axis, 1))
-    rise, zero = jump - weight * float(grid.widths[axis].sum()), jnp.zeros_like(conductance)
-    return End(conductance, zero - rise, zero), End(conductance, zero + rise, zero), status
+    rise = jump - weight * float(grid.widths[axis].sum())
+    zero = jnp.zeros_like(conductance)
+    return BoundaryFace(conductance, zero - rise, zero), BoundaryFace(conductance, zero + rise, zero), status
 
 
 def _side(
-    face: Any, grid: Grid, axis: int, side: int, half: Array, area: Array, hydrostatic: Array, weight: Array
-) -> tuple[End, Status]:
+    face: Condition, grid: Grid, axis: int, side: int, half: Array, area: Array, hydrostatic: Array, weight: Array
+) -> tuple[BoundaryFace, Status]:
     """One face of the box. `area` turns a flux into the network's units, and is zero beside inactive cells."""
-    name, half = face_name(axis, side), layer(half, axis, side)
+    name = face_name(axis, side)
+    half = layer(half, axis, side)
     values = [face_value(value, grid.shape, axis, name, half.dtype) for value in values_of(face)]
     status = Status()
     for value in values:
@@ -242,4 +261,4 @@ def _side(
         outflow = half * reach * (weight[axis] * outward - values[0])
     elif isinstance(face, Flux):
         outflow += values[0] * area
-    return End(conductance, potential, outflow), status
+    return BoundaryFace(conductance, potential, outflow), status

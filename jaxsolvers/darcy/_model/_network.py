@@ -15,16 +15,16 @@ from .._cells._compartments import Compartments, check_balance, grounding
 from .._cells._connections import Connections, OnConnections, OnFaces
 from .._cells._cut import Cut, shifted
 from .._cells._layers import at_side
-from .._cells._matrix import System, added
+from .._cells._matrix import System, add_at_cells
 from .._cells._split_compartments import SplitCompartments, compartments
 from .._solver._accuracy import Accuracy, Report
 from .._solver._implicit import solve
 from .._solver._preconditioner import Preconditioner
 from .._solver._refinement import Equations, Solver
-from ._wells import Bores
+from ._wells import Wellbores
 
 
-class End(NamedTuple):
+class BoundaryFace(NamedTuple):
     """A face of the box, whose outflow is `conductance * (the cell's potential - potential) + outflow`.
 
     On a periodic face, `potential` is counted from that of the cell opposite.
@@ -39,8 +39,8 @@ class Network(eqx.Module):
     """Every problem on one shape of grid has the same structure here, and so shares one compiled solver."""
 
     conductances: tuple[Array, ...]  # Per axis, of the face after each cell.
-    ends: tuple[tuple[End, End], ...]
-    bores: Bores | None
+    ends: tuple[tuple[BoundaryFace, BoundaryFace], ...]
+    wellbores: Wellbores | None
     supply: Array
     volumes: Array
     hydrostatic: Array
@@ -59,10 +59,10 @@ class Network(eqx.Module):
             OnFaces(jnp.zeros_like(low.conductance) if ring else low.conductance, onward)
             for (low, _), onward, ring in zip(self.ends, self.conductances, self.periodic)
         )
-        if self.bores is None:
+        if self.wellbores is None:
             return Connections(OnConnections(faces, None), None, (), self.periodic)
-        conductances = OnConnections(faces, self.bores.conductances)
-        return Connections(conductances, self.bores.cells, self.bores.by_rate, self.periodic)
+        conductances = OnConnections(faces, self.wellbores.conductances)
+        return Connections(conductances, self.wellbores.cells, self.wellbores.by_rate, self.periodic)
 
     def drops(self, potential: Array) -> OnConnections:
         """The falls in potential, to the values that the faces and the wells are given."""
@@ -70,8 +70,10 @@ class Network(eqx.Module):
             OnFaces(low.potential, -at_side(high.potential, potential.shape, axis, 1))
             for axis, (low, high) in enumerate(self.ends)
         )
-        bores = self.bores
-        wells = None if bores is None else jnp.where(jnp.array(bores.by_rate), 0, -bores.potentials)[:, None]
+        wellbores = self.wellbores
+        wells = (
+            None if wellbores is None else jnp.where(jnp.array(wellbores.by_rate), 0, -wellbores.potentials)[:, None]
+        )
         return self.connections.drops(potential).plus(OnConnections(faces, wells))
 
     def flows(self, drops: OnConnections) -> list[OnFaces]:
@@ -94,8 +96,10 @@ class Network(eqx.Module):
         pairs = [(end.conductance, end.potential) for pair, p in zip(self.ends, self.periodic) if not p for end in pair]
         if self.fixed.ndim:
             pairs.append((jnp.where(self.fixed, self._system(0.0)[1], 0), self.fixed_potential))
-        if self.bores is not None:
-            pairs.append((self.bores.conductances.sum(1) * ~jnp.array(self.bores.by_rate), self.bores.potentials))
+        if self.wellbores is not None:
+            pairs.append(
+                (self.wellbores.conductances.sum(1) * ~jnp.array(self.wellbores.by_rate), self.wellbores.potentials)
+            )
         if not pairs:
             return self
         total = sum(weights.sum() for weights, _ in pairs)
@@ -106,13 +110,13 @@ class Network(eqx.Module):
             pair if periodic else tuple(end._replace(potential=end.potential - datum) for end in pair)
             for pair, periodic in zip(self.ends, self.periodic)
         )
-        bores = self.bores and dataclasses.replace(
-            self.bores, potentials=self.bores.potentials - datum, hydrostatic=self.bores.hydrostatic + datum
+        wellbores = self.wellbores and dataclasses.replace(
+            self.wellbores, potentials=self.wellbores.potentials - datum, hydrostatic=self.wellbores.hydrostatic + datum
         )
         return dataclasses.replace(
             self,
             ends=ends,  # type: ignore[arg-type]
-            bores=bores,
+            wellbores=wellbores,
             hydrostatic=self.hydrostatic + datum,
             fixed_potential=self.fixed_potential - datum,
         )
@@ -166,15 +170,19 @@ class Network(eqx.Module):
             at_side(-end.outflow, shape, a, side) for a, pair in enumerate(self.ends) for side, end in enumerate(pair)
         ]
         net, gross = sum(parts, self.supply), sum(map(jnp.abs, parts), jnp.abs(self.supply))
-        if self.bores is not None:
-            pumped = self.bores.pumped
-            net, gross = added(net, self.bores.cells, pumped), added(gross, self.bores.cells, jnp.abs(pumped))
+        if self.wellbores is not None:
+            pumped = self.wellbores.pumped
+            net, gross = (
+                add_at_cells(net, self.wellbores.cells, pumped),
+                add_at_cells(gross, self.wellbores.cells, jnp.abs(pumped)),
+            )
         return net, lax.stop_gradient(gross)
 
     def _system(self, capacity: Array | float) -> tuple[System, Array]:
         """The matrix for the free cells, and each cell's conductance to neighbours that are of the other kind."""
         shape, links = self.supply.shape, []
-        leak, border = jnp.zeros_like(self.supply) + capacity, jnp.zeros_like(self.supply)
+        leak = jnp.zeros_like(self.supply) + capacity
+        border = jnp.zeros_like(self.supply)
         periodic = tuple(ring and n > 1 for ring, n in zip(self.periodic, shape))
         for axis, (link, pair) in enumerate(zip(self.conductances, self.ends)):
             if not periodic[axis]:
@@ -187,11 +195,11 @@ class Network(eqx.Module):
                 crossing = jnp.where(self.free != next_is_free, link, 0)
                 border += crossing + shifted(crossing, axis, -1, periodic[axis], self.cut)
             links.append(jnp.where(self.free & next_is_free, link, 0))
-        shafts = None
-        if self.bores is not None:
-            if (held := self.bores.of_kind(by_rate=False)) is not None:
-                leak = added(leak, *held)
-            if self.bores.cells.shape[1] > 1:
-                shafts = self.bores.of_kind(by_rate=True)
+        completions = None
+        if self.wellbores is not None:
+            if (held := self.wellbores.of_kind(by_rate=False)) is not None:
+                leak = add_at_cells(leak, *held)
+            if self.wellbores.cells.shape[1] > 1:
+                completions = self.wellbores.of_kind(by_rate=True)
         leak = jnp.where(self.free, leak + border, 1)
-        return System(leak, tuple(links), shafts, periodic, self.line_axis, self.cut), border
+        return System(leak, tuple(links), completions, periodic, self.line_axis, self.cut), border

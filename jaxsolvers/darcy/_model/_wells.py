@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 from ..._arguments import without_derivative
 from ..._exceptions import InputError
 from ..._status import Status, check_each
-from ...boundaries._conditions import Value, as_pytree
+from ...boundaries import Value, as_pytree
 from ...grid import Grid
 from ...indexing import gather
-from .._cells._matrix import Shafts, picked
+from .._cells._matrix import Completions, at_cells
 
 
 class Well(eqx.Module):
@@ -23,11 +23,14 @@ class Well(eqx.Module):
 
     Attributes:
         position: Its first two coordinates. It acts on the column of cells that holds them, so they have no derivative.
-        radius: The radius of the bore.
-        rate: The volume injected per unit time, negative to pump; or a function of time.
-        pressure: The bottom-hole pressure, at the middle of the screen; or a function of time.
+        radius: The radius of the bore, in m.
+        rate: The volume injected per unit time in m³/s, negative to pump; or a function of time.
+        pressure: The bottom-hole pressure in Pa, at the middle of the screen; or a function of time.
         skin: The skin factor, positive for a damaged well.
         screen: The `(low, high)` range of the third coordinate that is open. By default, all of it.
+
+    Raises:
+        InputError: Unless exactly one of `rate` and `pressure` is given.
     """
 
     position: ArrayLike | Sequence[ArrayLike] = eqx.field(converter=as_pytree)
@@ -42,7 +45,7 @@ class Well(eqx.Module):
             raise InputError("A Well needs either a rate or a pressure, and not both.")
 
 
-class Bores(eqx.Module):
+class Wellbores(eqx.Module):
     """All the wells, in the network's units. Arrays are (well,) or (well, cell)."""
 
     cells: Array
@@ -52,19 +55,20 @@ class Bores(eqx.Module):
     hydrostatic: Array
     by_rate: tuple[bool, ...] = eqx.field(static=True)
 
-    def of_kind(self, *, by_rate: bool) -> Shafts | None:
+    def of_kind(self, *, by_rate: bool) -> Completions | None:
         chosen = np.flatnonzero(np.equal(self.by_rate, by_rate))
-        return Shafts(self.cells[chosen], self.conductances[chosen]) if chosen.size else None
+        return Completions(self.cells[chosen], self.conductances[chosen]) if chosen.size else None
 
     @property
     def pumped(self) -> Array:
         """The flow into each cell from a well of given rate, if all its cells were at one potential."""
-        return Shafts(self.cells, self.conductances).shares * self.rates[:, None]
+        return Completions(self.cells, self.conductances).shares * self.rates[:, None]
 
     def levels(self, potential: Array) -> Array:
         """The potential in each well."""
-        shares, total = Shafts(self.cells, self.conductances).shares, self.conductances.sum(1)
-        level = jnp.sum(shares * picked(potential, self.cells), 1) + self.rates / jnp.where(total > 0, total, 1)
+        shares = Completions(self.cells, self.conductances).shares
+        total = self.conductances.sum(1)
+        level = jnp.sum(shares * at_cells(potential, self.cells), 1) + self.rates / jnp.where(total > 0, total, 1)
         return jnp.where(np.array(self.by_rate), level, self.potentials)
 
     def inflows(self, drops: Array) -> Array:
@@ -72,9 +76,15 @@ class Bores(eqx.Module):
         return jnp.where(np.array(self.by_rate), self.rates, -jnp.sum(self.conductances * drops, 1))
 
 
-def drill(
-    wells: Sequence[Well], grid: Grid, mobility: Sequence[Array], weight: Array, time: Any, length: float, unit: Array
-) -> tuple[Bores, Status]:
+def complete_wells(
+    wells: Sequence[Well],
+    grid: Grid,
+    mobility: Sequence[Array],
+    weight: Array,
+    time: ArrayLike,
+    length: float,
+    unit: Array,
+) -> tuple[Wellbores, Status]:
     """Join the wells to the cells. `mobility` is zero where none may be open; `unit` is the network's rate."""
     dtype = mobility[0].dtype
     if grid.ndim == 1:
@@ -100,7 +110,7 @@ def drill(
     i, j = (jnp.sum(position[:, [axis]] >= grid.edges[axis][1:-1].astype(dtype), 1) for axis in (0, 1))
     cells = (i * grid.shape[1] + j)[:, None] * (len(floors) - 1) + np.arange(len(floors) - 1)
     hx, hy = (gather(grid.widths[axis].astype(dtype), at, check=False)[:, None] for axis, at in enumerate((i, j)))
-    kx, ky = (picked(mobility[axis], cells) for axis in (0, 1))
+    kx, ky = (at_cells(mobility[axis], cells) for axis in (0, 1))
     is_open = (kx > 0) & (ky > 0) & (opening > 0)
     root_x, root_y = jnp.sqrt(jnp.where(is_open, kx, 1)), jnp.sqrt(jnp.where(is_open, ky, 1))
     equivalent_radius = 0.28 * jnp.hypot(root_y * hx, root_x * hy) / (root_x + root_y)
@@ -109,7 +119,9 @@ def drill(
     hydrostatic = jnp.sum(jnp.column_stack([position, screen.mean(1)])[:, : grid.ndim] * weight, 1)
 
     low, high = (np.array([edges[end] for edges in grid.edges[:2]], dtype) for end in (0, -1))
-    outside, control, least = ~jnp.all((position >= low) & (position <= high), 1), rate + pressure, resistance.min(1)
+    outside = ~jnp.all((position >= low) & (position <= high), 1)
+    control = rate + pressure
+    least = resistance.min(1)
     status = (
         check_each(outside, position, f"wells[{{index}}] is at {{value}}, outside the grid: {low} to {high}.")
         & check_each(~jnp.isfinite(control), control, "The rate or pressure of wells[{index}] is {value}.")
@@ -126,4 +138,4 @@ def drill(
         )
     )
     by_rate = tuple(well.rate is not None for well in wells)
-    return Bores(cells, conductances, rate / unit, pressure - hydrostatic, hydrostatic, by_rate), status
+    return Wellbores(cells, conductances, rate / unit, pressure - hydrostatic, hydrostatic, by_rate), status

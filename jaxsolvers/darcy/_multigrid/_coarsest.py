@@ -40,7 +40,8 @@ class Coarsest(eqx.Module):
     _numbers: Array
 
     def __init__(self, equations: Equations, lines: int, ring: bool) -> None:
-        plane, line = equations.plane, jnp.arange(lines, dtype=jnp.int32)
+        plane = equations.plane
+        line = jnp.arange(lines, dtype=jnp.int32)
         row, column = lax.div(line, plane.columns), lax.rem(line, plane.columns)
         self._stored = plane.index(row, column)
         stored_row, stored_column = plane.coordinates()
@@ -66,12 +67,14 @@ class Coarsest(eqx.Module):
                 return (reach.T @ reach, (root @ upstream) @ reach), root
 
             nothing = jnp.zeros_like(sheets[0]), jnp.zeros_like(leak[0])
-            self._root, self._along = lax.scan(eliminate, nothing, (sheets, leak, along))[1], along
+            self._root = lax.scan(eliminate, nothing, (sheets, leak, along))[1]
+            self._along = along
         else:
             same = jnp.eye(len(sheets), dtype=bool)[:, None, :, None]
             onward = jnp.roll(same, 1, 2) * (line[:, None, None] == line) * along[..., None, None]
             links = same * sheets[:, :, None] + onward + onward.transpose(2, 3, 0, 1)
-            self._root, self._along = inverse_root(links.reshape(along.size, along.size), leak.ravel()), None
+            self._root = inverse_root(links.reshape(along.size, along.size), leak.ravel())
+            self._along = None
 
     def solve(self, r: Array) -> Array:
         """The x for this r."""
@@ -125,7 +128,8 @@ def _eliminated(links: Array, leak: Array) -> Array:
         row, own_leak = (lax.dynamic_index_in_dim(x, k, keepdims=False, allow_negative_indices=False) for x in state)
         remaining = jnp.where(cell > k, row, 0)
         pivot = positive(own_leak + remaining.sum())
-        shares, row = remaining / pivot, jnp.where(cell == k, 1, row)
+        shares = remaining / pivot
+        row = jnp.where(cell == k, 1, row)
         table = jnp.where(cell == k, 0, table) + shares[:, None] * row
         return (table, leak + shares * own_leak), jnp.where(cell <= k, row, 0) * lax.rsqrt(pivot)
 

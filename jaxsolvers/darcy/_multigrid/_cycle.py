@@ -60,7 +60,8 @@ class Cycle(eqx.Module):
     def __init__(
         self, equations: Equations, shapes: list[Shapes], periodic: Periodic, last: Callable[[Equations], _Solver]
     ) -> None:
-        lines, is_flat = list(map(most_lines, shapes)), all(min(shape) == 1 for shape in shapes[0])
+        lines = list(map(most_lines, shapes))
+        is_flat = all(min(shape) == 1 for shape in shapes[0])
         starts = _stage_starts(len(equations.conductances[0]), lines)
         self._slots = tuple(slots_for(lines[level]) for level in starts)
         stages = []
@@ -68,7 +69,8 @@ class Cycle(eqx.Module):
             equations, stage = _build(equations, end - first, slots_for(lines[first + 1]), periodic, is_flat)
             equations = equations.resized(slots_for(lines[end]))
             stages.append(stage)
-        self._stages, self._last = tuple(stages), last(equations)
+        self._stages = tuple(stages)
+        self._last = last(equations)
 
     @property
     def has_levels(self) -> bool:
@@ -83,20 +85,20 @@ class Cycle(eqx.Module):
             return self._last.solve(r)
         stage, slots = self._stages[number], self._slots[number]
         if stage.children.ndim == 2:
-            coarse, x = stage.descend(r)
-            return stage.ascend(r, x, self._cycle(coarse, number + 1))
+            coarse, x = stage.restrict(r)
+            return stage.prolong(r, x, self._cycle(coarse, number + 1))
 
-        def descend(r: Array, level: Level) -> tuple[Array, tuple[Array, Array]]:
-            coarse, x = level.descend(r)
+        def restrict(r: Array, level: Level) -> tuple[Array, tuple[Array, Array]]:
+            coarse, x = level.restrict(r)
             return resized(coarse, slots), (r, x)
 
-        def ascend(correction: Array, this: tuple[Level, tuple[Array, Array]]) -> tuple[Array, None]:
+        def prolong(correction: Array, this: tuple[Level, tuple[Array, Array]]) -> tuple[Array, None]:
             level, (r, x) = this
-            return level.ascend(r, x, resized(correction, level.children.shape[1] // 2)), None
+            return level.prolong(r, x, resized(correction, level.children.shape[1] // 2)), None
 
-        coarse, saved = lax.scan(descend, r, stage)
+        coarse, saved = lax.scan(restrict, r, stage)
         correction = self._cycle(resized(coarse, self._slots[number + 1]), number + 1)
-        return lax.scan(ascend, resized(correction, slots), (stage, saved), reverse=True)[0]
+        return lax.scan(prolong, resized(correction, slots), (stage, saved), reverse=True)[0]
 
 
 def whole_cycle(equations: Equations, shapes: Shapes, periodic: Periodic) -> Cycle:

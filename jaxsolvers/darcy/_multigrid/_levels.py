@@ -57,8 +57,8 @@ class Level(NamedTuple):
     def _has_seams(self) -> bool:
         return self.parents.shape[-1] > self.red.neighbours.shape[-1]
 
-    def descend(self, r: Array) -> tuple[Array, Array]:
-        """Smooth from zero. Return the next level's right-hand side, and what `ascend` needs of the solution."""
+    def restrict(self, r: Array) -> tuple[Array, Array]:
+        """Smooth from zero. Return the next level's right-hand side, and what `prolong` needs of the solution."""
         half = r.shape[1] // 2
         x = self.red.lines.solve(r[:, :half])
         if self._has_seams:
@@ -68,21 +68,21 @@ class Level(NamedTuple):
             residual = jnp.hstack([self.red.inflow(x), self.black.inflow(jnp.hstack([zero, black]))])
         else:
             residual = self.red.inflow(self.black.lines.solve(r[:, half:] + self.black.inflow(x)))
-        residual = self.black.halo.around(_once(residual, self.parents), after=False)
+        residual = self.black.halo.around(_materialised(residual, self.parents), after=False)
         coarse = take(residual, self.children[0]) + _weighted(residual, self.children[1:], self.child_weights)
-        return _once(coarse, self.parents), x
+        return _materialised(coarse, self.parents), x
 
-    def ascend(self, r: Array, x: Array, correction: Array) -> Array:
+    def prolong(self, r: Array, x: Array, correction: Array) -> Array:
         """Add the next level's solution and smooth in the opposite order, which makes the cycle symmetric."""
         half = r.shape[1] // 2
         correction = self.coarse_halo.around(correction, before=False)
-        x = _once(x + _weighted(correction, self.parents, self.parent_weights), self.parents)
+        x = _materialised(x + _weighted(correction, self.parents, self.parent_weights), self.parents)
         black = self.black.lines.solve(r[:, half:] + self.black.inflow(x))
         x = x.at[:, half:].set(black) if self._has_seams else black
         return jnp.hstack([self.red.lines.solve(r[:, :half] + self.red.inflow(x)), black])
 
 
-def _once(x: Array, table: Array) -> Array:
+def _materialised(x: Array, table: Array) -> Array:
     """`x`, computed once and stored, where XLA would compute it again for every gather that reads it.
 
     The CPU compiler ignores `lax.optimization_barrier` here, but never repeats a division. It cannot know that the
@@ -102,7 +102,9 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic, is_flat: bool) -> t
     `slots` is the room for the rest. The plane `is_flat` if it is known to have only one row or one column.
     """
     plane, seams = fine.plane, any(periodic[1:])
-    half, neighbours, halo = plane.slots, plane.neighbours(), plane.halo()
+    half = plane.slots
+    neighbours = plane.neighbours()
+    halo = plane.halo()
     leak, along, down, right = fine.conductances
     links = down, take(halo.around(down, after=False), neighbours[1]), right, take(right, neighbours[3])
     across = links[0] + links[1] + links[2] + links[3]
@@ -123,7 +125,8 @@ def coarsen(fine: Equations, slots: int, periodic: Periodic, is_flat: bool) -> t
     row, column = coarse.coordinates()
     kept = plane.index(row << by_row, column << by_column)
     dropped = plane.index((row << by_row) + by_row, (column << by_column) + by_column)
-    around, coarse_halo = coarse.neighbours(turned), coarse.halo()
+    around = coarse.neighbours(turned)
+    coarse_halo = coarse.halo()
     conductances, low, high = _merge(
         fine.conductances, kept, dropped, around, coarse_halo, turned, periodic[0], is_flat
     )
@@ -163,10 +166,12 @@ def _merge(
     down, across = conductances[2:]
     ordered = (*conductances[:2], jnp.where(turned, across, down), jnp.where(turned, down, across))
     leak, along, far, side = lost = [take(x, dropped) for x in ordered]
-    onward, last_of_odd = take(ordered[2], kept), dropped == down.shape[1] // 2 - 1
+    onward = take(ordered[2], kept)
+    last_of_odd = dropped == down.shape[1] // 2 - 1
     near = jnp.where(last_of_odd, 0, onward)
     # The weights solve the dropped lines for a unit value on one side: first each by itself, and then together.
-    sources, other_side = jnp.stack([near, far]), take(halo.around(side, after=False), right)
+    sources = jnp.stack([near, far])
+    other_side = take(halo.around(side, after=False), right)
     # A cell that is joined only sideways must still follow some kept line, or a uniform correction would tear it off.
     tie = jnp.where(near + far > 0, 0, jnp.finfo(side.dtype).eps * (side + other_side))
     weights = lax.map(Lines(leak + near + far + tie, along, ring).solve, jnp.stack([near + tie, far]))

@@ -38,17 +38,20 @@ class Lines(eqx.Module):
     _method: Literal["sweeps", "factors", "tridiagonal"] = eqx.field(static=True)
 
     def __init__(self, leak: Array, link: Array, periodic: bool) -> None:
-        closing, eps = link[-1], jnp.finfo(leak.dtype).eps
+        closing = link[-1]
+        eps = jnp.finfo(leak.dtype).eps
         leak = own_leak = leak + eps**2 * link  # Any weaker, and the solve would only magnify rounding.
         if periodic:
             # Sherman-Morrison: a ring is an open line that leaks at both ends, less a term of rank one.
             ends = jnp.zeros_like(link[:, :1]).at[0].add(1).at[-1].add(1)
-            leak, link = leak + 2 * closing * ends, link.at[-1].set(0)
+            leak = leak + 2 * closing * ends
+            link = link.at[-1].set(0)
         before = shift(link, 0, -1, periodic=False)
         if batches_can_hang() or (jax.default_backend() == "cpu" and leak.size >= _SWEEP_FROM):
             upstream = _recur(lambda last, own, t: own + in_series(t, last), leak, before)
             inverse = 1 / positive(upstream + link)
-            self._method, self._bands = "sweeps", (before * inverse, inverse, link * inverse)
+            self._method = "sweeps"
+            self._bands = before * inverse, inverse, link * inverse
         elif leak.dtype == jnp.float64:
             # There are digits to spare. A few roundings' worth of leak keeps every pivot positive.
             diagonal = positive((leak + link + before) * (1 + 4 * eps))
@@ -56,7 +59,8 @@ class Lines(eqx.Module):
         else:
             inverse = 1 / positive(_upstream_leaks(leak, before) + link)
             weight = link * inverse
-            self._method, self._bands = "factors", (-shift(weight, 0, -1, periodic=False).T, inverse.T, -weight.T)
+            self._method = "factors"
+            self._bands = -shift(weight, 0, -1, periodic=False).T, inverse.T, -weight.T
         self._ring = None
         if periodic:
             response, lost = self.solve(closing * ends), self.solve(own_leak)

@@ -12,7 +12,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...indexing._halos import AXIS, Slabs
+from ...indexing import AXIS, Slabs
 from ._cycle import Cycle, Shapes, halved, most_lines, whole_cycle
 from ._levels import Equations, Periodic
 from ._plane import Plane, pack, slots_for, take, unpack
@@ -31,7 +31,8 @@ class SplitMultigrid(eqx.Module):
     def __init__(self, leak: Array, links: Sequence[Array], periodic: Periodic, slabs: Slabs) -> None:
         depth, _, columns = leak.shape
         levels = _split_levels(depth, columns, slabs)
-        slots, gathered = slots_for(most_lines(levels[0])), {(slabs.used * m, n) for m, n in levels[-1]}
+        slots = slots_for(most_lines(levels[0]))
+        gathered = {(slabs.used * m, n) for m, n in levels[-1]}
 
         def build(conductances: list[Array]) -> Cycle:
             plane = SplitPlane(slabs.count(), jnp.int32(columns), slots, jnp.int32(slabs.rows), columns, slabs)
@@ -60,7 +61,8 @@ def _split_levels(depth: int, columns: int, slabs: Slabs) -> list[Shapes]:
     """
     levels = [{(slabs.rows, columns)}]
     while (lines := most_lines(levels[-1])) > 1:
-        gathered, out_of_rows = slabs.used * lines, len(levels) > 2 * math.log2(slabs.rows)
+        gathered = slabs.used * lines
+        out_of_rows = len(levels) > 2 * math.log2(slabs.rows)
         cheap = depth * gathered <= _FEW_CELLS or 8 * gathered <= slabs.rows * columns
         if 8 * gathered <= slabs.size * columns and (cheap or out_of_rows):
             break

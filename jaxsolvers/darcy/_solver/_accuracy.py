@@ -1,6 +1,6 @@
 """How accurate a solve must be, and how it went."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ class Accuracy(eqx.Module):
     throw: bool = eqx.field(static=True)
 
     @classmethod
-    def checked(cls, dtype: Any, rtol: float | None, max_iterations: int, throw: bool) -> "Accuracy":
+    def checked(cls, dtype: np.dtype, rtol: float | None, max_iterations: int, throw: bool) -> "Accuracy":
         if rtol is None:
             rtol = 1e-8 if dtype == jnp.float64 else 1e-6
         if not 0 < rtol < 1:

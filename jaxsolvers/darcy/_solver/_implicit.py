@@ -37,7 +37,7 @@ def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
     def defect(equations: Equations, given: Pair) -> Pair:
         return jax.tree.map(jnp.subtract, given, _apply(equations, solution))
 
-    def solve_again(_: Any, given: Pair) -> Pair:
+    def solve_again(_: object, given: Pair) -> Pair:
         # A gradient sums products of two solutions' flows, so it is their energy norms that bound its error.
         potential, drops, again = refine(equations, *given, solver, accuracy, by_energy=True)
         if not accuracy.throw:
@@ -46,7 +46,7 @@ def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
         blamed = again._replace(converged=again.converged | ~report.converged)
         return enforce(blamed.status("a derivative"), (potential, drops))
 
-    def solve_adjoint(_: Any, cotangents: Pair) -> Pair:
+    def solve_adjoint(_: object, cotangents: Pair) -> Pair:
         # A cotangent of a drop acts as a flow. Imposed as the drop that would drive it, it cancels without rounding.
         connections, (on_cells, on_drops) = equations.connections, cotangents
         conductances = connections.conductances

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from .._cells._compartments import Compartments
 from .._cells._cut import shifted
-from .._cells._matrix import Shafts, System, added, picked
+from .._cells._matrix import Completions, System, add_at_cells, at_cells
 from .._cells._split_compartments import SplitCompartments, compartments
 from .._multigrid._cycle import Multigrid
 from .._multigrid._split_cycle import SplitMultigrid
@@ -26,7 +26,7 @@ def _lines_first(system: System) -> tuple[int, ...]:
     return (*first, *(axis for axis in range(3) if axis not in first))
 
 
-def _turned(x: Array, order: tuple[int, ...]) -> Array:
+def _transposed(x: Array, order: tuple[int, ...]) -> Array:
     return x.reshape(x.shape + (1,) * (3 - x.ndim)).transpose(order)
 
 
@@ -39,23 +39,32 @@ class Preconditioner(eqx.Module):
     _order: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(self, system: System) -> None:
-        leak, order, absent = system.leak, _lines_first(system), 3 - system.leak.ndim
-        if system.shafts is not None:
+        leak = system.leak
+        order = _lines_first(system)
+        absent = 3 - system.leak.ndim
+        if system.completions is not None:
             # The multigrid knows only neighbours, so it gets the diagonal, and the iteration makes up the rest.
-            leak = added(leak, system.shafts.cells, system.shafts.conductances * (1 - system.shafts.shares))
+            leak = add_at_cells(
+                leak, system.completions.cells, system.completions.conductances * (1 - system.completions.shares)
+            )
         # On coarse levels, the leak of a cell with no links would drain its neighbours. So it is hidden from the
         # multigrid, which then returns such a cell's residual unchanged.
         alone = system.total_links() == 0
         self._scale, leak = jnp.where(alone & (leak > 0), leak, 1), jnp.where(alone, 0, leak)
-        links, periodic = system.links + (jnp.zeros_like(leak),) * absent, system.periodic + (False,) * absent
-        equations = _turned(leak, order), [_turned(links[a], order) for a in order], tuple(periodic[a] for a in order)
+        links = system.links + (jnp.zeros_like(leak),) * absent
+        periodic = system.periodic + (False,) * absent
+        equations = (
+            _transposed(leak, order),
+            [_transposed(links[a], order) for a in order],
+            tuple(periodic[a] for a in order),
+        )
         self._multigrid = Multigrid(*equations) if system.cut is None else SplitMultigrid(*equations, system.cut.slabs)
         self._order = order
         self._lenses = None if self._multigrid.is_exact else _Lenses(system)
 
     def __call__(self, r: Array) -> Array:
         back = [self._order.index(axis) for axis in range(3)]
-        x = self._multigrid(_turned(r, self._order)).transpose(back).reshape(r.shape) / self._scale
+        x = self._multigrid(_transposed(r, self._order)).transpose(back).reshape(r.shape) / self._scale
         return x if self._lenses is None else x + _LENS_WEIGHT * self._lenses(r)
 
 
@@ -84,13 +93,13 @@ class _Lenses(eqx.Module):
         inner = dataclasses.replace(system, leak=if_strong(system.leak, least), links=links)
         weak = dataclasses.replace(system, links=tuple(map(jnp.subtract, system.links, links)))
         outward = system.leak + weak.total_links()
-        if system.shafts is not None:
-            cells, conductances = system.shafts
+        if system.completions is not None:
+            cells, conductances = system.completions
             strong = if_strong(
-                conductances, jnp.maximum(picked(least, cells), ratio * conductances.max(1, keepdims=True))
+                conductances, jnp.maximum(at_cells(least, cells), ratio * conductances.max(1, keepdims=True))
             )
-            inner = dataclasses.replace(inner, shafts=Shafts(cells, strong))
-            outward = added(outward, cells, (conductances - strong) * (1 - system.shafts.shares))
+            inner = dataclasses.replace(inner, completions=Completions(cells, strong))
+            outward = add_at_cells(outward, cells, (conductances - strong) * (1 - system.completions.shares))
         self._bodies = compartments(inner)
         conductance = self._bodies.totals(outward)[0]
         self._resistance = jnp.where(conductance > 0, 1 / conductance, 0)

@@ -53,7 +53,7 @@ class Solver(NamedTuple):
     precondition: Preconditioner
 
 
-class _Allowance(NamedTuple):
+class _Tolerances(NamedTuple):
     """The errors that an accurate answer may have."""
 
     potential: Array
@@ -80,7 +80,7 @@ class _Round(NamedTuple):
     potential: Array
     drops: OnConnections
     imbalance: Array
-    allowance: _Allowance
+    tolerances: _Tolerances
     search: _Search
     unit: Array  # Of the search's flows and potentials.
     converged: Array
@@ -109,7 +109,8 @@ def refine(
 def _in_rounds(
     equations: Equations, supply: Array, imposed: OnConnections, solver: Solver, accuracy: Accuracy, by_energy: bool
 ) -> tuple[Array, OnConnections, Report]:
-    zero, driving_drop = jnp.zeros_like(supply), _largest(imposed)
+    zero = jnp.zeros_like(supply)
+    driving_drop = _largest(imposed)
     first_imbalance = equations.imbalance(supply, zero, imposed)
     first_unit = _unit(first_imbalance)
     first_norm = jnp.sqrt(jnp.sum((first_imbalance / first_unit) ** 2))
@@ -117,35 +118,40 @@ def _in_rounds(
 
     def another_round(last: _Round) -> _Round:
         # In float32, the squares of a late round's imbalances would underflow.
-        unit, is_first = _unit(last.imbalance), last.search.steps == 0
+        unit = _unit(last.imbalance)
+        is_first = last.search.steps == 0
         growth = last.unit / unit
         steps, direction, energy, first_energy = last.search
         search = _Search(steps, direction * growth, energy * growth**2, first_energy * growth**2)
         rtol = jnp.where(is_first, _HEAD_START * accuracy.rtol, accuracy.rtol)
         # The margin leaves room for the drift of the running residual.
-        allowance = jax.tree.map(lambda x: 0.8 * x / unit, last.allowance)
-        goal = _Goal(rtol * first_norm * (first_unit / unit), rtol**2 if by_energy else None, allowance)
-        descent = _descend(equations, solver, last.imbalance / unit, search, goal, accuracy.max_iterations)
-        correction = descent.correction * unit
+        tolerances = jax.tree.map(lambda x: 0.8 * x / unit, last.tolerances)
+        stopping = _StoppingRule(rtol * first_norm * (first_unit / unit), rtol**2 if by_energy else None, tolerances)
+        iterate = _conjugate_gradients(
+            equations, solver, last.imbalance / unit, search, stopping, accuracy.max_iterations
+        )
+        correction = iterate.correction * unit
         corrected_drops = equations.drops(correction)
-        if descent.drops is not None:
+        if iterate.drops is not None:
             # The first round cancels the imposed drops, which it can do exactly only with a difference of potentials.
             corrected_drops = jax.tree.map(
-                lambda a, b: jnp.where(is_first, a, b * unit), corrected_drops, descent.drops
+                lambda a, b: jnp.where(is_first, a, b * unit), corrected_drops, iterate.drops
             )
-        potential, drops = last.potential + correction, last.drops.plus(corrected_drops)
+        potential = last.potential + correction
+        drops = last.drops.plus(corrected_drops)
         imbalance = equations.imbalance(supply, potential, drops)
-        allowance = _allowance(equations, supply, driving_drop, potential, drops, weakest, accuracy)
-        converged = descent.reached & ~is_first & allowance.admits(correction, imbalance)
-        return _Round(potential, drops, imbalance, allowance, descent.search, unit, converged | _is_zero(imbalance))
+        tolerances = _tolerances(equations, supply, driving_drop, potential, drops, weakest, accuracy)
+        converged = iterate.reached & ~is_first & tolerances.admits(correction, imbalance)
+        return _Round(potential, drops, imbalance, tolerances, iterate.search, unit, converged | _is_zero(imbalance))
 
     def is_unfinished(last: _Round) -> Array:
         return ~last.converged & (last.search.steps < accuracy.max_iterations) & jnp.isfinite(last.search.energy)
 
     one = jnp.ones_like(first_unit)
     # Until there is an answer to judge errors by, any will do.
-    search, allowance = _Search(jnp.int32(0), zero, one, one), _Allowance(one * jnp.inf, one, zero, zero + jnp.inf)
-    start = _Round(zero, imposed, first_imbalance, allowance, search, first_unit, _is_zero(first_imbalance))
+    search = _Search(jnp.int32(0), zero, one, one)
+    tolerances = _Tolerances(one * jnp.inf, one, zero, zero + jnp.inf)
+    start = _Round(zero, imposed, first_imbalance, tolerances, search, first_unit, _is_zero(first_imbalance))
     end = lax.while_loop(is_unfinished, another_round, start)
     residual = jnp.sqrt(jnp.sum((end.imbalance / first_unit) ** 2)) / jnp.maximum(first_norm, 1)
     return end.potential, end.drops, Report(end.search.steps, residual, end.converged)
@@ -165,7 +171,7 @@ def _unit(arrays: Any) -> Array:
     return jnp.where(largest > 0, largest / (2 * jnp.frexp(largest)[0]), 1)
 
 
-def _allowance(
+def _tolerances(
     equations: Equations,
     supply: Array,
     driving_drop: Array,
@@ -173,9 +179,10 @@ def _allowance(
     drops: OnConnections,
     weakest: Array,
     accuracy: Accuracy,
-) -> _Allowance:
+) -> _Tolerances:
     """Errors are judged against the size of the potential, the flow through the box and the flow through each cell."""
-    connections, size = equations.connections, jnp.maximum(_largest(potential), driving_drop)
+    connections = equations.connections
+    size = jnp.maximum(_largest(potential), driving_drop)
     flows = connections.flows(drops)
     local = jnp.abs(supply) + jnp.abs(equations.capacity * potential)
     through_box = local.sum() + connections.exchange(flows, equations.free)
@@ -183,7 +190,7 @@ def _allowance(
     # Where nothing flows, what could flow through the tightest rock is the measure. That also shows up a body of sand
     # whose level is wrong, even if the multigrid cannot tell it from its neighbour.
     seepage = size * weakest
-    return _Allowance(
+    return _Tolerances(
         potential=accuracy.error * size,
         box=accuracy.error * (through_box + seepage.min() / max(potential.shape)),
         cells=_CELL_SLACK * accuracy.error * (through_cells + seepage),
@@ -191,15 +198,15 @@ def _allowance(
     )
 
 
-class _Goal(NamedTuple):
+class _StoppingRule(NamedTuple):
     """Where a round stops."""
 
     residual: Array
     energy_ratio: Array | None
-    allowance: _Allowance
+    tolerances: _Tolerances
 
 
-class _Descent(NamedTuple):
+class _Iterate(NamedTuple):
     correction: Array
     drops: OnConnections | None  # Of the correction, if they were summed step by step.
     residual: Array
@@ -207,15 +214,20 @@ class _Descent(NamedTuple):
     reached: Array
 
 
-def _descend(
-    equations: Equations, solver: Solver, imbalance: Array, search: _Search, goal: _Goal, max_iterations: Array
-) -> _Descent:
+def _conjugate_gradients(
+    equations: Equations,
+    solver: Solver,
+    imbalance: Array,
+    search: _Search,
+    stopping: _StoppingRule,
+    max_iterations: Array,
+) -> _Iterate:
     """One round of conjugate gradients.
 
     It is written out because library loops stop on none of these measures, or compile the preconditioner twice.
     """
 
-    def improve(state: _Descent) -> _Descent:
+    def improve(state: _Iterate) -> _Iterate:
         x, drops, r, last, _ = state
         z = solver.precondition(r)
         energy = jnp.sum(r * z)
@@ -227,22 +239,22 @@ def _descend(
         length = jnp.sum(r * direction) / jnp.where(curvature == 0, 1, curvature)
         r -= length * response
         first_energy = jnp.where(last.steps == 0, energy, last.first_energy)
-        is_small = jnp.sqrt(jnp.sum(r * r)) <= goal.residual
-        if goal.energy_ratio is not None:
-            is_small |= jnp.abs(energy) <= goal.energy_ratio * first_energy
+        is_small = jnp.sqrt(jnp.sum(r * r)) <= stopping.residual
+        if stopping.energy_ratio is not None:
+            is_small |= jnp.abs(energy) <= stopping.energy_ratio * first_energy
         is_hasty = (r.dtype == jnp.float64) & (last.steps < _HASTY_STEPS)
-        reached = is_small & (is_hasty | goal.allowance.admits(length * direction, r))
+        reached = is_small & (is_hasty | stopping.tolerances.admits(length * direction, r))
         if drops is not None:
             drops = jax.tree.map(lambda total, drop: total + length * drop, drops, equations.drops(direction))
-        return _Descent(
+        return _Iterate(
             x + length * direction, drops, r, _Search(last.steps + 1, direction, energy, first_energy), reached
         )
 
-    def is_unfinished(state: _Descent) -> Array:
+    def is_unfinished(state: _Iterate) -> Array:
         return ~state.reached & jnp.isfinite(state.search.energy) & (state.search.steps < max_iterations)
 
     zero = jnp.zeros_like(imbalance)
     # In float32 even a correction's rounding drives more flow through sand than shale lets in, so the drops are
     # summed step by step. Float64 is spared that work.
     drops = None if zero.dtype == jnp.float64 else equations.drops(zero)
-    return lax.while_loop(is_unfinished, improve, _Descent(zero, drops, imbalance, search, jnp.array(False)))
+    return lax.while_loop(is_unfinished, improve, _Iterate(zero, drops, imbalance, search, jnp.array(False)))

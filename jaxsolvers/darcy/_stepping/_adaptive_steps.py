@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..._exceptions import ConvergenceError
-from ..._loops import in_equal_legs
+from ..._loops import padded_checkpointed_scan
 from ..._status import Status, check
+from .._flow import Fields
 from .._model._model import assemble
 from .._solver._accuracy import Accuracy, Report
 from ._controls import NEGLIGIBLE, Controls, Event
@@ -56,7 +57,7 @@ class _Span(NamedTuple):
 class _Record(NamedTuple):
     """What a step adds to the result."""
 
-    fields: dict[str, Any]  # Zero, unless it ends on a reported time.
+    fields: Fields  # Zero, unless it ends on a reported time.
     steps: Array
     iterations: Array
     residual: Array
@@ -65,9 +66,10 @@ class _Record(NamedTuple):
 
 def march_adaptively(
     reservoir: Reservoir, schedule: Schedule, accuracy: Accuracy, max_steps: int, theta: float | None
-) -> tuple[dict[str, Any], Status]:
+) -> tuple[Fields, Status]:
     """The fields of `Flow` at each time, and the status."""
-    count, start = len(schedule.times), schedule.start
+    count = len(schedule.times)
+    start = schedule.start
 
     def is_unfinished(progress: _Progress) -> Array:
         return (progress.reported < count) & ~progress.failed
@@ -77,30 +79,32 @@ def march_adaptively(
         is_live = is_unfinished(progress)  # In a batch, the members that have finished idle until the rest have.
         budget = Accuracy(accuracy.rtol, accuracy.max_iterations * is_live, accuracy.throw)
         onward, record = _attempt(reservoir, schedule, progress, budget, max_steps, theta)
-        return _chosen(is_live, onward, progress), _chosen(is_live, record, jax.tree.map(jnp.zeros_like, record))
+        return _select(is_live, onward, progress), _select(is_live, record, jax.tree.map(jnp.zeros_like, record))
 
     controls = len(Controls(reservoir.model).functions)
-    fixed_start, zero = lax.stop_gradient(start), jnp.int32(0)
-    rise, step_size = jnp.zeros(reservoir.model.grid.shape, start.dtype), StepSize.initial(fixed_start, controls)
+    fixed_start = lax.stop_gradient(start)
+    zero = jnp.int32(0)
+    rise = jnp.zeros(reservoir.model.grid.shape, start.dtype)
+    step_size = StepSize.initial(fixed_start, controls)
     first = _Progress(start, rise, Event(fixed_start, fixed_start), step_size, zero, zero, jnp.array(False))
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, first)[1])
 
     def turn(carry: tuple[_Progress, _Record]) -> tuple[tuple[_Progress, _Record], None]:
         progress, table = carry
-        # A leg of one step is skipped if it is not needed, and is recomputed by a gradient.
-        onward, records = in_equal_legs(attempt, progress, 1, 1, unfinished=is_unfinished, record=blank)
+        # A segment of one step is skipped if it is not needed, and is recomputed by a gradient.
+        onward, records = padded_checkpointed_scan(attempt, progress, 1, 1, unfinished=is_unfinished, record=blank)
         return (onward, _entered(table, progress.reported, jax.tree.map(lambda x: x[0], records))), None
 
     table = jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), blank)._replace(status=blank.status)
     turns = max_steps + count
-    (_, table), _ = in_equal_legs(
+    (_, table), _ = padded_checkpointed_scan(
         turn, (first, table), turns, math.isqrt(turns), unfinished=lambda c: is_unfinished(c[0])
     )
     effort = {"steps": table.steps, "iterations": table.iterations, "residual": table.residual}
     return table.fields | effort, table.status
 
 
-def _chosen(condition: Array, chosen: Any, otherwise: Any) -> Any:
+def _select(condition: Array, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
@@ -111,7 +115,7 @@ def _entered(table: _Record, row: Array, record: _Record) -> _Record:
         table.steps.at[row].add(record.steps, mode="drop"),
         table.iterations.at[row].max(record.iterations, mode="drop"),
         table.residual.at[row].max(lax.stop_gradient(record.residual), mode="drop"),
-        _chosen(table.status.ok, record.status, table.status),
+        _select(table.status.ok, record.status, table.status),
     )
 
 
@@ -145,7 +149,7 @@ def _attempt(
     onward = _Progress(
         time=jnp.where(accepted, span.end, progress.time),
         rise=jnp.where(accepted, state.rise, progress.rise),
-        event=_chosen(accepted, span.event, progress.event),
+        event=_select(accepted, span.event, progress.event),
         step_size=progress.step_size.after(trial, excess, accepted),
         reported=progress.reported + is_reported,
         unreported_steps=unreported_steps,
@@ -153,18 +157,20 @@ def _attempt(
     )
     fields = reservoir.observe(state, span.last_reading)
     # A step that fails is entered too, or the result would depend on nothing and have a gradient of zero.
-    fields = _chosen(is_reported | ~status.ok, fields, jax.tree.map(jnp.zeros_like, fields))
+    fields = _select(is_reported | ~status.ok, fields, jax.tree.map(jnp.zeros_like, fields))
     return onward, _Record(fields, jnp.int32(1), report.iterations, report.residual, status)
 
 
 def _next_span(controls: Controls, schedule: Schedule, progress: _Progress) -> _Span:
-    start, target = progress.time, schedule.times.at[progress.reported].get(mode="clip")
+    start = progress.time
+    target = schedule.times.at[progress.reported].get(mode="clip")
     now, remaining = lax.stop_gradient((start, target - start))
     shortest = jnp.maximum(4 * jnp.finfo(now.dtype).eps * jnp.abs(now), NEGLIGIBLE * remaining)
     dt = progress.step_size.dt
     if controls.are_opaque(now):
         dt = jnp.minimum(dt, lax.stop_gradient(schedule.times[-1] - schedule.start) / _SAMPLES)
-    is_shortest, dt = dt <= shortest, jnp.maximum(dt, shortest)
+    is_shortest = dt <= shortest
+    dt = jnp.maximum(dt, shortest)
     # Two even steps are better than a long one and a sliver.
     end = jnp.where(dt >= remaining, target, start + jnp.minimum(dt, remaining / 2))
     event = controls.first_event(start, end)
@@ -179,7 +185,8 @@ def _stages(
     reservoir: Reservoir, progress: _Progress, span: _Span, accuracy: Accuracy, theta: float | None
 ) -> tuple[State, Trial, Report, Status]:
     """The state at the end of the span, and what shows its error. With `theta`, the stages are two half steps."""
-    controls, share = Controls(reservoir.model), _GAMMA if theta is None else 0.5
+    controls = Controls(reservoir.model)
+    share = _GAMMA if theta is None else 0.5
     dt = jnp.where(span.end > span.start, span.end - span.start, 1)  # An idle step must still have finite slopes.
     times = jnp.stack([span.start, span.start + share * (span.last_reading - span.start), span.last_reading])
     impulses = controls.impulses(progress.event)

@@ -1,7 +1,7 @@
 """One implicit step in time."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from ..._exceptions import InputError
 from ..._status import Status, check_finite
 from .._cells._connections import OnConnections
-from .._flow import measure
+from .._flow import Fields, measure
 from .._model._model import Model, assemble, on_cells
 from .._model._network import Network
 from .._solver._accuracy import Accuracy, Report
@@ -100,7 +100,7 @@ class Reservoir(eqx.Module):
         network, status = assemble(self.model, start)
         return network.inflow(self._drops(network, rise)) * (network.rate_unit * (1 / theta - 1)), status
 
-    def observe(self, state: State, time: Array) -> dict[str, Any]:
+    def observe(self, state: State, time: Array) -> Fields:
         """The fields of `Flow` that follow from the state."""
         network, _ = assemble(self.model, time)
         pressure = jnp.where(network.fixed, network.fixed_potential + network.hydrostatic, self.initial + state.rise)

@@ -73,7 +73,9 @@ def _evaluate(traced: Any, arguments: Sequence[_Value], found: Switches) -> list
         return _Value(name.val, varies=False) if isinstance(name, Literal) else values[name]
 
     for equation in jaxpr.eqns:
-        name, parameters, inputs = equation.primitive.name, equation.params, list(map(read, equation.invars))
+        name = equation.primitive.name
+        parameters = equation.params
+        inputs = list(map(read, equation.invars))
         if name in _CALLS:
             outputs = _evaluate(parameters.get("call_jaxpr", parameters.get("jaxpr")), inputs, found)
         else:

@@ -5,21 +5,19 @@ and the fibres. It is the gradient of an energy summed over the square cells, wh
 n · D grad u = 0.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from ._medium import Medium
-from ._sheet import Near, Offset, Sheet
+from ._sheet import Neighbours, Offset, Sheet
 
-Conductances = dict[Offset, Any]  # To the neighbour at each offset: a number, or one for every node.
+Conductances = dict[Offset, Array]  # To the neighbour at each offset: a number, or one for every node.
 
 _QUADRANTS = (1, 1), (1, -1), (-1, 1), (-1, -1)
 _AROUND = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)]
 
 
-def diffuse(conductances: Conductances, values: Near) -> Array:
+def diffuse(conductances: Conductances, values: Neighbours) -> Array:
     """The net inflow at each node, from the values there and at its neighbours."""
     first, *others = (conductance * (values[offset] - values[0, 0]) for offset, conductance in conductances.items())
     return sum(others, first)
@@ -32,7 +30,8 @@ def conductances_of(medium: Medium, sheet: Sheet) -> Conductances:
         shares = {-2: -1 / 12, -1: 4 / 3, 1: 4 / 3, 2: -1 / 12}
         return {(i, 0): s * xx for i, s in shares.items()} | {(0, j): s * yy for j, s in shares.items()}
 
-    tensors, in_series = _cell_tensors(medium, sheet), _shares_in_series(medium, sheet)
+    tensors = _cell_tensors(medium, sheet)
+    in_series = _shares_in_series(medium, sheet)
     tissue = None if medium.tissue is None else sheet.neighbours(medium.tissue.astype(xx.dtype), _AROUND)
     conductances: Conductances = {}
     for i, j in _QUADRANTS:
@@ -69,7 +68,9 @@ def _tensor(medium: Medium) -> tuple[Array, Array, Array]:
     (hx, hy), along = medium.grid.spacing, medium.diffusivity
     if medium.across is None:
         return along / hx**2, along / hy**2, jnp.zeros((), along.dtype)
-    excess, cos, sin = along - medium.across, jnp.cos(medium.fibre_angle), jnp.sin(medium.fibre_angle)
+    excess = along - medium.across
+    cos = jnp.cos(medium.fibre_angle)
+    sin = jnp.sin(medium.fibre_angle)
     return (medium.across + excess * cos**2) / hx**2, (along - excess * cos**2) / hy**2, excess * sin * cos / (hx * hy)
 
 
@@ -85,7 +86,8 @@ def _cell_tensors(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Arr
     xx, yy, xy = map(cell_means, _tensor(medium))
     if medium.across is not None:
         # Fibres are mirrored in a face along with the field, which leaves no flux through it.
-        (row, column), (nx, ny) = sheet.indices(), medium.grid.shape
+        row, column = sheet.indices()
+        nx, ny = medium.grid.shape
         for i, j in _QUADRANTS:
             mirrored_in_x = ((row + i < 0) | (row + i >= nx)) & (not sheet.periodic[0])
             mirrored_in_y = ((column + j < 0) | (column + j >= ny)) & (not sheet.periodic[1])
@@ -106,7 +108,7 @@ def _is_abrupt(size: Array) -> Array | bool:
     return jnp.any(corners.max(0) > 3 * corners.min(0))
 
 
-def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Any, Any, Any]]:
+def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array | int, Array | int, Array | int]]:
     """The share of a cell's mean tensor that acts on its side along x, on its side along y, and on all of it.
 
     Nodes conduct in series, so the means are harmonic: a scar one node wide then stops a wave. A side that conducts
@@ -115,9 +117,11 @@ def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Any, A
     size = _size(medium)
     if size.ndim == 0:
         return dict.fromkeys(_QUADRANTS, (1, 1, 1))
-    near, shares = sheet.neighbours(size, _AROUND), {}
+    near = sheet.neighbours(size, _AROUND)
+    shares = {}
     for i, j in _QUADRANTS:
-        along_x, along_y = _harmonic_mean(near[0, 0], near[i, 0]), _harmonic_mean(near[0, 0], near[0, j])
+        along_x = _harmonic_mean(near[0, 0], near[i, 0])
+        along_y = _harmonic_mean(near[0, 0], near[0, j])
         cell = _harmonic_mean(along_x, _harmonic_mean(near[0, j], near[i, j]))
         mean = (near[0, 0] + near[i, 0] + near[0, j] + near[i, j]) / 4
         mean = jnp.where(mean > 0, mean, 1)
@@ -130,7 +134,7 @@ def _harmonic_mean(a: Array, b: Array) -> Array:
     return 2 * a * (b / jnp.where(a + b > 0, a + b, 1))
 
 
-def _open_paths(tissue: Near, i: int, j: int) -> tuple[Array, Array, Array]:
+def _open_paths(tissue: Neighbours, i: int, j: int) -> tuple[Array, Array, Array]:
     """1 or 0, for whether a cell's side along x, its side along y, and all of it, lie in the tissue."""
     along_x, along_y = tissue[0, 0] * tissue[i, 0], tissue[0, 0] * tissue[0, j]
     return along_x, along_y, along_x * along_y * tissue[i, j]

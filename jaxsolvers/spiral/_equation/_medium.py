@@ -1,6 +1,5 @@
 """What a wave travels through: the grid, the reaction, the diffusion and the boundaries."""
 
-from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import equinox as eqx
@@ -13,7 +12,8 @@ from jax.typing import ArrayLike
 from ..._arguments import float_type, one_of, shaped, without_derivative
 from ..._exceptions import InputError
 from ..._status import Status, check, check_finite, is_traced
-from ...boundaries._conditions import (
+from ...boundaries import (
+    Condition,
     Dirichlet,
     FacePairs,
     Faces,
@@ -27,7 +27,7 @@ from ...boundaries._conditions import (
 )
 from ...grid import Grid
 from ._inputs import check_grid, checked_mask
-from ._reactions import Model, Pair
+from ._reactions import Model, Reaction, TipLevels
 
 Laplacian = Literal["five-point", "nine-point", "fourth-order"]
 
@@ -39,8 +39,8 @@ class Medium(eqx.Module):
         grid: Two axes of nodes. The outermost lie on the boundary.
         reaction: A model such as `Barkley()`, or any pointwise JAX function `(u, v) -> (f, g)`. A parameter of a
             model, or of your own equinox module, is a number or an array over the grid.
-        diffusivity: D, or with `across` its value along the fibres. A number or an array over the grid, as are
-            the next two.
+        diffusivity: D, or with `across` its value along the fibres, in the grid's length squared over the reaction's
+            time. A number or an array of `grid.shape`, as are the next two.
         across: D across the fibres. Without it, diffusion is isotropic.
         fibre_angle: The fibres' direction, in radians anticlockwise from the x axis.
         v_diffusion: The diffusivity of v as a share of that of u. Without it, v does not diffuse.
@@ -51,23 +51,26 @@ class Medium(eqx.Module):
         laplacian: `"five-point"`; `"nine-point"`, whose leading error is the same in every direction; or
             `"fourth-order"`, for uniform isotropic diffusion with no `Dirichlet` face and no `tissue`.
         tip_levels: u and v at a tip, or `(u, None)` for the point on that level where u_t = 0. Models have their own.
+
+    Raises:
+        InputError: If an argument has a wrong shape or type, or the options cannot be combined.
     """
 
     grid: Grid
-    reaction: Callable[[Array, Array], Pair]
-    diffusivity: Any
-    across: Any
-    fibre_angle: Any
-    v_diffusion: Any
-    tissue: Any
+    reaction: Reaction
+    diffusivity: Array
+    across: Array | None
+    fibre_angle: Array
+    v_diffusion: Array | None
+    tissue: Array | None
     faces: FacePairs
     laplacian: Laplacian = eqx.field(static=True)
-    tip_levels: tuple[Any, Any] | None
+    tip_levels: TipLevels | None
 
     def __init__(
         self,
         grid: Grid,
-        reaction: Callable[[Array, Array], Pair],
+        reaction: Reaction,
         *,
         diffusivity: ArrayLike = 1.0,
         across: ArrayLike | None = None,
@@ -109,7 +112,15 @@ class Medium(eqx.Module):
 def broken_wave(medium: Medium, *, at: ArrayLike | None = None) -> Array:
     """A state that curls into a clockwise spiral: excited above the point `at`, and refractory to the left of it.
 
-    `at` is the middle of the grid by default. The reaction must be one of the package's models.
+    Args:
+        medium: Its reaction must be one of the package's models.
+        at: `(x, y)` in the grid's coordinates; by default its middle. There is no derivative by it.
+
+    Returns:
+        u and v, `(2, nx, ny)`.
+
+    Raises:
+        InputError: If the reaction is your own, or `at` is not a point or is being differentiated.
     """
     if not isinstance(medium, Medium) or not isinstance(medium.reaction, Model):
         raise InputError("broken_wave needs a Medium whose reaction is Barkley, FitzHughNagumo or Cardiac.")
@@ -141,13 +152,13 @@ def middle(grid: Grid) -> np.ndarray:
     return np.array(grid.origin) + np.array(grid.spacing) * (np.array(grid.shape) - 1) / 2
 
 
-def checked_state(medium: Medium, state: Any) -> Any:
+def checked_state(medium: Medium, state: ArrayLike) -> Array:
     if not isinstance(medium, Medium):
         raise InputError(f"medium must be a spiral.Medium, not a {type(medium).__name__}.")
     return shaped("state", state, (2, *medium.grid.shape))
 
 
-def levels_of_tips(medium: Medium) -> tuple[Any, Any]:
+def levels_of_tips(medium: Medium) -> TipLevels:
     levels = medium.tip_levels or getattr(medium.reaction, "tip_levels", None)
     if levels is None:
         raise InputError("To find tips with a reaction of your own, give the Medium its tip_levels.")
@@ -199,6 +210,6 @@ def check_medium(medium: Medium) -> Status:
     return status
 
 
-def _is_allowed(face: Any) -> bool:
+def _is_allowed(face: Condition) -> bool:
     steady_flux = isinstance(face, Neumann | Flux) and not callable(values_of(face)[0])
     return steady_flux or isinstance(face, Wall | Dirichlet) or (isinstance(face, Periodic) and face.jump is None)

@@ -1,27 +1,27 @@
 """The right-hand side of the reaction-diffusion equations, and the nodes whose values are given."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ..._exceptions import InputError
-from ...boundaries._conditions import Dirichlet, at_time, face_name
+from ...boundaries import Dirichlet, at_time, face_name
 from ._diffusion import Conductances, conductances_of, diffuse
 from ._medium import Medium
-from ._reactions import Pair
-from ._sheet import Near, Sheet
+from ._reactions import Pair, Reaction
+from ._sheet import Neighbours, Sheet
 
 
-def rates(reaction: Any, conductances: Conductances, v_diffusion: Any, u: Near, v: Near) -> Pair:
+def rates(
+    reaction: Reaction, conductances: Conductances, v_diffusion: Array | None, u: Neighbours, v: Neighbours
+) -> Pair:
     """u_t and v_t from the values at each node and its neighbours. Plain JAX and the kernel both call this."""
     f, g = react(reaction, u[0, 0], v[0, 0])
     return f + diffuse(conductances, u), g if v_diffusion is None else g + v_diffusion * diffuse(conductances, v)
 
 
-def react(reaction: Any, u: Array, v: Array) -> Pair:
+def react(reaction: Reaction, u: Array, v: Array) -> Pair:
     pair = reaction(u, v)
     if (len(pair) != 2) if isinstance(pair, tuple | list) else np.shape(pair) != (2, *u.shape):
         raise InputError("reaction must return two arrays, the rates of u and of v.")
@@ -36,7 +36,8 @@ class Equation:
 
     def __init__(self, medium: Medium, sheet: Sheet) -> None:
         # Padding of ones keeps a reaction that divides by a parameter finite there, and with it the gradient.
-        self.sheet, self.medium = sheet, sheet.split(medium, fill=1)
+        self.sheet = sheet
+        self.medium = sheet.split(medium, fill=1)
         self.conductances = conductances_of(self.medium, sheet)
         self.offsets = [(0, 0), *self.conductances]
 
@@ -66,7 +67,8 @@ class Equation:
         return present if self.medium.tissue is None else present & self.medium.tissue
 
     def _face_values(self, face: Dirichlet, axis: int, side: int) -> list[Array]:
-        value, shape = jnp.asarray(face.value), (2, self.sheet.grid.shape[1 - axis])
+        value = jnp.asarray(face.value)
+        shape = 2, self.sheet.grid.shape[1 - axis]
         if value.ndim > 2 or any(m not in (1, n) for m, n in zip(value.shape[::-1], shape[::-1])):
             raise InputError(
                 f"The value on {face_name(axis, side)} must broadcast to {shape}, for u and v at each of its nodes, "
@@ -75,9 +77,9 @@ class Equation:
         return self.sheet.split([jnp.expand_dims(line, axis) for line in jnp.broadcast_to(value, shape)])
 
 
-def fastest_reaction(reaction: Any, state: Pair) -> Array:
+def fastest_reaction(reaction: Reaction, state: Pair) -> Array:
     """At each node, the fastest rate at which the reaction alone damps a disturbance."""
-    _, push = jax.linearize(lambda u, v: react(reaction, u, v), *state)
+    _, jacobian_times = jax.linearize(lambda u, v: react(reaction, u, v), *state)
     one, zero = jnp.ones_like(state[0]), jnp.zeros_like(state[0])
-    (f_u, g_u), (f_v, g_v) = push(one, zero), push(zero, one)
+    (f_u, g_u), (f_v, g_v) = jacobian_times(one, zero), jacobian_times(zero, one)
     return jnp.sqrt(jnp.maximum((f_u - g_v) ** 2 / 4 + f_v * g_u, 0)) - (f_u + g_v) / 2

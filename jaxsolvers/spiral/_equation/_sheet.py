@@ -6,20 +6,22 @@ same for any number of devices.
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
+from jax.typing import DTypeLike
 
 from ...boundaries import Periodic, Wall, fill_ghosts
 from ...grid import Grid
-from ...indexing._halos import Slabs
+from ...indexing import Slabs
 
+T = TypeVar("T")
 Offset = tuple[int, int]
-Near = dict[Offset, Array]  # A field, as seen at each of some offsets from every node.
+Neighbours = dict[Offset, Array]  # A field, as seen at each of some offsets from every node.
 
 _THINNEST_SLAB = 3  # The node on a face, and the two that its ghosts mirror.
 
@@ -37,7 +39,9 @@ class Sheet:
     periodic: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def of(cls, grid: Grid, devices: Sequence[Any] | None, periodic: tuple[bool, bool] = (False, False)) -> "Sheet":
+    def of(
+        cls, grid: Grid, devices: Sequence[jax.Device] | None, periodic: tuple[bool, bool] = (False, False)
+    ) -> "Sheet":
         if devices is None:
             return cls(grid, None, periodic)
         return cls(grid, Slabs.of(devices, grid.shape[0], least=_THINNEST_SLAB, periodic=periodic[0]), periodic)
@@ -49,7 +53,7 @@ class Sheet:
             self.grid.shape if self.slabs is None else (self.slabs.rows * len(self.slabs.devices), self.grid.shape[1])
         )
 
-    def split(self, tree: Any, fill: float = 0) -> Any:
+    def split(self, tree: T, fill: float = 0) -> T:
         """The tree with each array over the grid, or along its x axis, stored as fields are."""
         slabs, (nx, ny) = self.slabs, self.grid.shape
         if slabs is None:
@@ -62,13 +66,14 @@ class Sheet:
 
     def indices(self) -> tuple[Array, Array]:
         """Each node's row and column, shaped to broadcast."""
-        rows, columns = jnp.arange(self.shape[0], dtype=np.int32), jnp.arange(self.shape[1], dtype=np.int32)
+        rows = jnp.arange(self.shape[0], dtype=np.int32)
+        columns = jnp.arange(self.shape[1], dtype=np.int32)
         return rows[:, None], columns[None, :]
 
     def present(self) -> Array:
         return self.indices()[0] < self.grid.shape[0]
 
-    def neighbours(self, field: Array, offsets: Iterable[Offset]) -> Near:
+    def neighbours(self, field: Array, offsets: Iterable[Offset]) -> Neighbours:
         """The field as seen at each offset from every node. Beyond a face lies its mirror or periodic image."""
         offsets = list(offsets)
         width = max(abs(step) for offset in offsets for step in offset)
@@ -77,7 +82,7 @@ class Sheet:
             face = Periodic() if self.periodic[axis] else Wall()
             return fill_ghosts(field, [face, None] if axis == 0 else [None, face], width=width, nodes=True)
 
-        def shift(slab: Array) -> Near:
+        def shift(slab: Array) -> Neighbours:
             if self.slabs is None:
                 tall = with_ghosts(slab, 0)
             elif self.periodic[0]:
@@ -119,13 +124,13 @@ def _exchange_round_ring(slabs: Slabs, slab: Array, width: int) -> Array:
     return slabs.exchange(slab, width + 1)[offsets + skip + width + 1]
 
 
-def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> Near:
+def windows(padded: Array, width: int, offsets: Iterable[Offset]) -> Neighbours:
     """The interior of a field that has `width` layers of ghosts, moved by each offset."""
     rows, columns = (count - width for count in padded.shape)
     return {(i, j): lax.slice(padded, (width + i, width + j), (rows + i, columns + j)) for i, j in offsets}
 
 
-def coordinates(grid: Grid, nodes: tuple[Array, Array], dtype: Any) -> tuple[Array, Array]:
+def coordinates(grid: Grid, nodes: tuple[Array, Array], dtype: DTypeLike) -> tuple[Array, Array]:
     """x and y of the nodes with these rows and columns, measured from the middle of the grid."""
     x, y = ((index.astype(dtype) - (n - 1) / 2) * h for index, n, h in zip(nodes, grid.shape, grid.spacing))
     return x, y

@@ -1,7 +1,5 @@
 """The weights of the trapezoid rule over a disc: the exact area that it covers of each node's cell."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +12,7 @@ from .._equation._inputs import bounds
 from .._equation._reactions import Pair
 
 
-def disc_weights(grid: Grid, nodes: Pair, disc: Any) -> Array:
+def disc_weights(grid: Grid, nodes: Pair, disc: Array | list[Array]) -> Array:
     """For the nodes with these rows and columns, the area of their cells within the disc `(x, y, radius)`."""
     radius = disc[2]
     # The sides of the cells, in radii from the centre.
@@ -63,7 +61,7 @@ def refuse_bad_disc(grid: Grid, x: float, y: float, radius: float) -> None:
         raise InputError(_disc_message(grid).format(centre=f"({x:.7g}, {y:.7g})", radius=f"{radius:.7g}"))
 
 
-def _fits(grid: Grid, x: Any, y: Any, radius: Any) -> Any:
+def _fits(grid: Grid, x: Array | float, y: Array | float, radius: Array | float) -> Array | bool:
     fits = radius > 0
     for centre, origin, spacing, count in zip((x, y), grid.origin, grid.spacing, grid.shape):
         half = spacing * (count - 1) / 2

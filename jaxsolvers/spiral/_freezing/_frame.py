@@ -9,7 +9,7 @@ from jax import Array
 from .._equation._medium import middle
 from .._equation._reactions import Pair
 from .._equation._right_side import Equation, rates
-from .._equation._sheet import Near, coordinates
+from .._equation._sheet import Neighbours, coordinates
 from ._disc import disc_weights
 from ._integrals import CROSS, central_slopes, generators, products, sums
 
@@ -30,8 +30,12 @@ class Frame:
     """
 
     def __init__(self, equation: Equation, disc: Array, template: Pair | None) -> None:
-        sheet, grid, nodes = equation.sheet, equation.sheet.grid, equation.sheet.indices()
-        self.equation, self.radius, self.weights = equation, disc[2], disc_weights(grid, nodes, disc)
+        sheet = equation.sheet
+        grid = equation.sheet.grid
+        nodes = equation.sheet.indices()
+        self.equation = equation
+        self.radius = disc[2]
+        self.weights = disc_weights(grid, nodes, disc)
         self.centre = disc[:2] - middle(grid).astype(disc.dtype)
         self.x, self.y = (along - centre for along, centre in zip(coordinates(grid, nodes, disc.dtype), self.centre))
         self.tests = None if template is None else [self._tests(sheet.neighbours(field, CROSS)) for field in template]
@@ -57,7 +61,9 @@ class Frame:
 
     def fastest_decay(self, motion: Array) -> Array:
         """The rate at which upwinding damps a chequerboard near the fastest corner of the grid."""
-        grid, (c_x, c_y), spin = self.equation.sheet.grid, jnp.abs(self.velocity(motion)), jnp.abs(motion[2])
+        grid = self.equation.sheet.grid
+        c_x, c_y = jnp.abs(self.velocity(motion))
+        spin = jnp.abs(motion[2])
         (hx, hy), (nx, ny) = grid.spacing, grid.shape
         at_corner = 4 / 3 * ((c_x + spin * hy * (ny - 1) / 2) / hx + (c_y + spin * hx * (nx - 1) / 2) / hy)
         # A step too long only for the corner itself is harmless, since the flow carries a disturbance out of it. One
@@ -70,10 +76,10 @@ class Frame:
     def _generators(self, slopes: Pair) -> list[Array]:
         return generators(slopes, self.x / self.radius, self.y / self.radius)
 
-    def _tests(self, near: Near) -> list[Array]:
+    def _tests(self, near: Neighbours) -> list[Array]:
         return [self.weights * motion for motion in self._generators(central_slopes(self.equation.sheet.grid, near))]
 
-    def _upwind_slopes(self, near: Near, flow: Pair) -> Pair:
+    def _upwind_slopes(self, near: Neighbours, flow: Pair) -> Pair:
         """∂/∂x and ∂/∂y to third order. With central differences alone, a spiral does not settle."""
         grid = self.equation.sheet.grid
         slopes = []
@@ -83,7 +89,7 @@ class Frame:
         return slopes[0], slopes[1]
 
 
-def turned(angle: Array, vector: Array) -> Array:
+def rotated(angle: Array, vector: Array) -> Array:
     cos, sin = jnp.cos(angle), jnp.sin(angle)
     return jnp.stack([cos * vector[0] - sin * vector[1], sin * vector[0] + cos * vector[1]])
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from ..._arguments import float_type, shaped
 from ..._exceptions import ConvergenceError, InputError
@@ -21,7 +22,7 @@ from .._records._tips import locate_tips, tip_fields
 from .._results import Frozen
 from .._stepping._runge_kutta import Schedule, check_start, march, moved, runge_kutta
 from ._disc import check_disc
-from ._frame import Frame, turned
+from ._frame import Frame, rotated
 
 # A spiral's system has a condition below 100. That of a circular wave is finite only through the grid's error.
 _WORST_CONDITION = 1e5
@@ -40,26 +41,33 @@ def freeze(
     method: Literal["rk3", "rk4"] = "rk3",
     start_time: ArrayLike = 0.0,
     snapshots: bool = False,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Frozen:
     """Advance a spiral in a frame whose motion is solved for at every stage, so that the spiral stands still.
 
     Args:
         medium: It must be the same everywhere and in every direction, with no flux through its faces.
-        state: A spiral that has had a few turns to settle, with its core near the middle of the grid.
+        state: u and v, `(2, nx, ny)`: a spiral that has had a few turns to settle, with its core near the middle.
         dt: The time step. The frame's corners move fast, so it must be shorter than in `run`.
         steps: How many to take.
         radius: Of the disc in which the spiral is held still. It should take in the core and the nearest arm.
-        centre: Of that disc. By default it is the tip nearest the middle of the grid.
+        centre: `(x, y)` of that disc. By default it is the tip nearest the middle of the grid.
         template: What the state is aligned with: `"start"`, another state, or `"current"` for the state itself at
             each instant, which makes its rate of change least.
-        every: The steps between outputs, as in `run`; so are the remaining options.
+        every: The steps between outputs, which must divide `steps`. By default the outputs are the start and the end.
         method: `"rk3"` or `"rk4"`. Lower orders are unstable for advection.
         start_time: The time of `state`.
         snapshots: Whether to keep the state at each output.
         devices: Split the grid along x over these devices.
         throw: Whether a failure raises. If not, look at the result's `status`.
+
+    Returns:
+        A `Frozen`. Its `state` is `(2, nx, ny)`, and each record has `steps // every + 1` rows.
+
+    Raises:
+        InputError: If an argument or the medium is unfit, the disc holds no tip, or `dt` is unstable at the start.
+        ConvergenceError: If later the tip leaves the disc, the frame's motion is singular, or `dt` is unstable.
     """
     state = checked_state(medium, state)
     if reason := "periodic faces" if any(periodic_axes(medium)) else unevenness(medium):
@@ -76,7 +84,7 @@ def freeze(
         raise InputError(f"template must be 'start', 'current' or a state, not {template!r}.")
     disc = None if centre is None else shaped("centre", centre, (2,)), shaped("radius", radius, ())
     medium, sheet = floats_as_arrays(medium), Sheet.of(medium.grid, devices)
-    start, inputs = _set_out(medium, state, reference, schedule, *disc, sheet)
+    start, inputs = _prepare(medium, state, reference, schedule, *disc, sheet)
     if throw and not is_traced(inputs):
         inputs.raise_if_failed()
     result = _freeze(medium, state, reference, schedule, start, inputs, sheet, bool(snapshots))
@@ -96,7 +104,7 @@ class _Progress(NamedTuple):
 
 
 @eqx.filter_jit
-def _set_out(
+def _prepare(
     medium: Medium,
     state: Array,
     template: Array | None,
@@ -109,7 +117,8 @@ def _set_out(
     status = check_start(medium, state, schedule)
     dtype = float_type(state)
     medium, schedule = with_dtype((medium, schedule), dtype)
-    equation, fields = Equation(medium, sheet), _stored(sheet, state, dtype)
+    equation = Equation(medium, sheet)
+    fields = _stored(sheet, state, dtype)
     if template is not None:
         status &= check_finite("template", template)
     tip = _nearest_tip(equation, fields, (0, 0) if centre is None else (centre - middle(medium.grid)).astype(dtype))
@@ -141,31 +150,36 @@ def _freeze(
 ) -> Frozen:
     dtype, disc = start.disc.dtype, start.disc
     medium, schedule = with_dtype((medium, schedule), dtype)
-    equation, dt, pivot = Equation(medium, sheet), schedule.dt, middle(medium.grid).astype(dtype)
+    equation = Equation(medium, sheet)
+    dt = schedule.dt
+    pivot = middle(medium.grid).astype(dtype)
     frame = Frame(equation, disc, None if template is None else _stored(sheet, template, dtype))
 
     def step(progress: _Progress, number: Array) -> _Progress:
         def slope(stage: tuple[Pair, Array, Array], time: Array) -> tuple[Pair, Array, Array]:
             fields, pose, _ = stage
             tendency, motion, _ = frame.balance(equation.constrain(fields, time), progress.motion)
-            return tendency, jnp.append(turned(pose[2], frame.velocity(motion)), motion[2]), motion
+            return tendency, jnp.append(rotated(pose[2], frame.velocity(motion)), motion[2]), motion
 
-        time, now = schedule.time(number), (progress.fields, progress.pose, progress.motion)
+        time = schedule.time(number)
+        now = progress.fields, progress.pose, progress.motion
         tendency, drift, motion = runge_kutta(schedule.method, slope, now, time, dt)
-        decay = jnp.where(progress.decay * dt > schedule.reach, progress.decay, _decay(frame, motion))
+        decay = jnp.where(progress.decay * dt > schedule.stability_limit, progress.decay, _decay(frame, motion))
         fields = equation.constrain(moved(progress.fields, dt, tendency), time + dt)
         return _Progress(fields, progress.pose + dt * drift, motion, decay)
 
     def record(progress: _Progress) -> dict[str, Any]:
         (u_t, v_t), motion, matrix = frame.balance(progress.fields, progress.motion)
-        tip, shift, angle = _nearest_tip(equation, progress.fields, frame.centre), progress.pose[:2], progress.pose[2]
+        tip = _nearest_tip(equation, progress.fields, frame.centre)
+        shift = progress.pose[:2]
+        angle = progress.pose[2]
         return {
             "velocity": frame.velocity(motion),
             "angular_velocity": motion[2],
             "shift": shift,
             "angle": angle,
             "tip": tip,
-            "path": pivot + shift + turned(angle, tip - pivot),
+            "path": pivot + shift + rotated(angle, tip - pivot),
             "residual": jnp.where(frame.weights > 0, jnp.maximum(jnp.abs(u_t), jnp.abs(v_t)), 0).max(),
             "snapshots": jnp.stack(progress.fields) if snapshots else None,
             "matrix": matrix,
@@ -174,7 +188,9 @@ def _freeze(
 
     first = _Progress(_stored(sheet, state, dtype), jnp.zeros(3, dtype), start.motion, _decay(frame, start.motion))
     last, rows = march(schedule, step, record, first)
-    times, condition, decay = schedule.output_times(), _condition(rows.pop("matrix")), rows.pop("decay")
+    times = schedule.output_times()
+    condition = _condition(rows.pop("matrix"))
+    decay = rows.pop("decay")
     if snapshots:
         rows["snapshots"] = sheet.join(rows["snapshots"])
     health = {"time": times, "condition": condition, "tip": rows["tip"], "decay": decay}
@@ -186,11 +202,11 @@ def _freeze(
     )
 
 
-def _stored(sheet: Sheet, state: Array, dtype: Any) -> Pair:
+def _stored(sheet: Sheet, state: Array, dtype: DTypeLike) -> Pair:
     return sheet.split((state[0].astype(dtype), state[1].astype(dtype)))
 
 
-def _nearest_tip(equation: Equation, fields: Pair, point: Any) -> Array:
+def _nearest_tip(equation: Equation, fields: Pair, point: Array | tuple[float, float]) -> Array:
     return locate_tips(equation.sheet, tip_fields(equation, fields), 1, near=point).position[0]
 
 
@@ -208,7 +224,7 @@ def _condition(matrices: Array) -> Array:
 def _faults(row: dict[str, Array], schedule: Schedule, disc: Array) -> tuple[Array, Array, Array, Array]:
     """Whether an output is singular, unstable, not finite, or without a tip in the disc."""
     distance = jnp.hypot(row["tip"][..., 0] - disc[0], row["tip"][..., 1] - disc[1])
-    unstable = row["decay"] * schedule.dt > schedule.reach
+    unstable = row["decay"] * schedule.dt > schedule.stability_limit
     return row["condition"] > _WORST_CONDITION, unstable, jnp.isnan(row["condition"]), ~(distance <= disc[2])
 
 
@@ -217,7 +233,7 @@ def _check_output(row: dict[str, Array], schedule: Schedule, disc: Array, error:
     details = {
         "time": row["time"],
         "dt": schedule.dt,
-        "limit": schedule.reach / row["decay"],
+        "limit": schedule.stability_limit / row["decay"],
         "condition": row["condition"],
     }
     messages = [

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, overload
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,53 @@ from jax.typing import ArrayLike
 
 from ..._arguments import float_type, shaped
 from ..._backend import Backend, Engine, choose_engine
-from ..._status import enforce, is_traced, nan_if_failed
+from ..._status import Status, enforce, is_traced, nan_if_failed
 from ...grid import Grid
 from .._equation._inputs import check_grid
 from .._equation._reactions import Pair
-from .._equation._sheet import Near, Sheet, coordinates, windows
+from .._equation._sheet import Neighbours, Sheet, coordinates, windows
 from ._disc import check_disc, disc_weights, refuse_bad_disc
 from ._integrals_kernel import integrate
 
 CROSS = [(0, 0), *((step, 0) for step in (-2, -1, 1, 2)), *((0, step) for step in (-2, -1, 1, 2))]
 
 
+@overload
+def moment_integrals(
+    grid: Grid,
+    template: ArrayLike,
+    state: ArrayLike,
+    tendency: ArrayLike,
+    *,
+    centre: ArrayLike | Sequence[ArrayLike],
+    radius: ArrayLike,
+    backend: Backend = ...,
+    throw: Literal[True] = ...,
+) -> tuple[Array, Array]: ...
+@overload
+def moment_integrals(
+    grid: Grid,
+    template: ArrayLike,
+    state: ArrayLike,
+    tendency: ArrayLike,
+    *,
+    centre: ArrayLike | Sequence[ArrayLike],
+    radius: ArrayLike,
+    backend: Backend = ...,
+    throw: Literal[False],
+) -> tuple[tuple[Array, Array], Status]: ...
+@overload
+def moment_integrals(
+    grid: Grid,
+    template: ArrayLike,
+    state: ArrayLike,
+    tendency: ArrayLike,
+    *,
+    centre: ArrayLike | Sequence[ArrayLike],
+    radius: ArrayLike,
+    backend: Backend = ...,
+    throw: bool,
+) -> tuple[Array, Array] | tuple[tuple[Array, Array], Status]: ...
 def moment_integrals(
     grid: Grid,
     template: ArrayLike,
@@ -33,7 +69,7 @@ def moment_integrals(
     radius: ArrayLike,
     backend: Backend = "auto",
     throw: bool = True,
-) -> Any:
+) -> tuple[Array, Array] | tuple[tuple[Array, Array], Status]:
     """M[i, j] = ⟨Tᵢ template, Tⱼ state⟩ and b[i] = ⟨Tᵢ template, tendency⟩, to second order.
 
     The generators T are ∂/∂x, ∂/∂y and x ∂/∂y - y ∂/∂x, with x and y measured from the middle of the grid. The inner
@@ -42,24 +78,33 @@ def moment_integrals(
 
     Args:
         grid: Two axes of nodes.
-        template: `(2, nx, ny)`, as are the next two.
-        state: u and v.
-        tendency: Their rates of change.
+        template: The reference u and v, `(2, nx, ny)`.
+        state: u and v, of the same shape.
+        tendency: Their rates of change, of the same shape.
         centre: `(x, y)` of the disc, in the grid's coordinates.
         radius: Of the disc, which must lie within the grid.
         backend: `"auto"` runs the `"pallas"` kernel on a recent GPU, and `"xla"` elsewhere. On a CPU, the `"native"`
             kernel is no faster.
-        throw: Whether a disc outside the grid raises. If not, `((M, b), status)` is returned.
+        throw: Whether a disc outside the grid raises. If not, it gives NaN.
+
+    Returns:
+        `(M, b)`, of shapes (3, 3) and (3,). With `throw=False`, `((M, b), status)`.
+
+    Raises:
+        InputError: If a shape is wrong, or the disc is empty or reaches outside the grid.
     """
     check_grid(grid)
-    shape, engine = (2, *grid.shape), choose_engine(backend)
+    shape = 2, *grid.shape
+    engine = choose_engine(backend)
     fields = shaped("template", template, shape), shaped("state", state, shape), shaped("tendency", tendency, shape)
     disc = shaped("centre", centre, (2,)), shaped("radius", radius, ())
     if is_traced(disc) or not throw:
         disc_array = jnp.append(*disc)
-        integrals, status = _moment_integrals(grid, engine, *fields, disc_array), check_disc(grid, disc_array)
+        integrals = _moment_integrals(grid, engine, *fields, disc_array)
+        status = check_disc(grid, disc_array)
         return enforce(status, integrals) if throw else (nan_if_failed(status, integrals), status)
-    (x, y), r = disc[0].tolist(), disc[1].item()
+    x, y = disc[0].tolist()
+    r = disc[1].item()
     refuse_bad_disc(grid, x, y, r)
     return _moment_integrals(grid, engine, *fields, np.array([x, y, r], float))
 
@@ -88,16 +133,22 @@ _kernel_sums.defjvp(lambda grid, _, arrays, changes: jax.jvp(functools.partial(_
 
 
 def _integrands(
-    grid: Grid, nodes: Pair, disc: list[Array], template: list[Near], state: list[Near], tendency: list[Array]
+    grid: Grid,
+    nodes: Pair,
+    disc: list[Array],
+    template: list[Neighbours],
+    state: list[Neighbours],
+    tendency: list[Array],
 ) -> list[Array]:
     """What the nodes with these rows and columns add to each integral. Plain JAX and the kernel both call this."""
-    (x, y), weights = coordinates(grid, nodes, disc[2].dtype), disc_weights(grid, nodes, disc)
+    x, y = coordinates(grid, nodes, disc[2].dtype)
+    weights = disc_weights(grid, nodes, disc)
     tests = [[weights * motion for motion in generators(central_slopes(grid, near), x, y)] for near in template]
     trials = [[*generators(central_slopes(grid, near), x, y), rate] for near, rate in zip(state, tendency)]
     return products(tests, trials)
 
 
-def central_slopes(grid: Grid, near: Near) -> Pair:
+def central_slopes(grid: Grid, near: Neighbours) -> Pair:
     """∂/∂x and ∂/∂y to fourth order."""
     hx, hy = grid.spacing
     along_x = 8 * (near[1, 0] - near[-1, 0]) - (near[2, 0] - near[-2, 0])

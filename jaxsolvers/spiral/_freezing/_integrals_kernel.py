@@ -13,7 +13,7 @@ from jax import Array, lax
 from ..._backend import Engine
 from ..._kernels import Buffer, Lanes, lanes_for, launch, loop
 from ...grid import Grid
-from .._equation._sheet import Near, Offset
+from .._equation._sheet import Neighbours, Offset
 from .._stepping._euler_kernel import mirrored
 
 _ROWS = 2  # Of a tile, which has a column for each lane.
@@ -40,7 +40,8 @@ def integrate(
     def kernel(lanes: Lanes, inputs: Sequence[Buffer], sums: Buffer) -> None:
         template, state, tendency, circle = inputs
         tile = lax.div(lanes.program, np.int32(across)), lax.rem(lanes.program, np.int32(across))
-        column, disc = tile[1] * columns + lanes.lane, [lanes.load(circle, k) for k in range(3)]
+        column = tile[1] * columns + lanes.lane
+        disc = [lanes.load(circle, k) for k in range(3)]
 
         def nearest(fields: Buffer, field: int, i: Array, j: Array) -> Array:
             return lanes.load_row(fields, (field * nx + jnp.clip(i, 0, nx - 1)) * ny + jnp.clip(j, 0, ny - 1))
@@ -52,7 +53,7 @@ def integrate(
         def add_row(down: Array, totals: list[Array]) -> list[Array]:
             row = tile[0] * _ROWS + down
 
-            def near(fields: Buffer) -> list[Near]:
+            def near(fields: Buffer) -> list[Neighbours]:
                 return [{(i, j): extrapolated(fields, k, row + i, column + j) for i, j in offsets} for k in (0, 1)]
 
             rates = [nearest(tendency, field, row, column) for field in (0, 1)]
@@ -66,7 +67,8 @@ def integrate(
         for k, total in enumerate(lax.cond(_touches(grid, tile, columns, disc), summed, lambda: zeros)):
             lanes.store(sums, k * tiles + lanes.program, total)
 
-    inputs, sums = (template, state, tendency, disc), jax.ShapeDtypeStruct((_INTEGRALS, tiles), state.dtype)
+    inputs = template, state, tendency, disc
+    sums = jax.ShapeDtypeStruct((_INTEGRALS, tiles), state.dtype)
     return launch(kernel, inputs, sums, programs=tiles, name="integrals", lanes=columns).sum(1)
 
 

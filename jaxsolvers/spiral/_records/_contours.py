@@ -25,7 +25,20 @@ class Contour(eqx.Module):
 
 
 def contour(grid: Grid, field: ArrayLike, level: ArrayLike = 0.0, *, where: ArrayLike | None = None) -> Contour:
-    """The line on which `field` equals `level`, among the nodes where it is finite and the mask `where` is true."""
+    """The line on which `field` equals `level`, by marching squares.
+
+    Args:
+        grid: Two evenly spaced axes of nodes.
+        field: Of `grid.shape`. Nodes where it is not finite are left out.
+        level: One number.
+        where: A mask of the nodes to use. By default, all.
+
+    Returns:
+        A `Contour`, in the grid's coordinates.
+
+    Raises:
+        InputError: If the grid or a shape is wrong, or `where` is not a mask.
+    """
     check_grid(grid)
     where = np.True_ if where is None else checked_mask("where", where, grid)
     return _contour(grid, shaped("field", field, grid.shape), shaped("level", level, ()), where)
@@ -42,7 +55,8 @@ def _contour(grid: Grid, field: Array, level: Array, where: Array) -> Contour:
         crossed = known[start] & known[end] & ((excess[start] > 0) != (excess[end] > 0))
         return crossed, excess[start] / jnp.where(crossed, excess[start] - excess[end], 1)
 
-    (on_x, s), (on_y, t) = crossings(np.s_[:-1, :], np.s_[1:, :]), crossings(np.s_[:, :-1], np.s_[:, 1:])
+    on_x, s = crossings(np.s_[:-1, :], np.s_[1:, :])
+    on_y, t = crossings(np.s_[:, :-1], np.s_[:, 1:])
     x, y = np.meshgrid(*(axis.astype(dtype) for axis in grid.axes), indexing="ij", sparse=True)
     points = [
         jnp.where(crossed[..., None], jnp.stack(jnp.broadcast_arrays(*point), -1), jnp.nan).reshape(-1, 2)

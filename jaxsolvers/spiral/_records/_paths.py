@@ -29,9 +29,18 @@ class Rotation(eqx.Module):
 
 
 def fit_rotation(times: ArrayLike, path: ArrayLike, *, throw: bool = True) -> Rotation:
-    """Fit a circle to the `(len(times), 2)` points of `path`, and a line to their angle about its centre.
+    """Fit a circle to the points of a path, and a line to their angle about its centre.
 
-    The points must be less than half a turn apart.
+    Args:
+        times: Three or more, in rising order.
+        path: The points at those times, `(len(times), 2)`. They must be less than half a turn apart.
+        throw: Whether a path that cannot be fitted raises. If not, the result is NaN, and its `status` says why.
+
+    Returns:
+        A `Rotation`, in the units of `path` and `times`.
+
+    Raises:
+        InputError: If a shape is wrong, the times do not rise, a point is NaN, or the path is straight.
     """
     times = shaped("times", times)
     if np.ndim(times) != 1 or np.size(times) < 3:
@@ -46,16 +55,23 @@ def _fit_rotation(times: Array, path: Array) -> Rotation:
     lag = (times - times.mean()).astype(path.dtype)
     x, y = (path - path.mean(0)).T
     # The circle x² + y² = 2 a x + 2 b y + c is linear in a, b and c.
-    xx, xy, yy, squares = (x * x).sum(), (x * y).sum(), (y * y).sum(), (x * x + y * y) / 2
-    determinant, x_moment, y_moment = xx * yy - xy**2, (x * squares).sum(), (y * squares).sum()
-    a, b = (yy * x_moment - xy * y_moment) / determinant, (xx * y_moment - xy * x_moment) / determinant
+    xx = (x * x).sum()
+    xy = (x * y).sum()
+    yy = (y * y).sum()
+    squares = (x * x + y * y) / 2
+    determinant = xx * yy - xy**2
+    x_moment = (x * squares).sum()
+    y_moment = (y * squares).sum()
+    a = (yy * x_moment - xy * y_moment) / determinant
+    b = (xx * y_moment - xy * x_moment) / determinant
     angle = jnp.unwrap(jnp.arctan2(y - b, x - a))
     status = check_each(~jnp.isfinite(path).all(1), path, "path has no tip at index {index}: it holds {value}.")
     straight = ~(determinant > 10 * jnp.finfo(path.dtype).eps * (xx + yy) ** 2)
     status &= check(straight, "path is straight or a single point, so no circle fits it.")
     status &= check(~jnp.all(jnp.diff(times) > 0), "times must rise.")
     frequency = (lag * (angle - angle.mean())).sum() / (lag * lag).sum()
-    centre, radius = path.mean(0) + jnp.stack([a, b]), jnp.hypot(x - a, y - b).mean()
+    centre = path.mean(0) + jnp.stack([a, b])
+    radius = jnp.hypot(x - a, y - b).mean()
     return nan_if_failed(status, Rotation(centre, radius, frequency, status))
 
 

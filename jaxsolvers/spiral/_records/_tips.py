@@ -1,7 +1,6 @@
 """The tips of spirals: the points where the zero lines of two fields cross."""
 
 import functools
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,7 +15,7 @@ from .._equation._inputs import check_grid
 from .._equation._medium import levels_of_tips
 from .._equation._reactions import Pair
 from .._equation._right_side import Equation
-from .._equation._sheet import Near, Offset, Sheet, coordinates
+from .._equation._sheet import Neighbours, Offset, Sheet, coordinates
 
 _CORNERS = (0, 0), (1, 0), (1, 1), (0, 1)  # Of a cell, anticlockwise.
 
@@ -40,8 +39,19 @@ class Tips(eqx.Module):
 def find_tips(grid: Grid, first: ArrayLike, second: ArrayLike, *, tips: int = 8) -> Tips:
     """The points where both fields, interpolated bilinearly, are zero. Their positions are differentiable.
 
-    Pass `u - u_tip` first, then `v - v_tip` or `-u_t`. `tips` is the most to locate. Two opposite tips within one cell
-    cancel.
+    These are the phase singularities. Two opposite tips within one cell cancel.
+
+    Args:
+        grid: Two evenly spaced axes of nodes.
+        first: `u - u_tip`, of `grid.shape`.
+        second: `v - v_tip` or `-u_t`, of the same shape.
+        tips: The most to locate.
+
+    Returns:
+        A `Tips`, whose `position` is `(tips, 2)` in the grid's coordinates.
+
+    Raises:
+        InputError: If the grid or a shape is wrong, or `tips` is not a positive whole number.
     """
     check_grid(grid)
     pair = shaped("first", first, grid.shape), shaped("second", second, grid.shape)
@@ -54,10 +64,14 @@ def _find_tips(sheet: Sheet, pair: Pair, slots: int) -> Tips:
     return locate_tips(sheet, (pair[0].astype(dtype), pair[1].astype(dtype)), slots)
 
 
-def locate_tips(sheet: Sheet, pair: Pair, slots: int, *, tissue: Array | None = None, near: Any = (0, 0)) -> Tips:
+def locate_tips(
+    sheet: Sheet, pair: Pair, slots: int, *, tissue: Array | None = None, near: Array | tuple[float, float] = (0, 0)
+) -> Tips:
     """The tips of stored fields, in order of distance from the point `near`, which is measured from the middle."""
     grid, dtype = sheet.grid, pair[0].dtype
-    (row, column), (x, y), (hx, hy) = sheet.indices(), coordinates(grid, sheet.indices(), dtype), grid.spacing
+    row, column = sheet.indices()
+    x, y = coordinates(grid, sheet.indices(), dtype)
+    hx, hy = grid.spacing
     winding = _winding(*(sheet.neighbours(lax.stop_gradient(field), _CORNERS) for field in pair))
     holds_tip = (winding != 0) & (row < grid.shape[0] - 1) & (column < grid.shape[1] - 1)
     if tissue is not None:
@@ -89,7 +103,7 @@ def tip_fields(equation: Equation, state: Pair) -> Pair:
     return state[0] - u_level, -equation.tendency(state)[0] if v_level is None else state[1] - v_level
 
 
-def _winding(f: Near, g: Near) -> Array:
+def _winding(f: Neighbours, g: Neighbours) -> Array:
     """How often (f, g) circles zero on the way round each cell: the signed crossings of f = 0 where g > 0.
 
     Two cells make the same decision about the side that they share, so a tip on a side or a node is counted once.
@@ -129,7 +143,9 @@ def _common_root(f: Array, g: Array) -> Pair:
     f, g = f / jnp.abs(f).max(0), g / jnp.abs(g).max(0)
     (f_s, f_t), (g_s, g_t) = _slopes(f, 0.0, 0.0), _slopes(g, 0.0, 0.0)
     f_st, g_st = f[2] - f[1] - f_t, g[2] - g[1] - g_t
-    a, b, c = f_s * g_st - g_s * f_st, f[0] * g_st + f_s * g_t - g[0] * f_st - g_s * f_t, f[0] * g_t - g[0] * f_t
+    a = f_s * g_st - g_s * f_st
+    b = f[0] * g_st + f_s * g_t - g[0] * f_st - g_s * f_t
+    c = f[0] * g_t - g[0] * f_t
     discriminant = b * b - 4 * a * c
     root = jnp.where(discriminant > 0, jnp.sqrt(jnp.where(discriminant > 0, discriminant, 1)), 0)
     q = -(b + jnp.where(b < 0, -root, root)) / 2  # This form has no cancellation when the fields are nearly linear.

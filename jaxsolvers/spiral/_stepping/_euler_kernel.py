@@ -5,7 +5,6 @@ There are no ghosts: a read beyond a face is sent to the node that it mirrors or
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +14,7 @@ from ..._backend import Engine
 from ..._kernels import Buffer, Lanes, lanes_for, launch
 from .._equation._reactions import Pair
 from .._equation._right_side import Equation, rates
+from .._equation._sheet import Neighbours, Offset
 
 # A lane computes a column of nodes, which share most of their loads.
 _HEIGHT = 8
@@ -25,7 +25,7 @@ def euler_step(equation: Equation, state: Pair, dt: Array, engine: Engine) -> Pa
     medium, sheet, offsets = equation.medium, equation.sheet, equation.offsets
     leaves, structure = jax.tree.flatten((dt, medium.reaction, equation.conductances, medium.v_diffusion))
 
-    def update(numbers: list[Array], u: Any, v: Any) -> Pair:
+    def update(numbers: list[Array], u: Neighbours, v: Neighbours) -> Pair:
         dt, reaction, conductances, v_diffusion = jax.tree.unflatten(structure, numbers)
         u_t, v_t = rates(reaction, conductances, v_diffusion, u, v)
         return u[0, 0] + dt * u_t, v[0, 0] + dt * v_t
@@ -43,7 +43,7 @@ def euler_step(equation: Equation, state: Pair, dt: Array, engine: Engine) -> Pa
 
 def _launch(
     update: Callable[..., Pair],
-    offsets: list[Any],
+    offsets: list[Offset],
     periodic: tuple[bool, bool],
     v_diffuses: bool,
     numbers: Array,
@@ -53,8 +53,10 @@ def _launch(
 ) -> Pair:
     nx, ny = u.shape
     row_image, column_image = (_wrapped if is_ring else mirrored for is_ring in periodic)
-    lane_count, reach = lanes_for(engine, u.dtype), max(abs(j) for _, j in offsets)
-    across, count = -(-ny // lane_count), len(numbers)
+    lane_count = lanes_for(engine, u.dtype)
+    reach = max(abs(j) for _, j in offsets)
+    across = -(-ny // lane_count)
+    count = len(numbers)
 
     def kernel(lanes: Lanes, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         row = lax.div(lanes.program, jnp.int32(across)) * _HEIGHT

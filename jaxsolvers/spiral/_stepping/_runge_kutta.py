@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from ..._arguments import constant, float_type, one_of, shaped, whole
 from ..._exceptions import InputError
-from ..._loops import forgetful, in_legs, rarely
+from ..._loops import checkpointed_scan, rarely, rematerialised
 from ..._status import Status, check, check_each, check_finite
 from .._equation._diffusion import fastest_decay
 from .._equation._inputs import with_dtype
@@ -20,6 +21,7 @@ from .._equation._medium import Medium, check_medium
 from .._equation._right_side import fastest_reaction, react
 
 Method = Literal["euler", "midpoint", "rk3", "rk4"]
+T = TypeVar("T")
 
 _INSPECTION = 16  # Steps between looks at the state. An instability takes more than these to grow and to die again.
 
@@ -29,7 +31,7 @@ class _Tableau(NamedTuple):
 
     times: tuple[float, ...]
     weights: tuple[float, ...]
-    reach: float  # A decay is stable up to this rate × dt.
+    stability_limit: float  # A decay is stable up to this rate × dt.
 
 
 _TABLEAUS = {
@@ -43,14 +45,14 @@ _TABLEAUS = {
 class Schedule(eqx.Module):
     """When a run starts, how it steps, and when it records."""
 
-    start: Any
-    dt: Any
+    start: Array
+    dt: Array
     steps: int = eqx.field(static=True)
     every: int = eqx.field(static=True)
     method: Method = eqx.field(static=True)
 
     @classmethod
-    def of(cls, start_time: Any, dt: Any, steps: Any, every: Any, method: Any) -> "Schedule":
+    def of(cls, start_time: ArrayLike, dt: ArrayLike, steps: int, every: int | None, method: Method) -> "Schedule":
         steps = whole("steps", steps, 0)
         every = max(steps, 1) if every is None else whole("every", every, 1)
         if steps % every:
@@ -59,9 +61,9 @@ class Schedule(eqx.Module):
         return cls(1.0 * shaped("start_time", start_time, ()), 1.0 * shaped("dt", dt, ()), steps, every, method)
 
     @property
-    def reach(self) -> float:
+    def stability_limit(self) -> float:
         # The limit itself is allowed, however it was rounded.
-        return _TABLEAUS[self.method].reach * (1 + 1e-6)
+        return _TABLEAUS[self.method].stability_limit * (1 + 1e-6)
 
     def time(self, step: Array) -> Array:
         return self.start + step.astype(self.dt.dtype) * self.dt
@@ -76,7 +78,8 @@ def check_start(medium: Medium, state: Array, schedule: Schedule) -> Status:
     # XLA would be slow to fold these checks, if the state were a constant of the caller's program.
     state = lax.optimization_barrier(state.astype(float_type(state)))
     medium, schedule, state = constant((*with_dtype((medium, schedule), state.dtype), state))
-    dt, reach, pair = schedule.dt, _TABLEAUS[schedule.method].reach, (state[0], state[1])
+    dt, pair = schedule.dt, (state[0], state[1])
+    stability_limit = _TABLEAUS[schedule.method].stability_limit
     status = check_medium(medium) & check_finite("state", state) & check_finite("start_time", schedule.start)
     status &= check(~((dt > 0) & (dt < jnp.inf)), "dt must be positive and finite, not {dt}.", dt=dt)
     alive = True if medium.tissue is None else medium.tissue
@@ -89,19 +92,20 @@ def check_start(medium: Medium, state: Array, schedule: Schedule) -> Status:
     }
     for cause, rate in limits.items():
         message = f"dt = {{dt}} is unstable: with method={schedule.method!r}, {cause} needs dt ≤ {{limit}}."
-        status &= check(dt * rate > schedule.reach, message, dt=dt, limit=reach / rate)
+        status &= check(dt * rate > schedule.stability_limit, message, dt=dt, limit=stability_limit / rate)
     return status
 
 
-def runge_kutta(method: Method, slope: Callable[[Any, Array], Any], state: Any, time: Array, dt: Array) -> Any:
+def runge_kutta(method: Method, slope: Callable[[T, Array], T], state: T, time: Array, dt: Array) -> T:
     """The mean slope over one step of the pytree `state`, whose rate of change is `slope(state, time)`."""
     times, weights, _ = _TABLEAUS[method]
     if len(times) == 1:
         return slope(state, time)
 
-    def stage(carry: Any, coefficients: Any) -> tuple[Any, None]:
+    def stage(carry: tuple[T, T], coefficients: Array) -> tuple[tuple[T, T], None]:
         last, mean = carry
-        lead, weight = coefficients[0] * dt, coefficients[1]
+        lead = coefficients[0] * dt
+        weight = coefficients[1]
         # Left alone, XLA fuses the stages, and computes each again for every neighbour in the next.
         new = slope(lax.optimization_barrier(moved(state, lead, last)), time + lead)
         return (new, moved(mean, weight, new)), None
@@ -112,11 +116,11 @@ def runge_kutta(method: Method, slope: Callable[[Any, Array], Any], state: Any, 
     return lax.scan(stage, (zero, zero), coefficients, unroll=jax.default_backend() != "cpu")[0][1]
 
 
-def moved(state: Any, duration: Array, slope: Any) -> Any:
+def moved(state: T, duration: Array, slope: T) -> T:
     return jax.tree.map(lambda value, rate: value + duration * rate, state, slope)
 
 
-class Care(NamedTuple):
+class Substepping(NamedTuple):
     """What a march does besides its plain steps."""
 
     inspect: Callable[[Any, Array, Array], Any]  # Of the carry, the steps so far, and whether a look is due.
@@ -126,42 +130,43 @@ class Care(NamedTuple):
 
 def march(
     schedule: Schedule,
-    step: Callable[[Any, Array], Any],
-    record: Callable[[Any], Any],
-    start: Any,
-    care: Care | None = None,
-) -> tuple[Any, Any]:
+    step: Callable[[T, Array], T],
+    record: Callable[[T], dict[str, Any]],
+    start: T,
+    substepping: Substepping | None = None,
+) -> tuple[T, dict[str, Any]]:
     """Apply `step(carry, number)` throughout the schedule. Return the last carry, and the stacked records.
 
-    An inspection is due every few steps and at the end. A gradient keeps the carry at the start of each leg of about
-    √steps steps, and at each step of one leg.
+    An inspection is due every few steps and at the end. A gradient keeps the carry at the start of each segment of
+    about √steps steps, and at each step of one segment.
     """
-    leg = math.isqrt(schedule.steps) + 1
+    segment = math.isqrt(schedule.steps) + 1
     # An Euler step cannot overwrite its input. On a GPU two in a row swap their buffers, where one would copy.
     unroll = 2 if schedule.method == "euler" and jax.default_backend() != "cpu" else 1
 
-    def repeated(step: Callable[[Any, Array], Any], count: int, leg: int, unroll: int) -> Callable[[Any], Any]:
-        one_step = forgetful(lambda carry: ((carry[0] + 1, step(carry[1], carry[0])), None))
-        return lambda carry: in_legs(one_step, carry, count, leg, unroll=unroll)[0]
+    def repeated(step: Callable[[Any, Array], Any], count: int, segment: int, unroll: int) -> Callable[[Any], Any]:
+        one_step = rematerialised(lambda carry: ((carry[0] + 1, step(carry[1], carry[0])), None))
+        return lambda carry: checkpointed_scan(one_step, carry, count, segment, unroll=unroll)[0]
 
     # A branch at every step would stall a GPU, so steps run in bursts that fill the time between outputs.
-    burst = max(n for n in range(1, min(_INSPECTION, leg) + 1) if schedule.every % n == 0)
+    burst = max(n for n in range(1, min(_INSPECTION, segment) + 1) if schedule.every % n == 0)
 
     def one_burst(carry: Any) -> tuple[Any, None]:
-        assert care is not None
+        assert substepping is not None
         # A loop inside the branch would copy the fields on its way in and out.
-        careful, plain = repeated(care.step, burst, 0, 1), repeated(step, burst, 0, burst if unroll > 1 else 1)
-        number, state = rarely(care.is_needed(carry[1], carry[0], burst), careful, plain, carry)
+        divided = repeated(substepping.step, burst, 0, 1)
+        plain = repeated(step, burst, 0, burst if unroll > 1 else 1)
+        number, state = rarely(substepping.is_needed(carry[1], carry[0], burst), divided, plain, carry)
         is_due = (number % _INSPECTION < burst) | (number == schedule.steps)
-        return (number, care.inspect(state, number, is_due)), None
+        return (number, substepping.inspect(state, number, is_due)), None
 
     def one_output(carry: Any) -> tuple[Any, Any]:
-        if care is None:
-            carry = repeated(step, schedule.every, leg, unroll)(carry)
+        if substepping is None:
+            carry = repeated(step, schedule.every, segment, unroll)(carry)
         else:
-            carry, _ = in_legs(one_burst, carry, schedule.every // burst, leg // burst)
-        return carry, forgetful(record)(carry[1])
+            carry, _ = checkpointed_scan(one_burst, carry, schedule.every // burst, segment // burst)
+        return carry, rematerialised(record)(carry[1])
 
     outputs = schedule.steps // schedule.every
-    (_, last), records = in_legs(one_output, (np.int32(0), start), outputs, leg // schedule.every)
+    (_, last), records = checkpointed_scan(one_output, (np.int32(0), start), outputs, segment // schedule.every)
     return last, jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), record(start), records)

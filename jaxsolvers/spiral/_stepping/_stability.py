@@ -28,10 +28,12 @@ class Inspector:
 
     def __init__(self, medium: Medium, sheet: Sheet, schedule: Schedule) -> None:
         medium, self.schedule = constant((medium, schedule))
-        self.equation, self.decay = Equation(medium, sheet), fastest_decay(medium)
+        self.equation = Equation(medium, sheet)
+        self.decay = fastest_decay(medium)
 
     def __call__(self, progress: Progress, steps: Array, is_due: Array) -> Progress:
-        state, known = lax.stop_gradient(progress.state), (progress.limit, progress.is_strained)
+        state = lax.stop_gradient(progress.state)
+        known = progress.limit, progress.is_strained
         limit, is_strained = lax.cond(is_due, lambda: self._verdict(state, steps), lambda: known)
         limit = jnp.where(progress.limit < jnp.inf, progress.limit, lax.stop_gradient(limit))
         return progress._replace(limit=limit, is_strained=is_strained)
@@ -40,11 +42,10 @@ class Inspector:
         """The longest step that is surely stable, if dt is unstable, or else infinity; and whether dt is strained."""
         equation, dt = self.equation, self.schedule.dt
         stiffest = jnp.where(equation.alive(), fastest_reaction(equation.medium.reaction, state), 0).max()
-        limit = self.schedule.reach / (self.decay + stiffest)
+        limit = self.schedule.stability_limit / (self.decay + stiffest)
         error = lax.cond(dt > limit, lambda: self._step_error(state, steps), lambda: jnp.zeros_like(dt))
-        return jnp.where(error < _WORST_STEP, jnp.inf, limit).astype(dt.dtype), error > _STRAINED_STEP[
-            self.schedule.method
-        ]
+        is_strained = error > _STRAINED_STEP[self.schedule.method]
+        return jnp.where(error < _WORST_STEP, jnp.inf, limit).astype(dt.dtype), is_strained
 
     def _step_error(self, state: Pair, steps: Array) -> Array:
         schedule = self.schedule

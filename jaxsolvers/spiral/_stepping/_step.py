@@ -5,14 +5,14 @@ hardly damps them, and while they linger the reaction can carry a node to the wr
 the steps that follow a jump are taken in parts.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from ..._backend import Engine
-from ..._loops import forgetful
+from ..._loops import rematerialised
 from .._equation._diffusion import diffuse
 from .._equation._reactions import Pair
 from .._equation._right_side import Equation
@@ -23,7 +23,7 @@ from ._stimuli import Blocks, Stimuli, has_pulse_above, mean_current
 
 _JUMP = 0.1  # The change of a node in one step, as a share of the field. A jump between two nodes gives up to 0.7.
 _SETTLING = 8  # Steps. In these, a pattern too fine for a whole step decays by a factor of e⁸ or more.
-_PARTS = 4  # Enough for a part of the longest stable step to follow the finest pattern.
+_SUBSTEPS = 4  # Enough for a part of the longest stable step to follow the finest pattern.
 
 
 class Progress(NamedTuple):
@@ -35,7 +35,9 @@ class Progress(NamedTuple):
     is_strained: Array  # Whether the last inspection found an instability beginning.
 
 
-def integrate(equation: Equation, method: Method, state: Pair, time: Array, dt: Array, current: Any = 0) -> Pair:
+def integrate(
+    equation: Equation, method: Method, state: Pair, time: Array, dt: Array, current: Array | int = 0
+) -> Pair:
     """The state after one Runge-Kutta step of any length."""
 
     def slope(stage: Pair, time: Array) -> Pair:
@@ -64,22 +66,26 @@ class Stepper:
         engine: Engine,
     ) -> None:
         self.equation, self.schedule, self.stimuli = equation, schedule, stimuli
-        self.apd_level, self.engine, self.blocks = apd_level, engine, Blocks.of(stimuli, schedule)
+        self.apd_level = apd_level
+        self.engine = engine
+        self.blocks = Blocks.of(stimuli, schedule)
         self.starts_rough = _is_rough(equation, first, schedule.dt)
         self.is_long = schedule.dt * decay > 1  # A shorter step follows even the finest pattern.
 
     def __call__(self, progress: Progress, number: Array) -> Progress:
         """A step that needs no parts."""
-        dt, current = self.schedule.dt, mean_current(self.stimuli, self.schedule, number)
+        dt = self.schedule.dt
+        current = mean_current(self.stimuli, self.schedule, number)
         return self._advance(progress, number, jnp.zeros_like(dt), dt, current)
 
-    def needs_parts(self, progress: Progress, number: Array, count: int) -> Array:
-        """Whether `in_parts` would divide any of `count` steps from this one."""
+    def needs_substeps(self, progress: Progress, number: Array, count: int) -> Array:
+        """Whether `in_substeps` would divide any of `count` steps from this one."""
         return self._is_too_long(progress, number, count) | self._has_block(number, number + count)
 
     def _is_too_long(self, progress: Progress, number: Array, count: int) -> Array:
         """Whether any of these steps is strained, or is a long one at a jump or soon after it."""
-        since, until = jnp.maximum(number - _SETTLING + 1, 0), number + count
+        since = jnp.maximum(number - _SETTLING + 1, 0)
+        until = number + count
         ends = self.schedule.time(jnp.stack([since, until]))
         has_jump = (self.starts_rough & (since == 0)) | self._has_block(since, until)
         has_jump |= has_pulse_above(_JUMP / self.schedule.dt, self.stimuli, ends)
@@ -88,12 +94,16 @@ class Stepper:
     def _has_block(self, since: Array, until: Array) -> Array | bool:
         return self.blocks is not None and jnp.any((since <= self.blocks.steps) & (self.blocks.steps < until))
 
-    def in_parts(self, progress: Progress, number: Array) -> Progress:
+    def in_substeps(self, progress: Progress, number: Array) -> Progress:
         """Any step. It is divided equally if it is too long, and also at each of its blocks."""
-        dt, blocks, current = self.schedule.dt, self.blocks, mean_current(self.stimuli, self.schedule, number)
+        dt = self.schedule.dt
+        blocks = self.blocks
+        current = mean_current(self.stimuli, self.schedule, number)
         # A cut that is not wanted lies at the start, and makes a part of no length.
-        cuts = jnp.where(self._is_too_long(progress, number, 1), dt * np.arange(1, _PARTS, dtype=dt.dtype) / _PARTS, 0)
-        acting = jnp.full(_PARTS - 1, -1)  # The block at each cut.
+        cuts = jnp.where(
+            self._is_too_long(progress, number, 1), dt * np.arange(1, _SUBSTEPS, dtype=dt.dtype) / _SUBSTEPS, 0
+        )
+        acting = jnp.full(_SUBSTEPS - 1, -1)  # The block at each cut.
         if blocks is not None:
             are_due = blocks.steps == number
             cuts = jnp.append(cuts, jnp.where(are_due, blocks.delays, 0))
@@ -101,8 +111,8 @@ class Stepper:
             order = jnp.argsort(cuts)
             cuts, acting = cuts[order], acting[order]
 
-        @forgetful
-        def one_part(progress: Progress, part: tuple[Array, Array, Array]) -> tuple[Progress, None]:
+        @rematerialised
+        def one_substep(progress: Progress, part: tuple[Array, Array, Array]) -> tuple[Progress, None]:
             begin, end, block = part
             progress = self._advance(progress, number, begin, end - begin, current)
             if blocks is None:
@@ -111,9 +121,9 @@ class Stepper:
             blocked = self.equation.constrain((blocks.applied(block, u), v), self.schedule.time(number) + end)
             return self._timed(progress, blocked, number, end, jnp.zeros_like(end)), None
 
-        return lax.scan(one_part, progress, (jnp.pad(cuts, (1, 0)), jnp.append(cuts, dt), jnp.append(acting, -1)))[0]
+        return lax.scan(one_substep, progress, (jnp.pad(cuts, (1, 0)), jnp.append(cuts, dt), jnp.append(acting, -1)))[0]
 
-    def _advance(self, progress: Progress, number: Array, done: Array, dt: Array, current: Any) -> Progress:
+    def _advance(self, progress: Progress, number: Array, done: Array, dt: Array, current: Array | int) -> Progress:
         """Go on for `dt`, from `done` after the start of this step."""
         if self.engine == "xla":
             new = integrate(
@@ -136,7 +146,7 @@ class Stepper:
 def _is_rough(equation: Equation, state: Pair, dt: Array) -> Array:
     """Whether diffusion alone would move some node by much of its field's range in one step."""
 
-    def is_rough(field: Array, share: Any) -> Array:
+    def is_rough(field: Array, share: Array | int) -> Array:
         change = share * dt * diffuse(equation.conductances, equation.sheet.neighbours(field, equation.offsets))
         alive = equation.alive()
         extent = field.max(where=alive, initial=-jnp.inf) - field.min(where=alive, initial=jnp.inf)

@@ -1,7 +1,7 @@
 """What is done to a medium from outside: pulses of current, and conduction block."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -19,15 +19,25 @@ from ._runge_kutta import Schedule
 class Pulse(eqx.Module):
     """A current of `strength × region`, added to u_t from `start` for `duration`, and again every `period` if given.
 
-    `region` is an array over the grid: a mask, or weights. Each step gets exactly its share of the charge, so a
-    pulse need not start or end with a step, and has derivatives with respect to its times.
+    Each step gets exactly its share of the charge, so a pulse need not start or end with a step, and has derivatives
+    with respect to its times.
+
+    Args:
+        region: A mask or weights, of `grid.shape`.
+        strength: In u per unit time.
+        duration: How long each pulse lasts. It must be positive, and at most `period`.
+        start: When the first begins, on the run's clock.
+        period: The time from one pulse to the next. By default there is only one.
+
+    Raises:
+        InputError: If an argument does not hold real numbers, or a time or the strength is not one number.
     """
 
-    region: Any
-    strength: Any
-    start: Any
-    duration: Any
-    period: Any
+    region: Array
+    strength: Array
+    start: Array
+    duration: Array
+    period: Array | None
 
     def __init__(
         self,
@@ -50,12 +60,19 @@ class Block(eqx.Module):
 
     v is left alone, so a plane wave that is cut this way curls into a spiral. The step that holds `time` is split
     there, so the run has a derivative with respect to it. An output at that very time shows the state just before.
-    `region` is a mask, or weights from 0 to 1 that say how far u moves towards `value`.
+
+    Args:
+        region: Of `grid.shape`: a mask, or weights from 0 to 1 that say how far u moves towards `value`.
+        time: When it acts, on the run's clock.
+        value: What u is set to.
+
+    Raises:
+        InputError: If an argument does not hold real numbers, or `time` or `value` is not one number.
     """
 
-    region: Any
-    time: Any
-    value: Any
+    region: Array
+    time: Array
+    value: Array
 
     def __init__(self, region: ArrayLike, *, time: ArrayLike, value: ArrayLike = 0.0) -> None:
         region = shaped("region", region)
@@ -67,7 +84,7 @@ class Block(eqx.Module):
 Stimuli = Sequence[Pulse | Block]
 
 
-def checked_stimuli(grid: Grid, stimuli: Any) -> Stimuli:
+def checked_stimuli(grid: Grid, stimuli: Stimuli) -> Stimuli:
     if not isinstance(stimuli, list | tuple) or not all(isinstance(each, Pulse | Block) for each in stimuli):
         raise InputError(f"stimuli must be a list of Pulse and Block, not {stimuli!r}.")
     for number, stimulus in enumerate(stimuli):
@@ -82,7 +99,8 @@ def check_stimuli(stimuli: Stimuli) -> Status:
             if value is not None and value.dtype != bool:
                 status &= check_finite(f"The {name} of stimuli[{number}]", value)
         if isinstance(stimulus, Pulse):
-            duration, period = stimulus.duration, jnp.inf if stimulus.period is None else stimulus.period
+            duration = stimulus.duration
+            period = jnp.inf if stimulus.period is None else stimulus.period
             message = f"The duration of stimuli[{number}] must be positive and within its period, not {{duration}}."
             status &= check(~((duration > 0) & (duration <= period)), message, duration=duration)
         elif stimulus.region.dtype != bool:
@@ -91,7 +109,7 @@ def check_stimuli(stimuli: Stimuli) -> Status:
     return status
 
 
-def mean_current(stimuli: Stimuli, schedule: Schedule, step: Array) -> Any:
+def mean_current(stimuli: Stimuli, schedule: Schedule, step: Array) -> Array | int:
     """The current of all pulses, averaged over one step."""
     # A step must end just where the next begins. Were the two rounded apart, charge would be lost between them, and
     # an edge of a pulse that fell there would count twice in a derivative, or not at all.
@@ -119,7 +137,8 @@ class Blocks(NamedTuple):
         blocks = [each for each in stimuli if isinstance(each, Block)]
         if not blocks:
             return None
-        times, dt = jnp.stack([block.time for block in blocks]), schedule.dt
+        times = jnp.stack([block.time for block in blocks])
+        dt = schedule.dt
         # Rounding must not move a block that falls on a step's start into the step before, or out of the run.
         slack = 4 * jnp.finfo(dt.dtype).eps * jnp.maximum(jnp.abs(times), jnp.abs(schedule.start))
         steps = jnp.floor((times - schedule.start + jnp.minimum(slack, dt / 2)) / dt)
