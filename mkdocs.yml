@@ -17,5 +17,5 @@ nav:
   - index.md
   - Tomography: [tomography.md, errors.md, figures.md, formats.md, command-line.md, tomoatt.md, moving.md]
   - Solvers: [eikonal.md, later-arrivals.md, sweeps.md, dispersion.md, darcy.md, hydro.md, spiral.md]
-  - Shared parts: [boundaries.md, building-blocks.md, indexing.md, devices.md]
+  - Shared parts: [failures.md, boundaries.md, building-blocks.md, indexing.md, devices.md]
   - Reference: [performance.md, api.md, architecture.md]

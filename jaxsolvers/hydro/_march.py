@@ -85,7 +85,9 @@ def _march_to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Pro
 
     records = jax.tree.map(lambda x: jnp.zeros((rows // 2 + 1, 2, *x.shape), x.dtype), _observed(problem))
     start = _Progress.at_start(problem)
-    _, progress, records = lax.while_loop(lambda carry: _unfinished(problem, carry[1]), body, (0, start, records))
+    _, progress, records = lax.while_loop(
+        lambda carry: _unfinished(problem, carry[1]), body, (jnp.int32(0), start, records)
+    )
     return progress, records
 
 

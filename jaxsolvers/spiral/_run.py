@@ -181,7 +181,7 @@ def _run(
     status = inputs & check(~rows["finite"].all(), message, error=ConvergenceError, time=lost, dt=schedule.dt)
     message = "dt = {dt} is unstable for the reaction and the diffusion together, which need dt ≤ {limit}."
     status &= check(limit < jnp.inf, message, error=ConvergenceError, dt=schedule.dt, limit=limit)
-    fields = {
+    fields: dict[str, Any] = {
         "state": sheet.join(jnp.stack(last)),
         "snapshots": sheet.join(rows["snapshots"]) if records.snapshots else None,
         "tips": rows.get("tips"),

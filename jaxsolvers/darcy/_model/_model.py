@@ -152,7 +152,7 @@ def assemble(model: Model, time: ArrayLike) -> tuple[Network, Status]:
     periodic = tuple(isinstance(low, Periodic) for low, _ in pairs)
     line_axis, cut = choose_axes(grid, periodic, model.devices)
 
-    def whole_grid(x: Array) -> Array:
+    def whole_grid(x: ArrayLike) -> Array:
         return spread(jnp.broadcast_to(x, grid.shape), cut)
 
     given = model.permeability if isinstance(model.permeability, tuple) else (model.permeability,)

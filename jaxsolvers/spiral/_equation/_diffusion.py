@@ -41,8 +41,9 @@ def conductances_of(medium: Medium, sheet: Sheet) -> Conductances:
         if medium.laplacian == "nine-point" and medium.across is None:
             # In an oblong cell, more would leave a side with less than nothing, and make u overshoot.
             moved = jnp.minimum(moved, jnp.minimum(xx, yy) / 2)
-        is_open = (1, 1, 1) if tissue is None else _open_paths(tissue, i, j)
-        along_x, along_y, complete = (share * path for share, path in zip(in_series[i, j], is_open))
+        along_x, along_y, complete = in_series[i, j]
+        if tissue is not None:
+            along_x, along_y, complete = map(jnp.multiply, in_series[i, j], _open_paths(tissue, i, j))
         conductances[i, 0] = conductances.get((i, 0), 0) + along_x * xx / 2 - complete * moved
         conductances[0, j] = conductances.get((0, j), 0) + along_y * yy / 2 - complete * moved
         if medium.laplacian == "nine-point" or medium.across is not None:
@@ -108,7 +109,7 @@ def _is_abrupt(size: Array) -> Array | bool:
     return jnp.any(corners.max(0) > 3 * corners.min(0))
 
 
-def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array | int, Array | int, Array | int]]:
+def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array, Array, Array]]:
     """The share of a cell's mean tensor that acts on its side along x, on its side along y, and on all of it.
 
     Nodes conduct in series, so the means are harmonic: a scar one node wide then stops a wave. A side that conducts
@@ -116,7 +117,7 @@ def _shares_in_series(medium: Medium, sheet: Sheet) -> dict[Offset, tuple[Array 
     """
     size = _size(medium)
     if size.ndim == 0:
-        return dict.fromkeys(_QUADRANTS, (1, 1, 1))
+        return dict.fromkeys(_QUADRANTS, (jnp.ones_like(size),) * 3)
     near = sheet.neighbours(size, _AROUND)
     shares = {}
     for i, j in _QUADRANTS:

@@ -91,11 +91,12 @@ class Medium(eqx.Module):
             for name, value in vars(reaction).items():
                 shaped(f"The reaction's {name}", value, (), grid.shape)
         one_of("laplacian", laplacian, get_args(Laplacian))
+        self.tip_levels = None
         if tip_levels is not None:
             if not isinstance(tip_levels, tuple | list) or len(tip_levels) != 2 or tip_levels[0] is None:
                 raise InputError(f"tip_levels must be (u, v) or (u, None), not {tip_levels!r}.")
-            tip_levels = real("tip_levels[0]", tip_levels[0]), real("tip_levels[1]", tip_levels[1])
-        self.grid, self.reaction, self.laplacian, self.tip_levels = grid, reaction, laplacian, tip_levels
+            self.tip_levels = real("tip_levels[0]", tip_levels[0]), real("tip_levels[1]", tip_levels[1])
+        self.grid, self.reaction, self.laplacian = grid, reaction, laplacian
         self.faces = plane_faces(faces, _is_allowed, "Wall(), Periodic(), Neumann(0), Flux(0) or Dirichlet(value)")
         periodic = periodic_axes(self)
         self.diffusivity = _repeating(1.0 * shaped("diffusivity", diffusivity, (), grid.shape), periodic)

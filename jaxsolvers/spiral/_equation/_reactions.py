@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import equinox as eqx
-import numpy as np
 from jax import Array
 
 Pair = tuple[Array, Array]  # u and v, or anything else with one array for each.
 Reaction = Callable[[Array, Array], Pair]
-Parameter = float | Array | np.ndarray  # A number, or an array over the grid.
+Parameter = float | Array  # A number, or an array over the grid.
 TipLevels = tuple[Parameter, Parameter | None]
 
 

@@ -64,8 +64,8 @@ def refuse_bad_disc(grid: Grid, x: float, y: float, radius: float) -> None:
 def _fits(grid: Grid, x: Array | float, y: Array | float, radius: Array | float) -> Array | bool:
     fits = radius > 0
     for centre, origin, spacing, count in zip((x, y), grid.origin, grid.spacing, grid.shape):
-        half = spacing * (count - 1) / 2
-        fits &= abs(centre - origin - half) + radius <= half + 1e-3 * spacing  # A disc may touch the faces.
+        slack = 1e-3 * spacing  # A disc may touch the faces.
+        fits &= (centre - radius >= origin - slack) & (centre + radius <= origin + spacing * (count - 1) + slack)
     return fits
 
 

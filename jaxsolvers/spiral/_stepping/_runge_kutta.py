@@ -102,7 +102,7 @@ def runge_kutta(method: Method, slope: Callable[[T, Array], T], state: T, time: 
     if len(times) == 1:
         return slope(state, time)
 
-    def stage(carry: tuple[T, T], coefficients: Array) -> tuple[tuple[T, T], None]:
+    def stage(carry: tuple[T, T], coefficients: np.ndarray) -> tuple[tuple[T, T], None]:
         last, mean = carry
         lead = coefficients[0] * dt
         weight = coefficients[1]
