@@ -13,7 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import shaped
 from .._status import Status, check_each
-from ..boundaries import Condition, FacePairs, Periodic, face_name
+from ..boundaries import Condition, FacePairs, Periodic, Wall, face_name
 from ..grid import Grid
 from ._gas import EquationOfState, sound_speed_squared
 
@@ -86,8 +86,21 @@ def on_grid(faces: FacePairs, grid: Grid, dtype: DTypeLike) -> FacePairs:
         }.items():
             values = shaped(f"The {name} of the Inflow on {face_name(axis, side)}", getattr(inflow, name), (), (count,))
             profiles[name] = jnp.broadcast_to(values.astype(dtype), count)
+        for name in ("x_velocity", "y_velocity"):
+            is_tangential = name[0] != "xy"[axis]
+            profiles[name] = _fitted_to_ends(profiles[name], faces[1 - axis], is_tangential)
         pairs[axis][side] = Inflow(**profiles)
     return [(low, high) for low, high in pairs]
+
+
+def _fitted_to_ends(velocity: Array, ends: tuple[Condition, Condition], is_tangential: bool) -> Array:
+    """A velocity along one face, made to agree with the two faces that it meets."""
+    if isinstance(ends[0], Periodic):
+        return velocity.at[-1].set(velocity[0])
+    for end, face in zip((0, -1), ends):
+        if is_tangential and isinstance(face, Wall):
+            velocity = velocity.at[end].set(0)
+    return velocity
 
 
 def in_window(faces: FacePairs, start: Array, cells: int) -> FacePairs:
