@@ -80,7 +80,7 @@ def _loop(problem: Problem, rows: int, engine: Engine) -> _Outcome:
 def _march_to_the_end(problem: Problem, rows: int, engine: Engine) -> tuple[_Progress, History]:
     def body(carry: tuple[Array, _Progress, History]) -> tuple[Array, _Progress, History]:
         count, progress, records = carry
-        progress, pair = _two_steps(problem, progress, engine, lambda function: function)
+        progress, pair = _two_steps(problem, progress, engine, for_derivative=False)
         return count + 1, progress, jax.tree.map(lambda all_pairs, new: all_pairs.at[count].set(new), records, pair)
 
     records = jax.tree.map(lambda x: jnp.zeros((rows // 2 + 1, 2, *x.shape), x.dtype), _observed(problem))
@@ -97,7 +97,7 @@ def _checkpointed(problem: Problem, bound: int, timed: bool, engine: Engine) -> 
     pairs = bound // 2 + 1
     # A segment stores two states for each of its pairs of steps, so memory is least near this length.
     progress, records = padded_checkpointed_scan(
-        lambda progress: _two_steps(problem, progress, engine, rematerialised),
+        lambda progress: _two_steps(problem, progress, engine, for_derivative=True),
         _Progress.at_start(problem),
         pairs,
         segment=math.ceil(math.sqrt(pairs / 2)),
@@ -119,21 +119,26 @@ def _excess_response(problem: Problem, progress: _Progress, bound: int, engine: 
 
 
 def _two_steps(
-    problem: Problem, progress: _Progress, engine: Engine, wrap: Callable[[Any], Any]
+    problem: Problem, progress: _Progress, engine: Engine, *, for_derivative: bool
 ) -> tuple[_Progress, History]:
-    """An odd step and an even one, which sweep in opposite orders. A branch would make the GPU wait for the host."""
-    records = []
+    """An odd step and an even one, which sweep in opposite orders."""
     take = take_step if problem.slabs is None else functools.partial(_split.take_split_step, problem.slabs)
-    for first_axis in (0, 1):
 
-        def one_step(progress: _Progress, first_axis: int = first_axis) -> _Progress:
+    def one_step(progress: _Progress, first_axis: int | Array) -> tuple[_Progress, History]:
+        def advance(progress: _Progress) -> _Progress:
             wanted = _unfinished(problem, progress) & (progress.state.step % 2 == first_axis)
             state, fault = take(progress.state, problem.scheme, problem.end_time, wanted, first_axis, engine)
             return _Progress(state, jax.tree.map(lambda new, old: jnp.where(wanted, new, old), fault, progress.fault))
 
-        progress = wrap(one_step)(progress)
-        records.append(_observed(problem, progress))
-    return progress, jax.tree.map(lambda *pair: jnp.stack(pair), *records)
+        progress = rematerialised(advance)(progress) if for_derivative else advance(progress)
+        return progress, _observed(problem, progress)
+
+    # A loop halves what a derivative has to compile. But its branches would make a GPU wait for the host.
+    if for_derivative and jax.default_backend() == "cpu":
+        return lax.scan(one_step, progress, jnp.arange(2, dtype=jnp.int32))
+    progress, odd = one_step(progress, 0)
+    progress, even = one_step(progress, 1)
+    return progress, jax.tree.map(lambda *pair: jnp.stack(pair), odd, even)
 
 
 def _unfinished(problem: Problem, progress: _Progress) -> Array:

@@ -3,11 +3,13 @@
 The stencils are written for a sweep along their first offset. Volumes and masses are per unit cell volume.
 """
 
+import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .._loops import rematerialised
 from ._gas import EquationOfState, sound_speed_squared
 from ._lagrangian import Gas
 from ._mesh import CELLS, FACES, NODES, VELOCITY, Field, Mesh, Reader, span
@@ -26,6 +28,30 @@ def remap(
         density, energy, mass_flux = advect_cells(mesh, gas, fluxes[axis], pending_flux, axis, scheme, cells)
         gas = advect_momentum(mesh, Gas(density, energy, gas.u, gas.v), mass_flux, pending_flux, axis, scheme, nodes)
     return gas
+
+
+def remap_in_a_loop(
+    mesh: Mesh, gas: Gas, fluxes: Sequence[Field], first_axis: Array, scheme: Scheme, halted: Array, previous: Gas
+) -> Gas:
+    """As `remap`, in plain JAX, for an order that is only known at run time. Each sweep is compiled once."""
+    places = [field.place for field in gas]
+
+    def sweep(axis: int, arrays: list[Array], is_first: Array) -> list[Array]:
+        fresh = Mesh(mesh.grid, mesh.walls, mesh.window)
+        gas = Gas(*map(Field, arrays, places))
+        pending_flux = Field(jnp.where(is_first, fluxes[1 - axis].values, 0), FACES[1 - axis])
+        density, energy, mass_flux = advect_cells(fresh, gas, fluxes[axis], pending_flux, axis, scheme)
+        gas = advect_momentum(fresh, Gas(density, energy, gas.u, gas.v), mass_flux, pending_flux, axis, scheme)
+        return [field.values for field in gas]
+
+    # A gradient would otherwise set aside room for what both branches keep.
+    along_x, along_y = (rematerialised(functools.partial(sweep, axis)) for axis in (0, 1))
+
+    def next_sweep(arrays: list[Array], axis: Array) -> tuple[list[Array], None]:
+        return lax.cond(axis == 0, along_x, along_y, arrays, axis == first_axis), None
+
+    swept, _ = lax.scan(next_sweep, [field.values for field in gas], jnp.stack([first_axis, 1 - first_axis]))
+    return Gas(*(Field(jnp.where(halted, old.values, new), old.place) for old, new in zip(previous, swept)))
 
 
 def advect_cells(

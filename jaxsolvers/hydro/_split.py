@@ -56,7 +56,7 @@ def join(slabs: Slabs, state: State, scheme: Scheme) -> State:
 
 
 def take_split_step(
-    slabs: Slabs, state: State, scheme: Scheme, end_time: Array, wanted: Array, first_axis: int, engine: Engine
+    slabs: Slabs, state: State, scheme: Scheme, end_time: Array, wanted: Array, first_axis: int | Array, engine: Engine
 ) -> tuple[State, Fault]:
     """`take_step`, for a state from `split`."""
     grid, height = state.grid, slabs.rows + 2 * HALO

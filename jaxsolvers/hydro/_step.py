@@ -16,7 +16,7 @@ from . import _lagrangian as lagrangian
 from ._kernels import KernelMesh
 from ._mesh import VELOCITY, Mesh, Window, impose_walls
 from ._open_faces import hold_inflows
-from ._remap import remap
+from ._remap import remap, remap_in_a_loop
 from ._scheme import Scheme, walls_of
 from ._state import State, repack, unpack
 
@@ -42,35 +42,37 @@ def take_step(
     scheme: Scheme,
     end_time: Array,
     wanted: Array,
-    first_axis: int,
+    first_axis: int | Array,
     engine: Engine,
     window: Window | None = None,
 ) -> tuple[State, Fault]:
     """The next state, sweeping along `first_axis` first. Whatever the engine, the derivative is that of plain JAX."""
+    grid, walls = state.grid, walls_of(scheme)
     if engine == "xla":
-        return _step_on(Mesh(state.grid, walls_of(scheme), window), first_axis, state, scheme, end_time, wanted)
-    return _kernel_step(first_axis, engine, window, state, scheme, end_time, wanted)
+        return _step_on(Mesh(grid, walls, window), first_axis, state, scheme, end_time, wanted)
+    is_known = isinstance(first_axis, int)
 
+    def with_kernels(axis: int, window: Window | None, *arguments: Any) -> tuple[State, Fault]:
+        return _step_on(KernelMesh(grid, walls, window, engine), axis, *arguments)
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _kernel_step(
-    first_axis: int, engine: Engine, window: Window | None, state: State, scheme: Scheme, *rest: Array
-) -> tuple[State, Fault]:
-    mesh = KernelMesh(state.grid, walls_of(scheme), window, engine)
-    return _step_on(mesh, first_axis, state, scheme, *rest)
+    @jax.custom_jvp
+    def step(axis: Array | None, *arguments: Any) -> tuple[State, Fault]:
+        if axis is None:
+            return with_kernels(int(first_axis), *arguments)
+        return lax.switch(axis, [functools.partial(with_kernels, each) for each in (0, 1)], *arguments)
 
+    @step.defjvp
+    def step_jvp(primals: Any, tangents: Any) -> tuple[tuple[State, Fault], tuple[State, Fault]]:
+        axis = first_axis if is_known else primals[0]
+        plain = functools.partial(take_step, first_axis=axis, engine="xla", window=primals[1])
+        # Taking the value from the kernels lets them, not plain JAX, run between a gradient's checkpoints.
+        return step(*primals), jax.jvp(plain, primals[2:], tangents[2:])[1]
 
-@_kernel_step.defjvp
-def _kernel_step_jvp(
-    first_axis: int, engine: Engine, primals: Any, tangents: Any
-) -> tuple[tuple[State, Fault], tuple[State, Fault]]:
-    # Taking the value from the kernels lets them, not plain JAX, run between a gradient's checkpoints.
-    plain = functools.partial(take_step, first_axis=first_axis, engine="xla", window=primals[0])
-    return _kernel_step(first_axis, engine, *primals), jax.jvp(plain, primals[1:], tangents[1:])[1]
+    return step(None if is_known else jnp.asarray(first_axis), window, state, scheme, end_time, wanted)
 
 
 def _step_on(
-    mesh: Mesh, first_axis: int, state: State, scheme: Scheme, end_time: Array, wanted: Array
+    mesh: Mesh, first_axis: int | Array, state: State, scheme: Scheme, end_time: Array, wanted: Array
 ) -> tuple[State, Fault]:
     gas = unpack(state)
     q, stable, unphysical = lagrangian.find_viscosity(mesh, gas, scheme, state.dt)
@@ -95,7 +97,11 @@ def _step_on(
 
     before, after = (state.time, state.dt, state.step), (time, allowed, state.step + 1)
     clock = (jnp.where(halted, old, new) for old, new in zip(before, after))
-    return repack(state, remap(mesh, moved, fluxes, first_axis, scheme, halted, gas), *clock), fault
+    if isinstance(first_axis, int):
+        gas = remap(mesh, moved, fluxes, first_axis, scheme, halted, gas)
+    else:
+        gas = remap_in_a_loop(mesh, moved, fluxes, first_axis, scheme, halted, gas)
+    return repack(state, gas, *clock), fault
 
 
 def allowed_timestep(state: State, scheme: Scheme, stable: Array) -> Array:

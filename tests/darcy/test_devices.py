@@ -81,9 +81,8 @@ def pockets():
     return k, weights, *gradient_with_wells(None)(k, weights)
 
 
-@pytest.mark.parametrize("count", [1, 8])
-def test_results_and_gradients_agree_and_no_field_is_ever_whole(pockets, count):
-    (k, weights, expected_gradient, expected), devices = pockets, jax.devices()[:count]
+def test_results_and_gradients_agree_and_no_field_is_ever_whole(pockets):
+    (k, weights, expected_gradient, expected), devices = pockets, jax.devices()
     stored = jax.device_put((k, weights), NamedSharding(Mesh(devices, "z"), PartitionSpec(None, None, "z")))
     program = gradient_with_wells(devices).lower(*stored).compile()
     gradient, flow = program(*stored)
@@ -93,12 +92,11 @@ def test_results_and_gradients_agree_and_no_field_is_ever_whole(pockets, count):
     for flux, expected_flux in zip(flow.fluxes, expected.fluxes):
         assert_allclose(flux, expected_flux, atol=1e-8)
     assert_allclose(np.asarray(gradient)[k > 0], np.asarray(expected_gradient)[k > 0], atol=1e-6)
-    if count > 1:
-        sent = messages(program)
-        assert {kind for kind, _ in sent} == {"collective-permute", "all-reduce"}
-        assert max(size for kind, size in sent if kind == "collective-permute") <= k[..., 0].size
-        assert max(size for _, size in sent) < k.size / 6
-        assert not [dims for dims in shapes(program.as_text()) if np.prod(dims) >= k.size and k.shape[2] in dims]
+    sent = messages(program)
+    assert {kind for kind, _ in sent} == {"collective-permute", "all-reduce"}
+    assert max(size for kind, size in sent if kind == "collective-permute") <= k[..., 0].size
+    assert max(size for _, size in sent) < k.size / 6
+    assert not [dims for dims in shapes(program.as_text()) if np.prod(dims) >= k.size and k.shape[2] in dims]
 
 
 def test_a_periodic_transient_on_three_devices_follows_the_decay_of_a_mode():

@@ -29,11 +29,11 @@ def outcome(parameters):
 
 @pytest.fixture(scope="module")
 def slopes(quick_jit):
-    """Each derivative by `jvp` and by central differences."""
-    forward = quick_jit(lambda at, direction: jax.jvp(outcome, (at,), (direction,)))
-    nudges = 1e-6 * np.eye(len(PARAMETERS))
-    differences = [(forward(PARAMETERS + h, h)[0] - forward(PARAMETERS - h, h)[0]) / 2e-6 for h in nudges]
-    return np.array([forward(PARAMETERS, h)[1] / 1e-6 for h in nudges]), np.array(differences)
+    """Each derivative by a batch of `jvp` and by central differences."""
+    forward = quick_jit(jax.vmap(lambda at, direction: jax.jvp(outcome, (at,), (direction,))))
+    directions = np.eye(len(PARAMETERS))
+    below, at, above = (forward(PARAMETERS + h * directions, directions) for h in (-1e-6, 0, 1e-6))
+    return np.array(at[1]), np.array(above[0] - below[0]) / 2e-6
 
 
 def test_jvp_matches_finite_differences(slopes):
@@ -57,7 +57,7 @@ def long_run(energy, charge, u, v, end_time):
     @jax.jit  # The run is traced before it is differentiated, so both must give results of one structure.
     def kinetic_energy(energy):
         start, scheme = hydro.initial_state(BOX, 1.0, energy, u, v), hydro.Scheme(faces=[Periodic(), Wall()])
-        result = hydro.run(start, scheme, end_time=end_time, steps=2500, throw=False)
+        result = hydro.run(start, scheme, end_time=end_time, throw=False)
         return hydro.summarize(result.state).kinetic_energy, result.status
 
     return jax.jvp(kinetic_energy, (energy,), (charge,), has_aux=True)

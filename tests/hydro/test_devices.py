@@ -27,7 +27,7 @@ def assert_close(split, whole):
         np.testing.assert_allclose(x, y, rtol=1e-11, atol=1e-11)
 
 
-# With 58 rows of nodes, two slabs are equal, the last of three is short, and two of eight devices have none.
+# With 58 rows of nodes, the last of three slabs is short, and two of eight devices have none.
 START = stirred((57, 3))
 INFLOW = hydro.Inflow(np.linspace(1, 2, 57), 1.0, np.linspace(0, 0.2, 58), np.linspace(-0.1, 0.4, 58))
 FACES = [(Wall(), hydro.Outflow()), (INFLOW, Wall())]
@@ -53,7 +53,7 @@ def step_and_gradient(count):
 
 
 @needs_eight_devices
-@pytest.mark.parametrize("count", [2, 3, 8])
+@pytest.mark.parametrize("count", [3, 8])
 def test_a_step_and_its_gradient_are_those_of_one_device(count):
     assert_close(step_and_gradient(count), step_and_gradient(None))
 

@@ -1,10 +1,12 @@
 """The kernels against the plain JAX that specifies them."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 
-from jaxsolvers import Grid, hydro
+from jaxsolvers import ConvergenceError, Grid, hydro
 from jaxsolvers.boundaries import Periodic, Wall
 from jaxsolvers.hydro._scheme import with_arrays
 from jaxsolvers.hydro._step import impose_faces, take_step
@@ -60,6 +62,9 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
     for state, fault in each(start, 1.0)[1:]:
         assert fault.happened
         assert_close(state, start, 0)
+    broken = dataclasses.replace(start, density=start.density.at[11, 33].set(-1))
+    (report,) = {int(fault.report) for _, fault in each(broken, 0.0)}
+    assert report > 0
 
 
 @pytest.mark.parametrize(
@@ -70,24 +75,19 @@ def test_a_step_equals_plain_jax_and_a_failed_one_changes_nothing(quick_jit, mon
     ],
     ids=["box", "tube"],
 )
-def test_a_run_equals_plain_jax(shape, faces, dtype, tolerance):
-    start, scheme = stirred(shape, dtype), hydro.Scheme(faces=faces)
-    assert_close(*(hydro.run(start, scheme, steps=3, backend=name).state for name in ("auto", "xla")), tolerance)
+def test_a_run_equals_plain_jax_and_fails_in_the_same_cell(shape, faces, dtype, tolerance):
+    def runs(dt):
+        scheme = hydro.Scheme(faces=faces, fixed_dt=dt)
+        return [
+            hydro.run(stirred(shape, dtype), scheme, steps=3, backend=name, throw=False) for name in ("auto", "xla")
+        ]
 
-
-def test_the_kernels_report_the_same_failure():
-    start, scheme = stirred((37, 301), np.float64), hydro.Scheme(fixed_dt=0.04)
-    ours, plain = (hydro.run(start, scheme, steps=50, backend=name, throw=False) for name in ("pallas", "xla"))
-    assert not ours.status.ok
-    assert_close((ours.state, ours.status), (plain.state, plain.status), 1e-8)
-
-
-def test_a_batch_of_derivatives_equals_finite_differences():
-    start = stirred((37, 53), np.float64)
-
-    def kinetic_energy(gamma):
-        scheme = hydro.Scheme(eos=hydro.IdealGas(gamma))
-        return hydro.summarize(hydro.run(start, scheme, end_time=0.02).state).kinetic_energy
-
-    values, slopes = jax.jit(jax.vmap(lambda x: jax.jvp(kinetic_energy, (x,), (1.0,))))(1.4 + np.array([-1e-8, 1e-8]))
-    np.testing.assert_allclose(slopes, np.diff(values)[0] / 2e-8, rtol=1e-4)
+    ours, plain = runs(0.01)
+    assert ours.status.ok
+    assert_close(ours.state, plain.state, tolerance)
+    messages = []
+    for result in runs(0.5):
+        with pytest.raises(ConvergenceError, match="volume in cell") as failure:
+            result.status.raise_if_failed()
+        messages.append(str(failure.value))
+    assert messages[0] == messages[1]

@@ -92,6 +92,16 @@ def test_freezing_agrees_on_several_devices(freeze_briefly, laboratory):
         np.testing.assert_allclose(getattr(split, name), getattr(whole, name), atol=1e-4)
 
 
+def test_the_frequency_has_a_gradient_by_the_state(medium, laboratory, quick_jit):
+    def frequency(state):
+        return spiral.freeze(medium, state, dt=0.02, steps=2, radius=4.0, throw=False).frequency
+
+    evaluate, state = quick_jit(jax.value_and_grad(frequency)), laboratory.state
+    change = 1e-6 * np.random.default_rng(0).normal(size=state.shape)
+    difference = (evaluate(state + change)[0] - evaluate(state - change)[0]) / 2
+    assert np.vdot(evaluate(state)[1], change) == pytest.approx(float(difference), rel=1e-4)
+
+
 def test_what_cannot_be_frozen_is_named(freeze_briefly, medium, laboratory):
     x, y = np.meshgrid(*medium.grid.axes, indexing="ij")
     state, tip = laboratory.state, laboratory.tips.position[-1, 0]
