@@ -75,8 +75,8 @@ def steady(
     Examples:
         >>> from jaxsolvers import Grid, boundaries, darcy
         >>> ends = boundaries.Dirichlet(4.0), boundaries.Dirichlet(0.0)
-        >>> print(darcy.steady(Grid(4), 1.0, [ends]).pressure.round(3))
-        [3.5 2.5 1.5 0.5]
+        >>> print(*(f"{p:.2f}" for p in darcy.steady(Grid(4), 1.0, [ends]).pressure))
+        3.50 2.50 1.50 0.50
     """
     model = Model(
         grid, permeability, faces, viscosity, source, gravity, density, wells, active, fixed, fixed_pressure, devices
