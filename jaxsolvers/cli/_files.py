@@ -19,6 +19,7 @@ from ._options import (
     Format,
     ModelColumns,
     Overwrite,
+    PhaseCodes,
     PicksFiles,
     StationColumns,
     Stations,
@@ -47,6 +48,7 @@ def check(
     station_columns: StationColumns = None,
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
+    phase_codes: PhaseCodes = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every line of each problem.")] = False,
     wave: Wave = None,
     kind: Kind = None,
@@ -55,7 +57,7 @@ def check(
     """Say what a file of picks holds, and which of its lines are wrong."""
     from .. import formats
 
-    said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
+    said = reading(events, differential, format, columns, station_columns, event_columns, day_first, phase_codes)
     report = formats.check(picks, stations, **said, **surface_waves(wave, kind, period))
     print(json.dumps(report.to_dict()) if as_json else report)
 
@@ -78,6 +80,7 @@ def convert(
     station_columns: StationColumns = None,
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
+    phase_codes: PhaseCodes = None,
     model_columns: ModelColumns = None,
     domain: Annotated[Path | None, option("Input", "What gives the nodes: TomoATT's YAML, or DSurfTomo.in.")] = None,
     spacing: Annotated[
@@ -98,7 +101,7 @@ def convert(
     for path in (out, *_written_beside(out)):
         refuse_input(path, inputs, "Choose another name.")
     suffixes = {suffix_of(file[0]), suffix_of(out)}
-    for_picks = len(file) > 1 or events or catalogue or differential or format or wave or kind or period
+    for_picks = len(file) > 1 or events or catalogue or differential or format or phase_codes or wave or kind or period
     with _printing_warnings():
         if is_model or even or model_columns or file[0].name == "MOD" or suffixes & _MODEL_SUFFIXES:
             if (
@@ -121,7 +124,9 @@ def convert(
             formats.write_catalogue(listed, out, overwrite=overwrite)
             written = str(out)
         else:
-            said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
+            said = reading(
+                events, differential, format, columns, station_columns, event_columns, day_first, phase_codes
+            )
             picks = formats.read_picks(file, stations, **said, **surface_waves(wave, kind, period))
             relocated = None if catalogue is None else formats.read_catalogue(catalogue)
             formats.write_picks(picks, out, catalogue=relocated, drop_unplaced=drop_unplaced, overwrite=overwrite)

@@ -20,6 +20,7 @@ from ._options import (
     Format,
     ModelColumns,
     Overwrite,
+    PhaseCodes,
     PicksFiles,
     StationColumns,
     Stations,
@@ -30,6 +31,7 @@ from ._options import (
 from ._runtime import configure_jax
 from ._survey import FIT, GRID, QUAKES, Pair
 
+_STRATA = "Interfaces, terrain and teleseisms"
 _SURFACE, _TESTS, _MANY = "Surface waves", "Resolution", "Several processes"
 
 
@@ -45,6 +47,7 @@ def invert(
     station_columns: StationColumns = None,
     event_columns: EventColumns = None,
     day_first: DayFirst = None,
+    phase_codes: PhaseCodes = None,
     wave: shared.Wave = None,
     kind: shared.Kind = None,
     period: shared.Period = None,
@@ -69,6 +72,19 @@ def invert(
     steps: Annotated[int | None, option(FIT, "The most gradients in each round.")] = None,
     seed: Annotated[int, option(FIT, "For the split of the picks.")] = 0,
     backend: Backend = "auto",
+    layers: Annotated[
+        int | None, option(_STRATA, "Of rock, with sharp interfaces. By default, as the phases need.")
+    ] = None,
+    interface: Annotated[
+        list[float] | None, option(_STRATA, "Where one starts. Repeat for more.", metavar="DEPTH")
+    ] = None,
+    surface: Annotated[Path | None, option(_STRATA, "The terrain: a table of points, or a NetCDF grid.")] = None,
+    seafloor: Annotated[Path | None, option(_STRATA, "The same, with water above it up to sea level.")] = None,
+    surface_columns: Annotated[
+        str | None, option(_STRATA, "What either holds, as in x,y,depth/m.", metavar="NAMES")
+    ] = None,
+    water_speed: Annotated[float | None, option(_STRATA, "In the picks' units. By default, 1.5 km/s.")] = None,
+    reference: Annotated[str, option(_STRATA, "The Earth for teleseisms: ak135 (default), iasp91 or prem.")] = "ak135",
     maps: Annotated[bool | None, option(_SURFACE, "A map for each period, with no depth. The default for one.")] = None,
     radial_anisotropy: Annotated[bool | None, option(_SURFACE, "By default, as much as the picks call for.")] = None,
     rock: Annotated[str | None, option(_SURFACE, "How Vp and density follow Vs: brocher, or a Vp/Vs.")] = None,
@@ -108,6 +124,8 @@ def invert(
     spacings, errors = shared.spacings(spacing, vertical_spacing), shared.class_errors(class_error)
     if model_columns is not None and model is None:
         raise InputError("--model-columns needs --model.")
+    if surface_columns is not None and surface is None and seafloor is None:
+        raise InputError("--surface-columns needs --surface or --seafloor.")
     if sources not in (None, "shots", "events"):
         raise InputError(f"--sources must be shots or events, not {sources!r}.")
     configure_jax(backend)
@@ -117,7 +135,7 @@ def invert(
         from ..formats._usable import are_surface_waves
         from ._inversion import output_for, print_problems, run
 
-        said = reading(events, differential, format, columns, station_columns, event_columns, day_first)
+        said = reading(events, differential, format, columns, station_columns, event_columns, day_first, phase_codes)
         table = formats.read_picks(picks, stations, **said, **shared.surface_waves(wave, kind, period))
         table = with_kind(table, sources and sources.removesuffix("s"))
         start = None if model is None else formats.read_model(model, domain=domain, columns=model_columns or ())
@@ -143,6 +161,12 @@ def invert(
             "radial_anisotropy": radial_anisotropy,
             "rock": _number_or_name(rock),
             "maps": maps,
+            "layers": layers,
+            "interface": interface,
+            "surface": None if surface is None else formats.read_terrain(surface, columns=surface_columns or ()),
+            "seafloor": None if seafloor is None else formats.read_terrain(seafloor, columns=surface_columns or ()),
+            "water_speed": water_speed,
+            "reference": reference,
             "station_delays": station_delays,
             "optimizer": optimizer,
             "steps": steps,
@@ -157,7 +181,7 @@ def invert(
             "trade_off": trade_off,
             "spread": spread,
         }
-        inputs = given_files(*picks, stations, events, model, recover, domain, *(differential or ()))
+        inputs = given_files(*picks, stations, events, model, recover, domain, surface, seafloor, *(differential or ()))
         may_relocate = table.has_events if relocate is None else relocate
         on_surface = are_surface_waves(table.table)
         tables = {"catalogue": may_relocate, "station_delays": station_delays is not False and not on_surface.all()}

@@ -18,7 +18,11 @@ Events = Annotated[Path | None, option(_INPUT, "Their hypocentres: a table, even
 Differential = Annotated[list[Path] | None, option(_INPUT, "dt.cc or dt.ct. Repeat for more.")]
 Format = Annotated[
     str | None,
-    option(_INPUT, "table, geo-eas, sgt, seisimager, src_rec, hypodd, velest, nonlinloc, quakeml or obspy."),
+    option(
+        _INPUT,
+        "table, geo-eas, sgt, seisimager, rayinvr, src_rec, hypodd, velest, nonlinloc, dsurftomo, fmst, "
+        "quakeml or obspy.",
+    ),
 ]
 Columns = Annotated[
     str | None, option(_INPUT, "What the columns hold, as in sx,sz,rx,rz,-,time/ms or time/ms=Pick.", metavar="NAMES")
@@ -29,6 +33,7 @@ StationColumns = Annotated[
 EventColumns = Annotated[str | None, option(_INPUT, "The same for --events, as in depth/m=Z.", metavar="NAMES")]
 ModelColumns = Annotated[str | None, option(_INPUT, "The same for a model, as in top/km,vp,vs.", metavar="NAMES")]
 DayFirst = Annotated[bool | None, option(_INPUT, "How to read a date such as 01/02/2024.", "--day-first/--month-first")]
+PhaseCodes = Annotated[str | None, option(_INPUT, "Those of rayinvr's tx.in, as in 1=Pg,3=PmP,5=Pn.", metavar="NAMES")]
 Domain = Annotated[Path | None, option(_INPUT, "The YAML that gives the coordinates of a TomoATT model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Inputs and other files are kept.")]
 Backend = Annotated[str, Option(help="auto, xla, pallas (a GPU's kernels) or native (a CPU's).")]
@@ -46,8 +51,9 @@ def reading(
     station_columns: str | None,
     event_columns: str | None,
     day_first: bool | None,
+    phase_codes: str | None = None,
 ) -> dict[str, Any]:
     """The keywords of `formats.read_picks`."""
     lists = {"differential": differential or (), "columns": columns or ()}
     lists |= {"station_columns": station_columns or (), "event_columns": event_columns or ()}
-    return {"events": events, "format": format, "day_first": day_first, **lists}
+    return {"events": events, "format": format, "day_first": day_first, "phase_codes": phase_codes or (), **lists}

@@ -48,6 +48,11 @@ def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str
             title: _embedded(draw_maps(result, name)) for name, title in _MAPS.items() if name in (result.maps or ())
         },
         curves=None if result.maps is None else _embedded(plot.dispersion_curves(result)),
+        interfaces={
+            name.replace("_", " ").capitalize(): _embedded(cast(Figure, plot.interface_map(result, field=name).figure))
+            for name in map(str, scene.surfaces if scene and len(scene.dims) == 3 else ())
+            if "interface" in name
+        },
         rays=_embedded(draw_rays(result)),
         fit=_embedded(draw_fit(result)),
         convergence=_embedded(draw_convergence(result)),

@@ -52,6 +52,10 @@ def viewer_data(scene: Scene, relocation: bool) -> dict[str, Any]:
             for name in names
             for relative in ([True, False] if is_speed(name) and len(scene.dims) == 3 and not relocation else [False])
         ],
+        "boundaries": [
+            _packed(scene.surfaces[name].to_numpy().reshape(len(scene.axes[1]), -1)[np.ix_(*kept[1:])], "<f4")
+            for name in scene.boundaries
+        ],
         "events": {
             "kind": "shot" if scene.are_shots else "event",
             "total": len(scene.events),

@@ -17,6 +17,7 @@
   }
   const events = { ...data.events, after: rows(data.events.after, 3), before: rows(data.events.before, 3), halfAxes: rows(data.events.halfAxes, 9) };
   const stations = rows(data.stations.places, 3);
+  const boundaries = data.boundaries.map((text) => new Float32Array(bytes(text).buffer));
   const levelSize = axes[1].length * axes[2].length;
 
   function once(make) {
@@ -231,6 +232,18 @@
     pen.drawImage(sheet, 0, 0, width, height);
   }
 
+  // Interfaces and the seafloor, on a section.
+  function drawBoundaries({ pen, width, pixel, pointAt }) {
+    Object.assign(pen, { lineWidth: 1.2, strokeStyle: "#000" });
+    for (const levels of boundaries) {
+      const corners = Array.from({ length: width + 1 }, (_, column) => {
+        const [, north, east] = pointAt(column, 0);
+        return [column, pixel([0, sample(levels, [axes[0][0], north, east])])[1]];
+      });
+      drawPath(pen, corners);
+    }
+  }
+
   // The outline of an ellipsoid, from its three half-axes as they appear on the page.
   function drawOutline({ pen, plane, gain }, [x, y], halfAxes) {
     let xx = 0, yy = 0, xy = 0;
@@ -311,6 +324,7 @@
     panel.pen.beginPath();
     panel.pen.rect(0, 0, panel.width, panel.height);
     panel.pen.clip();
+    if (plane.ends) drawBoundaries(panel);
     drawStations(panel);
     drawEvents(panel);
     return panel;

@@ -5,6 +5,7 @@ from ._events._read import read_catalogue
 from ._events._write import write_catalogue
 from ._models._nonlinloc import write_nonlinloc
 from ._models._read import read_model
+from ._models._terrain import read_terrain
 from ._models._write import write_model
 from ._picks import Picks
 from ._picks._check import Report, check
@@ -25,6 +26,7 @@ __all__ = [
     "read_deck",
     "read_model",
     "read_picks",
+    "read_terrain",
     "write_catalogue",
     "write_checkpoint",
     "write_model",

@@ -38,7 +38,7 @@ _UNITS = {
     "z": _LENGTHS | _ABOVE_SEA,
     **dict.fromkeys(("depth", "top"), _LENGTHS | _BELOW_SEA),
     **dict.fromkeys(("x", "y", "thickness", "distance"), _LENGTHS),
-    **dict.fromkeys(("time", "period"), _TIMES | vocabulary({"": "utc gmt"})),
+    **dict.fromkeys(("time", "period", "residual"), _TIMES | vocabulary({"": "utc gmt"})),
     "error": _SPEEDS | _TIMES | vocabulary({"%": "% percent pct"}),
     "latitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "n", "north")},
     "longitude": {degrees + way: "" for degrees in _DEGREES for way in ("", "e", "east")},

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._earth import in_space
+from ._phases import are_residuals, are_teleseisms, reflections
 from ._picks import GEOGRAPHIC, Picks
 from ._text import per_distinct
 
@@ -69,7 +70,7 @@ def are_placeholders(picks: Picks) -> np.ndarray:
     table = picks.table
     time, source = table["time"].to_numpy(float), table["source"].to_numpy()
     absolute = (table["other_source"] < 0).to_numpy()
-    is_zero = absolute & (time == 0)
+    is_zero = absolute & (time == 0) & ~are_residuals(table)
     if not (is_zero.any() and picks.has_events):
         return is_zero
     rows = np.flatnonzero(absolute & ~are_surface_waves(table) & np.isin(source, source[is_zero]))
@@ -86,24 +87,31 @@ def are_placeholders(picks: Picks) -> np.ndarray:
     return is_zero
 
 
-def faults(picks: Picks, *, unlocated: str = NOT_LOCATED, surface_waves: bool = False) -> np.ndarray:
+def faults(
+    picks: Picks, *, unlocated: str = NOT_LOCATED, surface_waves: bool = False, later_phases: bool = False
+) -> np.ndarray:
     """Per pick, why it cannot be used, or "". `unlocated` is the answer if it only lacks a hypocentre.
 
-    Only first arrivals can be used, and with `surface_waves` those too.
+    Only first arrivals can be used, with `surface_waves` those too, and with `later_phases` reflections and teleseisms.
     """
     table, axes, earthquakes = picks.table, list(picks.axes), picks.has_events
     sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
     time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
     surface = are_surface_waves(table) & absolute & surface_waves
+    is_residual, is_known = are_residuals(table), waves(table).notna().to_numpy() | surface
+    is_far = are_teleseisms(picks) if later_phases else np.zeros(len(table), bool)
+    is_known |= (is_far | (reflections(table) != "")) if later_phases else False
 
     reasons = {
-        NO_POSITION: unplaced(picks, "receiver") | (unplaced(picks, "source") & (surface | (not earthquakes))),
+        NO_POSITION: unplaced(picks, "receiver")
+        | (unplaced(picks, "source") & (surface | is_residual | (not earthquakes))),
         "time is not a number": ~np.isfinite(time),
-        "not a first P or S": waves(table).isna().to_numpy() & ~surface,
+        "not a first P or S": ~is_known,
+        "a residual, but no teleseism": is_residual & ~is_far,
         "zero offset": absolute & (sources[table["source"]] == receivers[table["receiver"]]).all(1),
         "time is zero": are_placeholders(picks),
         # An earthquake's origin time may be wrong, though not by an hour. A shot's is known.
-        "time is negative": absolute & (time < -3600 * (earthquakes & ~surface)),
+        "time is negative": absolute & ~is_residual & (time < -3600 * (earthquakes & ~surface)),
         unlocated: unplaced(picks, "source"),
     }
     found = np.array([*reasons, ""], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]

@@ -7,11 +7,21 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
 from .._exceptions import InputError
-from ._figures import hypocentres, map_view, section
+from ._figures import hypocentres, interface_map, map_view, section
 from ._profile import profile
 from ._surface_waves import dispersion_curves, period_map
 
-__all__ = ["animate", "dispersion_curves", "hypocentres", "map_view", "period_map", "profile", "section", "show"]
+__all__ = [
+    "animate",
+    "dispersion_curves",
+    "hypocentres",
+    "interface_map",
+    "map_view",
+    "period_map",
+    "profile",
+    "section",
+    "show",
+]
 
 _RESULTS = {
     "eikonal": ("Solution", "SweepSolution"),

@@ -12,12 +12,23 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from .._arguments import one_of
 from .._exceptions import InputError
 from ..formats._events import _ellipsoids
 from ._colours import Style, style_of
 from ._fields import add_colour_bar, new_figure, plain
-from ._layers import cut, dot_size, draw_errors, draw_events, draw_fast_axes, draw_image, draw_stations
-from ._planes import Map, Plane, Section
+from ._layers import (
+    cut,
+    dot_size,
+    draw_boundaries,
+    draw_errors,
+    draw_events,
+    draw_fast_axes,
+    draw_image,
+    draw_stations,
+    sampled,
+)
+from ._planes import Map, Plane, Section, with_unit
 from ._scene import Scene
 
 Place = Sequence[float]
@@ -116,6 +127,40 @@ def section(
     return ax
 
 
+def interface_map(
+    result: Any,
+    *,
+    field: str = "interface",
+    limits: tuple[float, float] | None = None,
+    cmap: str | colors.Colormap | None = None,
+    colorbar: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a map of an interface of a 3-D model, faded where no ray comes near it. Returns the axes.
+
+    `field` may also be another interface, a spread such as "spread_interface", or the terrain. See `map_view` for the
+    other arguments.
+    """
+    scene = _with_model(Scene.of(result), False)
+    if len(scene.dims) == 2 or not scene.surfaces.data_vars:
+        raise InputError("interface_map needs a 3-D model with an interface. In 2-D, plot.section draws it.")
+    one_of("field", field, list(scene.surfaces.data_vars))
+    plane = Map(scene, scene.axes[0][0])
+    points = plane.raster()[0]
+    values, visibility = scene.surface_at(field, points), np.ones(points.shape[:-1])
+    if field.startswith("interface") and "coverage" in scene.model:
+        points[..., 0] = values
+        visibility = np.nan_to_num(sampled(scene, points, scene.covered))
+    label = with_unit(field.replace("_", " "), scene)
+    style = Style(label, plt.get_cmap("magma_r" if "spread" in field else "viridis"), colors.Normalize())
+    ax = new_figure(1, 1, (6, 5))[1].item() if ax is None else ax
+    image = draw_image(ax, plane, values, visibility, _restyled(style, limits, cmap))
+    if colorbar:
+        add_colour_bar(ax.figure, image, ax, label)
+    draw_stations(ax, scene, Map(scene))
+    return ax
+
+
 def hypocentres(
     result: Any,
     start: Place | None = None,
@@ -210,6 +255,7 @@ def draw_plane(
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one of Matplotlib's axes, not a {type(ax).__name__}.")
     image = draw_image(ax, plane, values, visibility, style)
+    draw_boundaries(ax, scene, plane)
     if colorbar:
         add_colour_bar(ax.figure, image, ax, style.label)
     return ax

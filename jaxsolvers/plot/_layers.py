@@ -11,7 +11,7 @@ from scipy.ndimage import map_coordinates
 
 from ..formats._events import _ellipsoids
 from ._colours import THICKEST_VEIL, VEIL, Style
-from ._planes import Plane
+from ._planes import Map, Plane
 from ._scene import Scene
 
 EVENT_COLOUR = "#1a1a1a"
@@ -19,7 +19,12 @@ EVENT_COLOUR = "#1a1a1a"
 
 def cut(scene: Scene, plane: Plane, values: np.ndarray) -> np.ndarray:
     """Values on the scene's axes, interpolated to the plane's pixels. They are NaN in the air and beyond the model."""
-    points = np.moveaxis(plane.raster()[0], -1, 0)
+    return sampled(scene, plane.raster()[0], values)
+
+
+def sampled(scene: Scene, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The same, at any points."""
+    points = np.moveaxis(points, -1, 0)
     index = [np.interp(x, nodes, np.arange(len(nodes))) for x, nodes in zip(points, scene.axes)]
     slack = [1e-9 * np.ptp(nodes) for nodes in scene.axes]
     inside = np.all([(x >= nodes[0] - s) & (x <= nodes[-1] + s) for x, nodes, s in zip(points, scene.axes, slack)], 0)
@@ -41,6 +46,31 @@ def draw_image(ax: Axes, plane: Plane, values: np.ndarray, visibility: np.ndarra
     ax.set(xlim=extent[:2], ylim=extent[2:])
     plane.label(ax)
     return image
+
+
+def draw_boundaries(ax: Axes, scene: Scene, plane: Plane) -> None:
+    """On a section, each interface is a line within its standard deviation. On a map, it is its trace at that level."""
+    points, (left, right, bottom, top) = plane.raster()
+    across = left + (right - left) * (np.arange(points.shape[1]) + 0.5) / points.shape[1]
+    for name in scene.boundaries:
+        if isinstance(plane, Map):
+            level = scene.surface_at(name, points)
+            if np.nanmin(level) < plane.level < np.nanmax(level):
+                ax.contour(
+                    across,
+                    np.linspace(bottom, top, len(points)),
+                    level,
+                    [plane.level],
+                    colors="k",
+                    linewidths=0.8,
+                    linestyles="-",
+                )
+            continue
+        level = scene.surface_at(name, points[0])
+        ax.plot(across, level, "k", lw=0.9, label=name, scalex=False, scaley=False)
+        if f"spread_{name}" in scene.surfaces:
+            spread = scene.surface_at(f"spread_{name}", points[0])
+            ax.fill_between(across, level - spread, level + spread, color="k", alpha=0.25, lw=0)
 
 
 def dot_size(count: int) -> float:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.ndimage import binary_closing, binary_dilation
+from scipy.ndimage import binary_closing, binary_dilation, map_coordinates
 
 from .. import formats
 from .._arguments import one_of
 from .._earth import central_longitude, km_per_unit, near_longitude
 from .._exceptions import InputError
 from ..formats._events._read import is_relocated_catalogue
+from ..formats._phases import are_teleseisms
 from ..formats._picks._places import read_stations
 from ..formats._text import Reading
 from ..formats._usable import are_surface_waves
@@ -36,6 +37,7 @@ class Scene:
         events: The sources, where they ended up.
         stations: The receivers.
         are_shots: Whether the sources are.
+        surfaces: Its variables on the horizontal axes alone: interfaces, their spreads, and the terrain.
     """
 
     dims: tuple[str, ...]
@@ -43,6 +45,7 @@ class Scene:
     events: pd.DataFrame
     stations: pd.DataFrame
     are_shots: bool = False
+    surfaces: xr.Dataset = dataclasses.field(default_factory=xr.Dataset)
 
     @classmethod
     def of(cls, result: Any, events: Any = None, stations: Any = None) -> "Scene":
@@ -60,13 +63,15 @@ class Scene:
         for name, table in zip(("events", "stations"), tables):
             if len(table) and not set(dims) <= set(table):
                 raise InputError(f"{name} needs the columns {', '.join(dims)}, as the model has them.")
+        surfaces = model[[name for name, field in model.items() if set(field.dims) == set(dims[1:])]]
+        surfaces = surfaces.transpose(*dims[1:]).sortby(list(dims[1:])) if surfaces.data_vars else xr.Dataset()
         if model.data_vars:
             model = model[[name for name, field in model.items() if set(field.dims) == set(dims)]]
             if not model.data_vars or min(model.sizes.values()) < 2:
                 raise InputError(f"A figure needs a field with two nodes or more along each of {', '.join(dims)}.")
             model = model.transpose(*dims).sortby(list(dims))
         placed = (table.reindex(columns=table.columns.union(dims)).dropna(subset=list(dims)) for table in tables)
-        return cls(dims, model, next(placed), next(placed), are_shots and events is None)
+        return cls(dims, model, next(placed), next(placed), are_shots and events is None, surfaces)
 
     @property
     def is_geographic(self) -> bool:
@@ -122,6 +127,17 @@ class Scene:
         values = self.model[field].to_numpy().astype(float).reshape([len(x) for x in self.axes])
         return 100 * (values / self.level_means(field)[:, None, None] - 1) if relative else values
 
+    @property
+    def boundaries(self) -> list[str]:
+        """Those of the `surfaces` that a section shows as lines."""
+        return [str(name) for name in self.surfaces if str(name).startswith(("interface", "seafloor"))]
+
+    def surface_at(self, name: str, points: np.ndarray) -> np.ndarray:
+        """One of the `surfaces`, over or under these points. It is NaN beyond the model."""
+        index = [np.interp(points[..., k], self.axes[k], np.arange(len(self.axes[k])), -1, -1) for k in (1, 2)]
+        values = self.surfaces[name].to_numpy().astype(float).reshape([len(x) for x in self.axes[1:]])
+        return np.where(np.min(index, 0) < 0, np.nan, map_coordinates(values, index, order=1, mode="nearest"))
+
     def level_means(self, field: str) -> np.ndarray:
         """By area, over the part of each level that is resolved; or over all of it, if none is."""
         values = self.values(field)
@@ -145,12 +161,12 @@ class Scene:
         if by is None:
             return np.ones([len(x) for x in self.axes])
         if by == "coverage":
-            return self._covered
+            return self.covered
         share = np.clip((np.nan_to_num(self.values(by)) - _UNRESOLVED) / (_RESOLVED - _UNRESOLVED), 0, 1)
         return share**2 * (3 - 2 * share)
 
     @functools.cached_property
-    def _covered(self) -> np.ndarray:
+    def covered(self) -> np.ndarray:
         """A ray is sensitive to the nodes beside it, and the gaps between close rays are not really blind."""
         seen = binary_dilation(self.model["coverage"].to_numpy() > 0)
         return (seen | binary_closing(seen, iterations=2)).reshape([len(x) for x in self.axes]).astype(float)
@@ -160,9 +176,11 @@ def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
     """The model, its events, its stations, and whether those events are shots."""
     if hasattr(result, "picks") and hasattr(result, "catalogue"):
         picks = result.picks
-        used = picks.table[(result.residuals["left_out"] == "") & ~are_surface_waves(picks.table)]
+        used = picks.table[
+            (result.residuals["left_out"] == "") & ~are_surface_waves(picks.table) & ~are_teleseisms(picks)
+        ]
         events = _in_use(picks.sources if result.catalogue is None else result.catalogue, used, "source")
-        return result.to_xarray(), events, stations_of(result), not picks.has_events
+        return result.to_xarray(), events, stations_of(result), _are_shots(picks, events)
     if isinstance(result, xr.Dataset):
         return result, False, False, False
     if isinstance(result, pd.DataFrame):
@@ -180,6 +198,10 @@ def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
         raise InputError(f"{path} holds neither model.nc nor catalogue.csv.")
     stored = formats.read_model(model) if model.exists() else xr.Dataset()
     return stored, events.exists() and events, stations.exists() and _with_delays(stations), False
+
+
+def _are_shots(picks: formats.Picks, local: pd.DataFrame) -> bool:
+    return not picks.has_events or ("kind" in local and bool((local["kind"] == "shot").all()))
 
 
 def stations_of(result: Any) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from ..tomography import Result
 from ._colours import is_speed, style_of
 from ._fields import add_colour_bar, labelled, new_figure
 from ._figures import draw_moves, level_title
-from ._layers import cut, draw_events, draw_fast_axes, draw_image, draw_stations
+from ._layers import cut, draw_boundaries, draw_events, draw_fast_axes, draw_image, draw_stations
 from ._planes import Map, Plane, Section
 from ._scene import Scene, stations_of
 from ._surface_waves import draw_maps
@@ -121,6 +121,7 @@ def _section(scene: Scene, field: str, values: np.ndarray, truth: xr.DataArray |
         draw_image(panels[0, 0], plane, true, np.ones_like(true), style)
         panels[0, 0].set_title("True model")
         panels[1, 0].set_title("Recovered")
+    draw_boundaries(panels[-1, 0], scene, plane)
     for ax in panels.flat:
         draw_stations(ax, scene, plane)
         draw_events(ax, scene, plane)
@@ -158,6 +159,7 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
         plane = Section.between(scene, start, end, None)
         image = draw_image(ax, plane, cut(scene, plane, values), cut(scene, plane, visibility), style)
         draw_events(ax, scene, plane)
+        draw_boundaries(ax, scene, plane)
         ax.set_aspect("auto" if scene.is_geographic else "equal")
         ax.set_title(title, fontsize=10)
     add_colour_bar(lower, image, sections, style.label)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from .. import eikonal
+from ._strata._strata import Strata
 
 
 class Earth(NamedTuple):
@@ -20,7 +21,8 @@ class Earth(NamedTuple):
     radial: Array | None = None  # ln(Vsh / Vsv).
     excess_vp: Any = 1.0  # Per layer of surface waves' columns, a factor on what the tied Vp/Vs has over the least.
     density_exponent: Any = 0.0  # There the tied density is multiplied by this power of Vs.
-    noise: Any = 0.0  # Per arrival, the part of its error that others share.
+    arrival_delays: Any = 0.0  # Per arrival: a teleseism's constant, or the part of its error that others share.
+    strata: Strata | None = None  # What `slowness` is made of, if it has interfaces or water.
 
 
 def polarised(vs: Any, radial: Any, numpy: Any = jnp) -> tuple[Any, Any]:

@@ -23,7 +23,7 @@ from ._setup import Setup
 _EVENTS_FOR_LAYERS = 300
 _FOR_THE_MODEL = (
     *("smoothing", "widths", "inversion_grid", "layered", "depth_taper", "anisotropy"),
-    *("radial_anisotropy", "rock", "maps"),
+    *("radial_anisotropy", "rock", "maps", "layers", "interface", "surface", "seafloor", "reference"),
     *("joint", "optimizer", "spread", "checkerboard", "recover", "trade_off"),
 )
 

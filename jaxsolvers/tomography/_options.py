@@ -13,7 +13,10 @@ from .._backend import Backend
 from .._devices import checked_devices
 from .._exceptions import InputError
 from ..grid import Grid, SphericalGrid
+from ._earth_models import EARTH_MODELS
 from ._surface_waves._rock import checked_rock
+
+_MOST_LAYERS = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,14 @@ class Options:
         rock: For surface waves, how Vp and the density follow Vs: "brocher", a Vp/Vs, or a JAX function from vs to
             (vp, density). None is Brocher's regressions if a wavelength is over 1 km, and otherwise a Vp/Vs of 1.9.
         maps: Invert surface waves for a map at each period, with no depth. None does if they have only one period.
+        layers: How many layers of rock there are, with sharp interfaces between them. None has an interface for each
+            reflector that the phases name, and a Moho for PmP, or for shots' Pg and Pn. 1 has none.
+        interface: The depth at which each interface starts, counted as the `model`'s is. None fits them to the picks.
+        surface: The terrain: from `formats.read_terrain`, a data frame, or rows of points on the picks' axes. Depth
+            then counts from it.
+        seafloor: The same, with water above it up to a height of 0.
+        water_speed: None is 1.5 km/s.
+        reference: The Earth that teleseisms come through, and that their residuals count from. See `earth_model`.
         station_delays: Invert for a delay at each receiver too. None does, and they stay small unless
             the picks call for them.
         reference_station: The name of the one whose first wave's delay is zero. With `layered`, None is the busiest.
@@ -78,6 +89,12 @@ class Options:
     radial_anisotropy: bool | None = None
     rock: str | float | Callable[..., Any] | None = None
     maps: bool | None = None
+    layers: int | None = None
+    interface: float | Sequence[float] | None = None
+    surface: Any = None
+    seafloor: Any = None
+    water_speed: float | None = None
+    reference: str = "ak135"
     station_delays: bool | None = None
     reference_station: str | None = None
     relocate: bool | None = None
@@ -103,7 +120,7 @@ class Options:
         def positive(*sizes: int) -> Callable[[np.ndarray], Any]:
             return lambda x: x.size in sizes and np.all((x > 0) & (x < math.inf))
 
-        for name in ("depth", "error", "smoothing"):
+        for name in ("depth", "error", "smoothing", "water_speed"):
             require(name, positive(1), "a positive number")
         require("spacing", positive(1, 2), "one or two positive numbers")
         if np.asarray(self.checkerboard).dtype == bool:
@@ -115,6 +132,11 @@ class Options:
         require("widths", positive(*range(1, 9)), "up to eight positive numbers")
         require("bounds", lambda x: positive(2)(x) and x[0] < x[1], "two positive velocities, the lower first")
         require("depth_taper", lambda x: x.size == 2 and x[0] < x[1], "two depths, the shallower first")
+        require("interface", lambda x: positive(*range(1, _MOST_LAYERS))(x) and all(np.diff(x) > 0), "rising depths")
+        if self.layers is not None and whole("layers", self.layers, 1) > _MOST_LAYERS:
+            raise InputError(f"layers must be at most {_MOST_LAYERS}, not {self.layers}.")
+        object.__setattr__(self, "reference", str(self.reference).lower())
+        one_of("reference", self.reference, EARTH_MODELS)
         one_of("joint", self.joint, ("simultaneous", "alternating"))
         one_of("optimizer", self.optimizer, ("lbfgs", "gauss-newton"))
         one_of("order", 1 if self.order is None else self.order, (1, 2))
@@ -123,7 +145,7 @@ class Options:
         whole("seed", self.seed, 0)
         if whole("spread", self.spread, 0) == 1:
             raise InputError("spread must be 0, or at least 2 samples.")
-        for name in ("bounds", "widths"):  # An array has no truth value.
+        for name in ("bounds", "widths", "interface"):  # An array has no truth value.
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
         if self.errors is not None:
@@ -136,6 +158,16 @@ class Options:
             raise InputError("Give either grid, or spacing and depth.")
         if self.layered:
             refuse(self, ("widths", "inversion_grid"), "with layered, where the model changes with depth alone")
+        if self.interface is not None and self.layers not in (None, np.size(self.interface) + 1):
+            raise InputError(f"{self.layers} layers do not fit the {np.size(self.interface)} depths of interface.")
+        if (self.layered or self.anisotropy) and (self.interface is not None or (self.layers or 1) > 1):
+            raise InputError(f"Interfaces cannot be combined with {'layered' if self.layered else 'anisotropy'}.")
+        if self.seafloor is None:
+            refuse(self, ("water_speed",), "without seafloor")
+        elif self.surface is not None:
+            raise InputError("Give either surface or seafloor. Where a seafloor rises above sea level, it is land.")
+        elif self.layered or self.anisotropy:
+            raise InputError(f"seafloor cannot be combined with {'layered' if self.layered else 'anisotropy'}.")
         if self.inversion_grid is not None:
             refuse(self, ("widths",), "with inversion_grid, which takes its place")
         if self.relocate is False:

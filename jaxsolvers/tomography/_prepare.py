@@ -50,7 +50,7 @@ def select(
     table, (start, end) = picks.table, _ends(picks)
     if any(test is not None for test in (latitudes, longitudes, depths, distances, max_gap)):
         _need_hypocentres(picks)
-    fault = faults(picks, unlocated="", surface_waves=True)
+    fault = faults(picks, unlocated="", surface_waves=True, later_phases=True)
 
     def reject(failed: np.ndarray, reason: str) -> None:
         fault[failed & (fault == "")] = reason
@@ -150,7 +150,7 @@ def weigh(
     """
     _need_positive(cluster_size=cluster_size)
     _need_hypocentres(picks)
-    table, (start, end), live = picks.table, _ends(picks), faults(picks, surface_waves=True) == ""
+    table, (start, end), live = picks.table, _ends(picks), faults(picks, surface_waves=True, later_phases=True) == ""
     kind = kinds(table)
     weight = table["weight"].to_numpy(float).copy()
     if cluster_size is not None:

@@ -63,6 +63,13 @@ def _write_vtk(model: xr.Dataset, path: Path) -> None:
         model = model.sortby("depth", ascending=False)
         model = model.assign_coords(depth=model["depth"].copy(data=0.0 - model["depth"].to_numpy()))
     fields = {str(name): field.broadcast_like(model).transpose(*axes) for name, field in model.data_vars.items()}
+    # Where this is zero, a contour in ParaView shows the interface itself.
+    vertical = "depth" if on_a_sphere else "z"
+    for name in [name for name in fields if name.startswith("interface") and vertical not in model[name].dims]:
+        model = model.assign(
+            {f"{vertical}_less_{name}": (model[vertical] - model[name]).assign_attrs(model[name].attrs)}
+        )
+        fields[f"{vertical}_less_{name}"] = model[f"{vertical}_less_{name}"].transpose(*axes)
     units = {name: model[name].attrs.get("units", "1") for name in [*([] if on_a_sphere else axes), *fields]}
     labels = [f"{name} in {unit}" for name, unit in units.items() if unit != "1"]
     title = ", ".join(["jaxsolvers", *["Earth-centred km"] * on_a_sphere, *labels])

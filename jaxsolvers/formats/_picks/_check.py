@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._earth import central_longitude, near_longitude
+from .._phases import are_residuals, are_teleseisms, reflections
 from .._text import FilePath, Finding, findings_at, some
 from .._usable import (
     NO_POSITION,
@@ -28,10 +29,13 @@ from ._read import Files, new_reading, read_with
 from ._surface_checks import doubtful_surface_waves
 
 _RECIPROCAL_SHARE = 0.1  # Of the pair's time, or of the median time if that is longer.
-_SAID_OF_FILES = "columns", "station_columns", "event_columns", "day_first"
+_SAID_OF_FILES = "columns", "station_columns", "event_columns", "day_first", "phase_codes"
 _FAULTS = {
     "time is not a number": ("missing time", "the time is missing."),
-    "not a first P or S": ("other phase", "the phase is not a first P or S, so the pick is left out."),
+    "not a first P or S": (
+        "other phase",
+        "the phase is no first P or S, nor a reflection such as PmP, so the pick is left out.",
+    ),
     "zero offset": ("zero offset", "source and receiver are in one place, so the pick is left out."),
 }
 
@@ -106,7 +110,7 @@ def check(picks: Picks | Files, stations: FilePath | None = None, **options: Any
     reading = dataclasses.replace(new_reading(**said), tolerant=True)
     if not isinstance(picks, Picks):
         picks = read_with(reading, picks, stations, **options)
-    table, fault = picks.table, faults(picks, surface_waves=True)
+    table, fault = picks.table, faults(picks, surface_waves=True, later_phases=True)
     usable = (fault == "") | (fault == NOT_LOCATED)
     of_events = table[~table["fault"].isin([NO_EVENT, UNLISTED])]
     used = {end: _named(rows, end) for end, rows in (("source", of_events), ("receiver", table))}
@@ -134,6 +138,10 @@ def _named(table: pd.DataFrame, end: str) -> np.ndarray:
 
 def _likely_mistakes(picks: Picks, fault: np.ndarray) -> list[Finding]:
     """Times that a clock explains are not held against the units too."""
+    # Neither a reflection nor a teleseism travels at anything like its distance over its time.
+    if (indirect := (reflections(picks.table) != "") | are_teleseisms(picks)).any():
+        direct = dataclasses.replace(picks, table=picks.table[~indirect])
+        return _likely_mistakes(direct, fault[~indirect]) if len(direct) else []
     if (surface := are_surface_waves(picks.table)).any():
         others = dataclasses.replace(picks, table=picks.table[~surface])
         found = _likely_mistakes(others, fault[~surface]) if len(others) else []
@@ -176,7 +184,10 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
         yield from findings_at(table[fault == reason], kind, message)
     absolute = (table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])
     yield from findings_at(table[absolute & are_placeholders(picks)], "zero time", "the time is 0, so it is left out.")
-    negative, is_out = absolute & (table["time"] < 0), (fault == "time is negative") | (not picks.has_events)
+    negative, is_out = (
+        absolute & (table["time"] < 0) & ~are_residuals(table),
+        (fault == "time is negative") | (not picks.has_events),
+    )
     for chosen, outcome in ((is_out, "It is left out."), (~is_out, "Is the origin time late?")):
         yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")
 
@@ -186,8 +197,14 @@ def _classes(table: pd.DataFrame) -> list[str]:
     return ["period", "kind", "mode"] if "period" in table else []
 
 
+def _branches(table: pd.DataFrame) -> pd.Series:
+    """Names that are alike for picks of one arrival. Pn and Sn may be picked beside another branch."""
+    phase = table["phase"]
+    return waves(table).mask(phase.isin(["Pn", "Sn", "PN", "SN"])).fillna(phase)
+
+
 def _repeats(picks: Picks) -> Iterator[Finding]:
-    table = picks.table.assign(wave=waves(picks.table).fillna(picks.table["phase"]))
+    table = picks.table.assign(wave=_branches(picks.table))
     # The lags of a catalogue and of cross-correlation are in separate files, and are not repeats of each other.
     table = table.assign(set=table["file"].where(table["other_source"] >= 0, ""))
     table = table[np.isfinite(table["time"].astype(float)) & (table["fault"] == "")]
@@ -216,13 +233,11 @@ def _reciprocals(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
     both = pd.concat([picks.sources, picks.receivers])
     place = both.groupby(list(picks.axes), dropna=False).ngroup().to_numpy()
     table = picks.table[usable & (picks.table["other_source"] < 0)]
-    table = table.assign(a=place[table["source"]], b=place[len(picks.sources) + table["receiver"]], wave=waves(table))
+    table = table.assign(
+        a=place[table["source"]], b=place[len(picks.sources) + table["receiver"]], wave=_branches(table)
+    )
     if "period" in table:
-        table["wave"] = (
-            table.assign(wave=table["wave"].fillna(table["phase"]))
-            .groupby(["wave", *_classes(table)], dropna=False)
-            .ngroup()
-        )
+        table["wave"] = table.groupby(["wave", *_classes(table)], dropna=False).ngroup()
     paths = table.groupby(["a", "b", "wave"], as_index=False)[["time", "error"]].median()
     pairs = paths[paths["a"] < paths["b"]].merge(paths, left_on=["a", "b", "wave"], right_on=["b", "a", "wave"])
     gap = (pairs["time_x"] - pairs["time_y"]).abs()

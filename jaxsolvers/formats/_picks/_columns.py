@@ -44,6 +44,7 @@ _TIME = {
 }
 _PICK = {
     "error": "error err sigma std stdev uncertainty timeerror pickerror timeuncertainty pickuncertainty",
+    "residual": "residual residuals resid timeresidual",
     "weight": "weight wt w timeweight",
     "phase": "phase phasetype phasehint phasename wave wavetype",
     "type": "type",

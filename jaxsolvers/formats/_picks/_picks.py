@@ -38,6 +38,8 @@ class Picks:
             arrival that is subtracted; `fault`, empty or why the pick must not be used; `file` and `line`.
             Surface waves have the `phase` "Rayleigh" (their default) or "Love", and a `period` in s, which is NaN for
             other picks. Beside it are filled in `kind`, "phase" or "group"; and `mode`, 0 for the fundamental.
+            A teleseism may have a `residual` against a reference Earth in place of its time. That is moved to `time`,
+            and marked in `is_residual`.
         axes: ("x", "z") or ("x", "y", "z") with z up, or ("depth", "latitude", "longitude") in km and degrees.
         length_unit: On a map it is km, whatever is given.
         time_unit: For labels only.
@@ -64,6 +66,7 @@ class Picks:
         if "kind" in self.sources and not self.sources["kind"].dropna().isin(["shot", "event"]).all():
             raise InputError("sources.kind must be 'shot' or 'event'.")
         table = pd.DataFrame(self.table)
+        table = _with_residuals(table) if "residual" in table else table
         table = _with_classes(table) if "period" in table else table
         table = _completed("table", table, ("source", "receiver", "time"), _DEFAULTS)
         for end, count in (("source", len(self.sources)), ("receiver", len(self.receivers))):
@@ -93,6 +96,13 @@ def with_kind(picks: Picks, kind: str | None) -> Picks:
     if kind is None or picks.has_events == (kind == "event"):
         return picks
     return dataclasses.replace(picks, sources=picks.sources.assign(kind=kind))
+
+
+def _with_residuals(table: pd.DataFrame) -> pd.DataFrame:
+    time = table.reindex(columns=["time"])["time"]
+    if not (is_residual := time.isna() & table["residual"].notna()).any():
+        return table.assign(time=time)
+    return table.assign(time=time.fillna(table["residual"]), is_residual=is_residual).drop(columns="residual")
 
 
 def _with_classes(table: pd.DataFrame) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from .._text import (
     split_lines,
     suffix_of,
 )
-from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _seisimager, _src_rec, _table, _velest
+from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _rayinvr, _seisimager, _src_rec, _table, _velest
 from ._combine import combined
 from ._geo_eas import geo_eas
 from ._hypodd import are_headings, read_hypodd
@@ -42,6 +42,7 @@ _TAKES = {
     "geo-eas": {"stations", "events", "columns"},
     "sgt": {"columns"},
     "seisimager": set(),
+    "rayinvr": {"phase-codes"},
     "src_rec": {"columns"},
     "hypodd": {"stations", "events", "differential"},
     "velest": {"stations"},
@@ -67,6 +68,7 @@ def read_picks(
     station_columns: Columns = (),
     event_columns: Columns = (),
     day_first: bool | None = None,
+    phase_codes: Columns = (),
     wave: Columns = (),
     kind: Columns = (),
     period: float | str | Sequence[float] = (),
@@ -80,27 +82,33 @@ def read_picks(
         events: Likewise for sources: a table, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue that
             ObsPy reads.
         differential: hypoDD's dt.ct and dt.cc files.
-        format: "table", "geo-eas", "sgt", "seisimager", "src_rec", "hypodd", "velest", "nonlinloc", "dsurftomo",
-            "fmst", "quakeml" or "obspy". By default, the content tells.
+        format: "table", "geo-eas", "sgt", "seisimager", "rayinvr", "src_rec", "hypodd", "velest", "nonlinloc",
+            "dsurftomo", "fmst", "quakeml" or "obspy". By default, the content tells.
         columns: What the columns hold: all their names in order, as in `"source_x,source_z,-,time/ms"`, or for some
             of them `"time/ms=Pick"`. `-` skips a column.
         station_columns: The same for `stations`, as in `"elevation/ft=Height above datum"`.
         event_columns: The same for `events`.
         day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
+        phase_codes: What the numbers in rayinvr's tx.in mean, as in `"1=Pg,3=PmP,5=Pn"`.
         wave: "Rayleigh" or "Love", for surface waves whose file does not say: one for all files, or one for each.
         kind: Likewise, "phase" or "group".
         period: Likewise, in s.
     """
-    reading = new_reading(columns, station_columns, event_columns, day_first)
+    reading = new_reading(columns, station_columns, event_columns, day_first, phase_codes)
     surface = {"wave": wave, "kind": kind, "period": period}
     return read_with(reading, path, stations, events=events, differential=differential, format=format, **surface)
 
 
 def new_reading(
-    columns: Columns = (), station_columns: Columns = (), event_columns: Columns = (), day_first: bool | None = None
+    columns: Columns = (),
+    station_columns: Columns = (),
+    event_columns: Columns = (),
+    day_first: bool | None = None,
+    phase_codes: Columns = (),
 ) -> Reading:
     given = {"--columns": columns, "--station-columns": station_columns, "--event-columns": event_columns}
-    return Reading(day_first, columns={flag: entries(names) for flag, names in given.items() if names})
+    by_flag = {flag: entries(names) for flag, names in given.items() if names}
+    return Reading(day_first, columns=by_flag, phase_codes=_rayinvr.phases_by_code(entries(phase_codes)))
 
 
 class _Lists:
@@ -157,8 +165,8 @@ def read_with(
             parts[file] = _obspy.read_picks(reading, file, content, lists.on_a_map(file)[0], _unknown(file))
         del content
         if len(kinds) == len(paths):
-            columns = reading.columns.get("--columns")
-            _refuse_unused(kinds, stations=stations, events=events, differential=lags, columns=columns)
+            described = {"columns": reading.columns.get("--columns"), "phase-codes": reading.phase_codes}
+            _refuse_unused(kinds, stations=stations, events=events, differential=lags, **described)
         if kind == "hypodd":
             phases.append(read_rows(file, reading, lines))
         elif file not in parts:
@@ -209,6 +217,8 @@ def _read(reading: Reading, path: FilePath, lines: list[str], kind: str, lists: 
     if kind == "src_rec":
         return _src_rec.read_src_rec(_src_rec.rows_of(path, reading, lines))
     rows = read_rows(path, reading, lines)
+    if kind == "rayinvr":
+        return _rayinvr.read_tx(rows)
     if kind == "fmst":
         return _fmst.read_fmst(rows, lists.stations_file, lists.events_file)
     if kind == "nonlinloc":
@@ -250,6 +260,8 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
     header_line = header.line - start if header and _table.is_complete(names) else None
     numbers = np.sum([data.are_numbers(k) for k in range(14)], 0)
     numeric = np.flatnonzero(2 * numbers > np.minimum(data.width, 14))
+    if _rayinvr.is_tx(data) and header_line is None and not has_columns:
+        return "rayinvr"
     if is_sgt(rows, numeric[:_TITLE_LINES], header_line):
         return "sgt"
     if header and header_line is not None and not header.commented:

@@ -32,7 +32,7 @@ def is_complete(names: set[str]) -> bool:
     ends = [any(n == end or n.removeprefix(f"{end}_") in set(PARTS) - {n} for n in names) for end in ENDS[:2]]
     ends[1] |= "other_receiver" in names  # As station2 is, beside station1.
     a_pickers = bool(names & {"receiver", "name"}) and bool(names & {"phase", "type", "p_time"})
-    return bool(names & {"time", "p_time", *MEASURES}) and (
+    return bool(names & {"time", "p_time", "residual", *MEASURES}) and (
         all(ends) or (any(ends) and bool(names & {"x", "latitude"})) or a_pickers
     )
 
@@ -95,6 +95,8 @@ def read_pick_table(
             table, ends["source"], picks["source"].to_numpy(), axes, None if arrivals is None else arrivals[is_pick]
         )
         picks = picks.assign(time=time, error=errors_in(table, time, time_unit))
+    if "residual" in table and not is_dispersive and arrivals is None and picks["time"].isna().any():
+        picks = _with_residuals(table, picks, axes)
     if is_dispersive:
         picks, time_unit = with_surface_waves(table, title, periods, picks, ends, axes, (unit, time_unit))
     if not any("name" in frame for frame in ends.values()) and axes != GEOGRAPHIC:
@@ -225,6 +227,19 @@ def _times(
     if axes == GEOGRAPHIC:
         return sources, time * table.factor("time", "s", SECONDS), "s"
     return sources, time, table.unit("time", "s")
+
+
+def _with_residuals(table: Table, picks: pd.DataFrame, axes: tuple[str, ...]) -> pd.DataFrame:
+    """A teleseism's may stand in place of its time."""
+    if axes != GEOGRAPHIC:
+        if "time" in table:
+            return picks
+        raise table.rows.error(0, "a residual in place of a time is for teleseisms, in latitude and longitude.")
+    residual = table.numbers("residual", blank=np.nan, unit="s") * table.factor("residual", "s", SECONDS)
+    if "time" not in table:
+        table = table.renamed({"residual": "time"})  # An error with no unit shares its.
+        picks = picks.assign(error=errors_in(table, residual, "s"))
+    return picks.assign(residual=residual)
 
 
 def _phases(table: Table) -> np.ndarray:

@@ -12,6 +12,7 @@ from .._events._hypodd import station_list_for, write_phases, write_stations
 from .._events._prepare import with_catalogue
 from .._events._quakeml import write_quakeml
 from .._events._write import QUAKEML_SUFFIXES
+from .._phases import are_residuals
 from .._text import FilePath
 from .._usable import are_surface_waves, has_no_position, unplaced
 from .._whole_file import whole_file
@@ -45,7 +46,7 @@ def write_picks(
     """Write picks. The file appears whole or not at all.
 
     From CSV, `.sgt` and src_rec, `read_picks` gives them back with nothing lost. What QuakeML or hypoDD cannot hold is
-    left out, with a warning. So are surface waves, which only CSV holds.
+    left out, with a warning. So are surface waves and residuals, which only CSV holds.
 
     Args:
         picks: What to write.
@@ -63,12 +64,13 @@ def write_picks(
     if kind not in _WRITERS:
         suffixes = ".sgt, .dat (src_rec), .pha (hypoDD), .xml (QuakeML) or .csv"
         raise InputError(f"Cannot tell how to write {path}. End it in {suffixes}, or give a format.")
-    if kind != "table" and (surface := are_surface_waves(picks.table)).any():
-        count = f"{surface.sum():,} of the {len(picks):,} picks are surface waves, whose periods {kind} cannot hold"
-        if surface.all():
-            raise InputError(f"{count}. Write CSV.")
-        warnings.warn(f"{count}, and are not written.", stacklevel=2)
-        picks = dataclasses.replace(picks, table=picks.table[~surface])
+    for what, marked in {"surface waves, whose periods": are_surface_waves, "residuals, which": are_residuals}.items():
+        if kind != "table" and (unfit := marked(picks.table)).any():
+            count = f"{unfit.sum():,} of the {len(picks):,} picks are {what} {kind} cannot hold"
+            if unfit.all():
+                raise InputError(f"{count}. Write CSV.")
+            warnings.warn(f"{count}, and are not written.", stacklevel=2)
+            picks = dataclasses.replace(picks, table=picks.table[~unfit])
     picks = picks if catalogue is None else with_catalogue(picks, catalogue)
     if (lost := np.any([unplaced(picks, end) for end in _PLACED.get(kind, ())], 0)).any():
         count = f"{lost.sum():,} of the {len(picks):,} picks have an end of unknown position"

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from .._phases import are_residuals
 from .._spreadsheet import write_csv
 from .._text import FilePath
 from ._picks import GEOGRAPHIC, Picks
@@ -21,6 +22,9 @@ def write_pick_table(picks: Picks, path: FilePath) -> None:
         return frame[list(labels)].rename(columns=labels).reindex(numbers).reset_index(drop=True)
 
     values = table[["phase", "time", "error", "weight", "fault"]].rename(columns={"time": f"time/{picks.time_unit}"})
+    if (is_residual := are_residuals(table)).any():
+        values[f"residual/{picks.time_unit}"] = table["time"].where(is_residual)
+        values[f"time/{picks.time_unit}"] = table["time"].mask(is_residual)
     if "period" in table:
         values = values.assign(**{"period/s": table["period"]}, kind=table["kind"], mode=table["mode"].astype("Int64"))
     ends, unused = {"source": picks.sources, "receiver": picks.receivers}, []

@@ -46,6 +46,7 @@ class Reading:
     tolerant: bool = False
     columns: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # By the flag that gave them.
     surface: dict[str, Any] = dataclasses.field(default_factory=dict)  # The wave, kind and period given for this file.
+    phase_codes: dict[int, str] = dataclasses.field(default_factory=dict)  # For rayinvr's.
     associator: str = ""  # GaMMA or PyOcto, if the picks are theirs.
     unnamed_events: int = 0  # How many have been given a number, in all the files so far.
     layouts: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)  # By file and label: how it was read.

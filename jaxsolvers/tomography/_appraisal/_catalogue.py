@@ -28,7 +28,7 @@ def tables(setup: Setup, posterior: Posterior, residual: np.ndarray) -> tuple[pd
         level = values[names[0]][setup.reference]
         values |= {name: values[name] - level for name in names} | {ORIGIN_TIMES: values[ORIGIN_TIMES] + level}
         errors.refer_to(names, setup.reference, ORIGIN_TIMES)
-    residual = residual[~setup.survey.on_surface[setup.survey.first]]
+    residual = residual[setup.survey.is_local[setup.survey.first]]
     events = _catalogue(setup, values, errors, residual) if options.relocate else None
     return events, _station_delays(setup.survey, values, errors) if options.station_delays else None
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ... import formats
+from .._data._branches import NEEDS_OBSPY
 from .._data._survey import FEWEST_TO_SPLIT
+from .._earth import Earth
 from .._setup import Setup
 from .._unknowns._velocity import bounds_for
 
@@ -26,7 +27,7 @@ def of_picks(picks: formats.Picks) -> list[str]:
 
 
 def of_fit(
-    setup: Setup, model: xr.Dataset, table: pd.DataFrame, first_residual: np.ndarray, on_floor: float
+    setup: Setup, earth: Earth, coverage: np.ndarray, table: pd.DataFrame, first_residual: np.ndarray, on_floor: float
 ) -> list[str]:
     """`first_residual` is the start's, with the origin times that suit it."""
     found, picks, used = [], setup.survey.picks, table[table["left_out"] == ""]
@@ -43,12 +44,18 @@ def of_fit(
             "layer under a fast one, later phases, or wrong positions."
         )
     if not setup.fixed_rock:
-        found += _of_speeds(setup, model["velocity"].to_numpy()[model["coverage"].to_numpy() > 0], unit)
+        # The bounds are on the smooth rock, without its jumps or its water.
+        slowness = (earth.slowness if earth.strata is None else earth.strata.background)[
+            next(iter(setup.domain.velocities))
+        ]
+        found += _of_speeds(setup, 1 / np.asarray(slowness)[(coverage > 0) & setup.domain.ground], unit)
         spare = len(used) - setup.survey.has_events * len(setup.survey.places[0])
         if spare < FEWEST_TO_SPLIT:
             found.append(
                 f"Too few picks: {len(used)} cannot determine a model, which mostly shows the start and the prior."
             )
+    if count := np.count_nonzero(setup.survey.fault == NEEDS_OBSPY):
+        found.append(f"{count:,} teleseismic picks are no direct P or S, and are left out. Install the obspy extra.")
     if table["outlier"].any():
         worst = table.loc[table["residual"].abs().where(table["outlier"]).idxmax()]
         where = f"on line {worst['line']}" if worst["line"] else f"row {worst.name}"

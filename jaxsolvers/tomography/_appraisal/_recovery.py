@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ... import eikonal
+from ..._exceptions import InputError
 from ...grid import Grid
 from .._domain._given import at_nodes, check_speeds, given_velocities, in_units
 from .._fit._rounds import Fitter, State
@@ -45,7 +46,8 @@ def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
             waves[domain.frame.vertical][:] = 1
         return share * min(domain.heterogeneity / 2, 0.15) * np.prod(np.broadcast_arrays(*np.ix_(*waves)), axis=0)
 
-    slowness = stages.fitter.objective.earth(final.parameters).slowness
+    earth = stages.fitter.objective.earth(final.parameters)
+    slowness = earth.slowness if earth.strata is None else earth.strata.background
     found = {
         wave: np.where(domain.ground, 1 / np.asarray(slowness[wave], float), x) for wave, x in domain.velocities.items()
     }
@@ -61,6 +63,8 @@ def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
 def rock_to_recover(setup: Setup) -> Rock:
     """The user's model on the grid."""
     domain, picks = setup.domain, setup.survey.picks
+    if domain.layering is not None and domain.layering.interfaces:
+        raise InputError("recover takes a smooth model, and cannot be combined with interfaces. Use checkerboard.")
     model = in_units(setup.options.recover, picks.length_unit, picks.time_unit)
     place = picks.axes, domain.grid.axes, domain.depth
     given, start = given_velocities(model, *place), domain.velocities
@@ -85,10 +89,7 @@ def _recovered(name: str, setup: Setup, stages: Stages, final: State, background
     options = dataclasses.replace(setup.options, bounds=(min(low, speeds.min()) / 1.2, max(high, speeds.max()) * 1.2))
 
     def fitter_in(rock: Rock, observed: np.ndarray) -> Fitter:
-        table = setup.survey.picks.table.copy()
-        table.loc[setup.survey.table.index, "time"] = observed
-        survey = dataclasses.replace(setup.survey, picks=dataclasses.replace(setup.survey.picks, table=table))
-        changed: dict[str, Any] = {"options": options, "survey": survey}
+        changed: dict[str, Any] = {"options": options, "survey": setup.survey.with_times(observed)}
         changed["domain"] = dataclasses.replace(domain, velocities=rock.velocities)
         changed["radial"] = rock.radial
         if rock.anisotropy:

@@ -22,7 +22,7 @@ from .._result import Result
 from .._setup import Setup
 from .._unknowns._origin_times import ORIGIN_TIMES
 from .._unknowns._velocity import bounds_for
-from . import _doubts, _surface_waves
+from . import _doubts, _strata, _surface_waves
 from ._catalogue import tables
 from ._layers import layers
 from ._posterior import Posterior
@@ -53,7 +53,7 @@ def describe(setup: Setup) -> list[str]:
     for name, wave in setup.waves.items():
         end = "receivers" if wave.from_receivers else "sources"
         lines.append(f"{name} times: {len(wave.starts):,} solves of order {domain.order}, from the {end}.")
-    lines += _surface_waves.describe(setup)
+    lines += _strata.describe(setup) + _surface_waves.describe(setup)
     start = f"{domain.profile.speeds[0]:.4g} {speed} at the top, levelling off at {domain.profile.speeds[-1]:.4g}"
     if setup.options.model is not None:
         start = "the given model"
@@ -97,12 +97,13 @@ def build_result(
     maps |= resolutions(posterior, domain, maps["coverage"]) if not setup.fixed_rock else {}
     maps |= spreads(posterior, domain) if samples else {}
     model = _dataset(setup, jax.device_get(objective.earth(outcome.start.parameters)), jax.device_get(earth), maps)
+    model = model.assign(_strata.surfaces(setup, earth, posterior if samples else None))
 
     # The start is reported as the catalogue has it, with no change to the origin times.
     origins = objective.split(outcome.start.parameters).get(ORIGIN_TIMES, np.zeros(len(survey.sources)))
     first_residual = survey.observed - outcome.start.predicted
     table = _residual_table(setup, final, first_residual + survey.combine(origins[survey.arrivals[:, 1]]))
-    doubts = _doubts.of_fit(setup, model, table, first_residual, max(each.on_floor for each in rays))
+    doubts = _doubts.of_fit(setup, earth, maps["coverage"], table, first_residual, max(each.on_floor for each in rays))
     if not posterior.converged:
         doubts.append("The posterior's samples did not converge, so the error bars are too large. Allow more steps.")
     for doubt in doubts:

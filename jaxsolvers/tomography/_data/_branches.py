@@ -1,15 +1,99 @@
-"""Crustal phases that are named, and do not arrive first."""
+"""Which way each pick's wave went, where that is not simply the quickest."""
 
 import dataclasses
 
 import numpy as np
+import pandas as pd
 
 from ...formats import Picks
+from ...formats._phases import are_residuals, are_teleseisms, reflections
+from ...formats._text import per_distinct
 from ...formats._usable import faults, waves
 from .._frame import Frame
+from .._options import Options, refuse
+from .._teleseisms._incidence import incidence, is_available, last_wave
+from ._survey import Branch, has_events
 
 LATER = "not the first arrival"
+NEEDS_OBSPY = "a teleseismic phase that needs ObsPy"
 _CROSSOVER = 200.0  # km. Beyond it Pn leads Pg, under all but the thickest crust.
+_FEWEST = 10  # Picks that can place an interface.
+_KINDS = {"G": "turning", "B": "turning", "*": "turning", "N": "head"}
+
+
+def with_branches(picks: Picks, options: Options, fixed_rock: bool) -> tuple[Picks, np.ndarray]:
+    """The picks, with those marked that cannot be modelled; and each one's `Branch`, or None for a first arrival."""
+    table, is_far = picks.table, are_teleseisms(picks)
+    usable = faults(picks, later_phases=True) == ""
+    branches, fault = np.full(len(table), None, object), table["fault"].to_numpy(object, copy=True)
+    if fixed_rock:
+        fault[usable & is_far] = "a teleseism, which locates no event"
+    elif (usable & is_far).any():
+        refuse(options, ["anisotropy"], "on teleseisms, which come up too steeply to feel it")
+        rows = usable & is_far
+        branches[rows], fault[rows] = _teleseisms(picks, table[rows], options.reference)
+    else:
+        refuse(options, ["reference"], "without teleseisms")
+
+    rows = usable & ~is_far
+    later = _later_branches(picks, table[rows], options, fixed_rock)
+    branches[rows] = later
+    is_reflection = reflections(table) != ""
+    fault[rows & is_reflection & pd.isna(branches)] = "a reflection, with no interface to model it"
+    picks = dataclasses.replace(picks, table=table.assign(fault=fault))
+    has_moho = any(branch is not None and branch.interface == "m" for branch in set(later))
+    return picks if has_moho else without_later_branches(picks), branches
+
+
+def _teleseisms(picks: Picks, table: pd.DataFrame, reference: str) -> tuple[np.ndarray, np.ndarray]:
+    """Their branches, and their faults."""
+    phases = per_distinct(table["phase"].to_numpy(object), lambda phase: str(phase).strip())
+    sources, receivers = (frame[list(picks.axes)].to_numpy(float) for frame in (picks.sources, picks.receivers))
+    exists = pd.notna(per_distinct(phases, last_wave))
+    for prefix in "", "other_":
+        rows = exists & (table[f"{prefix}source"] >= 0).to_numpy()
+        ends = sources[table[f"{prefix}source"][rows]], receivers[table[f"{prefix}receiver"][rows]]
+        exists[rows] = np.isfinite(incidence(reference, phases[rows], *ends)[0])
+    fault = np.where(per_distinct(phases, is_available).astype(bool), "no such phase at that distance", NEEDS_OBSPY)
+    fault = np.where(exists, "", fault).astype(object)
+    # Only one event's constant cancels in a difference.
+    fault[((table["other_source"] >= 0) & (table["other_source"] != table["source"])).to_numpy()] = (
+        "a difference between teleseisms"
+    )
+    kinds = np.where(are_residuals(table), "residual", "teleseism").tolist()
+    return _as_objects([Branch(kind, phase, last_wave(phase) or "") for kind, phase in zip(kinds, phases)]), fault
+
+
+def _later_branches(picks: Picks, table: pd.DataFrame, options: Options, fixed_rock: bool) -> np.ndarray:
+    """For local picks. An event's Pg and Pn are first arrivals, unless PmP or the user calls for a Moho."""
+    is_asked = options.interface is not None or (options.layers or 1) > 1
+    if fixed_rock or options.layers == 1 or options.anisotropy or options.layered:
+        return np.full(len(table), None, object)
+    reflection = pd.Series(reflections(table), dtype=object)
+    label = pd.Series(per_distinct(table["phase"].to_numpy(object), lambda x: str(x).strip().upper()), dtype=object)
+    kind = label.str[1:].map(_KINDS).where(reflection == "", "reflection")
+    interface = reflection.str[1:2].where(reflection != "", "m")
+    reflected = interface[kind == "reflection"].value_counts()
+    placed = set(reflected.index[reflected >= (1 if is_asked else _FEWEST)])
+    heads, turning = ((kind == name).sum() for name in ("head", "turning"))
+    are_shots = not has_events(picks, table["source"].to_numpy())
+    if (heads and is_asked) or (are_shots and min(heads, turning) >= _FEWEST):
+        placed.add("m")
+
+    def branch(name: str) -> Branch | None:
+        kind, wave, interface = name.split()
+        phase = wave + {"turning": "g", "head": "n"}.get(kind, interface + wave)
+        return Branch(kind, phase, wave, interface) if interface in placed else None
+
+    names = (kind + " " + label.str[0] + " " + interface).dropna()
+    found = np.full(len(table), None, object)
+    by_name = {name: branch(name) for name in names.unique()}
+    found[names.index] = _as_objects([by_name[name] for name in names])
+    return found
+
+
+def _as_objects(branches: list) -> np.ndarray:
+    return np.fromiter(branches, object, len(branches))
 
 
 def without_later_branches(picks: Picks) -> Picks:

@@ -35,7 +35,14 @@ class Classes:
     def of(survey: Survey, typical_time: float, error: float | None, errors: Mapping[str, float]) -> "Classes":
         is_difference, kind = survey.second >= 0, _kinds(survey, typical_time)
         wave, labels = survey.arrivals[survey.first, 0], [*survey.waves, *branch_names(survey.surface_waves)]
-        named, distinct = pd.factorize(np.array(labels, object)[wave] + kind, sort=True)
+        branch, far = survey.branch[survey.first], survey.is_teleseism[survey.first]
+        label = np.where(
+            branch > 0,
+            np.array([each.phase for each in survey.branches], object)[branch],
+            np.array(labels, object)[wave],
+        )
+        label[far] = "teleseismic " + np.array(labels, object)[wave[far]]
+        named, distinct = pd.factorize(label + kind, sort=True)
         classes, member = unique_rows(np.column_stack([named, _bands(survey)[wave]]))
         names = list(distinct[classes[:, 0]])
         for name in set(errors) - set(names):

@@ -45,6 +45,8 @@ def plan_waves(survey: Survey, moving_sources: bool, from_receivers: bool | None
     plans = {}
     for wave, name in enumerate(survey.waves):
         _, source, receiver = survey.arrivals[survey.arrivals[:, 0] == wave].T
+        if not len(source):
+            continue
         # Events that may move apart cannot share a solve.
         by_source = unique_rows(source[:, None] if moving_sources else survey.sources[source])[1]
         by_receiver = unique_rows(survey.receivers[receiver])[1]

@@ -18,6 +18,7 @@ _WORK = 5e6  # Nodes times solves. A gradient of that much takes a core half a s
 _NODES = 16_000, 200_000  # The limits of what that work may buy.
 _MOST_NODES = 2**26
 _MARGIN = 2  # cells
+_ROWS_TO_INTERFACE = 30
 _SAMPLES = 2048  # Along an axis, on which its spacing is worked out.
 _GROWTH = 0.3  # The most by which a cell is wider than its neighbour.
 _DEEPENING = 0.1  # And by which it is taller than the one above.
@@ -38,9 +39,19 @@ class _Box:
     height: float  # At the surface.
 
 
-def choose_grid(survey: Survey, surface: Surface, ray_depth: float, options: Options, solves: float) -> AnyGrid:
-    """`ray_depth` is that of the deepest rays below the surface, and `solves` the cost of a node."""
+def choose_grid(
+    survey: Survey, surface: Surface, ray_depth: float, options: Options, solves: float, sharp: float = 0
+) -> AnyGrid:
+    """`ray_depth` is that of the deepest rays below the surface, and `solves` the cost of a node.
+
+    Cells stay thin down to `sharp`, the depth of any interface that first arrivals must feel.
+    """
     box = _box(survey, surface, ray_depth, options.depth)
+    if sharp:
+        lowest = max(box.lowest_sensor, box.lowest_surface + 1.5 * sharp)
+        box = dataclasses.replace(
+            box, height=min(box.height, _rounded(sharp / _ROWS_TO_INTERFACE)), lowest_sensor=lowest
+        )
     if options.spacing is not None:
         given = np.ravel(options.spacing).tolist()
         return _even(survey, box, given[0], given[1] if len(given) == 2 else given[0] * box.height / box.width)
@@ -63,6 +74,9 @@ def _box(survey: Survey, surface: Surface, ray_depth: float, given_depth: float 
     frame.check_extent(low, high)
     scales = frame.scales((low + high) / 2)
     depths, levels, longest = frame.depth(used), surface.level(used), survey.distance.max()
+    if survey.terrain is not None:  # It may have hills and valleys between the sensors.
+        start, end = (points[:: len(points) // _SAMPLES + 1] for points in survey.ends)
+        levels = np.append(levels, surface.level(start + np.linspace(0, 1, 9)[:, None, None] * (end - start)))
     top = min(depths.min(), levels.min()) if surface.has_air else depths.min()
     lowest_surface = levels.max() if surface.has_air else top
     if given_depth is not None:

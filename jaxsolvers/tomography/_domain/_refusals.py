@@ -66,7 +66,8 @@ def check_grid(grid: AnyGrid, survey: Survey) -> None:
         raise InputError(f"grid must be a {frame.grid_type.__name__} with the picks' axes, {', '.join(frame.axes)}.")
     low, high = np.array([(axis[0], axis[-1]) for axis in grid.axes]).T
     slack = 1e-9 * (high - low)
-    for column, kind, ends in [(1, "source", survey.ends[0]), (2, "receiver", survey.ends[1])]:
+    starts = np.where(survey.is_teleseism[:, None], (low + high) / 2, survey.ends[0])
+    for column, kind, ends in [(1, "source", starts), (2, "receiver", survey.ends[1])]:
         points = frame.near(ends, (low + high) / 2)
         for arrival in np.flatnonzero(((points < low - slack) | (points > high + slack)).any(1))[:1]:
             name = getattr(survey.picks, f"{kind}s")["name"][survey.arrivals[arrival, column]]

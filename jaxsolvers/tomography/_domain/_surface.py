@@ -1,18 +1,15 @@
 """The level from which depths count: the ground's surface, through the sensors that stand on it."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
-from .._data._survey import Survey, unique_rows
+from .._data._survey import Height, Survey, unique_rows
 
 _STEEPEST = 1.5  # A sensor that lies more steeply than this under another is in a borehole.
 _SUMMIT_BINS = 1024
-
-Height = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +22,19 @@ class Surface:
 
     @staticmethod
     def of(survey: Survey) -> "Surface":
+        if survey.terrain is not None:
+            # Rays from events come up steeply, and an event that strayed into air would have no time.
+            return Surface(survey.terrain, not survey.has_events, False)
         if survey.has_events:
             # Stations are too far apart to trace the ground, and events lie under it.
             return Surface(lambda points: np.zeros(points.shape[:-1]), False, survey.frame.surrounds(survey.places[1]))
-        return Surface._through(survey, np.vstack([survey.sources, survey.receivers]))
+        return Surface._through(survey, np.vstack([survey.sources[survey.is_near], survey.receivers]))
 
     @staticmethod
     def under_stations(survey: Survey) -> "Surface":
         """That along which the survey's surface waves run."""
+        if survey.terrain is not None:
+            return Surface(survey.terrain, True, False)
         stations = survey.places[1] if survey.has_events else np.vstack(survey.places)
         return dataclasses.replace(Surface._through(survey, stations), has_air=True, is_surrounded=False)
 

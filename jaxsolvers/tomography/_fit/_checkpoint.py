@@ -32,10 +32,13 @@ class Checkpoint:
         given = [survey.sources, survey.receivers, survey.arrivals, survey.first, survey.second, survey.observed]
         given += [np.nan_to_num(survey.table[column].to_numpy(float)) for column in ("weight", "error")]
         given.append(np.array(survey.surface_waves, str))
+        given += [survey.branch, np.array(survey.branches, str)]
         choices = _METHOD, _chosen(options), domain.grid.shape, options.model is None, survey.has_events
         digest = hashlib.sha256(repr(choices).encode())
         if options.model is not None:
             given += [np.round(np.log(start), 3) for start in domain.velocities.values()]
+        if survey.terrain is not None:
+            given += [np.round(domain.depth / domain.cell[1], 2), np.array(options.seafloor is None)]
         if options.grid is not None:
             given += options.grid.axes
         for array in given:
@@ -85,7 +88,7 @@ def _chosen(options: Options) -> list[tuple[str, Any]]:
     """Those that shape the fit and are not at their defaults, so that a release with more options can carry on."""
     chosen = []
     for field in dataclasses.fields(options):
-        if field.name not in ("model", "grid", "recover", "backend", "devices"):
+        if field.name not in ("model", "grid", "recover", "surface", "seafloor", "backend", "devices"):
             # This spells 2 as it does 2.0, and a tuple as it does a list.
             array = np.asarray(getattr(options, field.name))
             if (value := (array.astype(float) if array.dtype.kind in "iu" else array).tolist()) != field.default:

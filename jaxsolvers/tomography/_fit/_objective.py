@@ -44,7 +44,7 @@ class Forward(eqx.Module):
         """Per arrival, with its delays."""
         earth, (wave, source, receiver) = self.earth(agreed(parameters, self.devices)), self.arrivals.T
         times, statuses = zip(*(data.travel_times(earth) for data in self.data))
-        delays = earth.origin_delays[source] + earth.station_delays[wave, receiver] + earth.noise
+        delays = earth.origin_delays[source] + earth.station_delays[wave, receiver] + earth.arrival_delays
         return agreed(jnp.concatenate(times) + delays, self.devices), functools.reduce(operator.and_, statuses)
 
 

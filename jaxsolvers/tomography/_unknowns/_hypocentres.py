@@ -29,6 +29,10 @@ class Hypocentres(Unknown):
             highest = frame.depth(chart.forward(np.vstack(survey.places))).min()
             room[int(frame.down < 0), frame.vertical] = frame.down * highest
         low, high = (np.clip(room, *box)[:, None] - start) * scales
+        if survey.terrain is not None:  # Nor is it above the ground over its stated place.
+            cover = np.maximum(frame.depth(chart.back(start)) - survey.terrain(chart.back(start)), 0)
+            upwards = (low if frame.down > 0 else high)[:, frame.vertical]
+            np.clip(upwards, -cover, cover, out=upwards)
         distance = float(np.median(survey.body.distance))
         deviation = distance * max(2 * domain.misfit / domain.typical_time, 0.02)
         self.blocks = [
@@ -37,7 +41,7 @@ class Hypocentres(Unknown):
                 len(start),
                 deviation,
                 "hypocentres",
-                owner=np.where(survey.on_surface, -1, survey.arrivals[:, 1]),
+                owner=np.where(survey.is_local, survey.arrivals[:, 1], -1),
                 limits=(np.minimum(low[:, axis], 0), np.maximum(high[:, axis], 0)),
                 stride=distance / 10,
             )

@@ -53,4 +53,4 @@ def _noise(terms: dict[str, Any], values: Values) -> Any:
 
 
 def _change(terms: dict[str, Any], values: Values, earth: Earth) -> Earth:
-    return earth._replace(noise=_noise(terms, values))
+    return earth._replace(arrival_delays=earth.arrival_delays + _noise(terms, values))

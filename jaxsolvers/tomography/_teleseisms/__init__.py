@@ -1,0 +1,1 @@
+"""Waves from distant events: where a reference Earth brings them, and the rock under the stations."""
