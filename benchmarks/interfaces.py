@@ -27,9 +27,8 @@ def inverted(picks: formats.Picks, **options: Any) -> tomography.Result:
     print(f"{time.perf_counter() - begin:.0f} s, {time.process_time() - used:.0f} s of CPU")
     print("RMS, ms:", *(f"{name} {1e3 * summary[name]['rms']:.3g};" for name in ("start", "final", "held_back")))
     for name, fit in summary["classes"].items():
-        print(
-            f"{name}: {fit['picks']:,} picks, {1e3 * fit['rms']:.3g} ms, held back {1e3 * (fit['held_back']['rms'] or 0):.3g}"
-        )
+        unseen = fit["held_back"]["rms"] or 0
+        print(f"{name}: {fit['picks']:,} picks, {1e3 * fit['rms']:.3g} ms, held back {1e3 * unseen:.3g}")
     return result
 
 
@@ -60,9 +59,7 @@ def hill(_: Path) -> None:
     x, y, z = np.ix_(*(model[name].to_numpy() for name in "xyz"))
     errors = np.log(model["velocity"] / known.hill_speed(x, y, z)).to_numpy()
     errors = errors[(model["coverage"].to_numpy() > 0) & (z <= known.hill(x, y))]
-    print(
-        f"Where covered, the speed is {np.sqrt(np.mean(errors**2)):.1%} RMS from the truth, {errors.mean():+.1%} on average."
-    )
+    print(f"Where covered, the speed is off by {np.sqrt(np.mean(errors**2)):.1%} RMS, {errors.mean():+.1%} on average.")
 
 
 def rayinvr(surveys: Path) -> None:

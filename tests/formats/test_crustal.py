@@ -24,7 +24,7 @@ CODES = "1=Pg, 3=PmP,5=Pn"
 
 @pytest.mark.parametrize("saved", [str, *SAVED_AS.values()], ids=["clean", *SAVED_AS])
 def test_rayinvrs_picks(read, saved):
-    picks = read(saved(TX if saved is str else re.sub(r"(?m)^ +", "", TX)), phase_codes=CODES)
+    picks = read(saved(TX if saved is str else re.sub(r"(?m)^ +| +(?= )", "", TX)), phase_codes=CODES)
     assert (picks.axes, picks.length_unit, picks.table["phase"].tolist()) == (
         ("x", "z"),
         "km",
@@ -36,7 +36,7 @@ def test_rayinvrs_picks(read, saved):
 
 
 def test_rayinvrs_codes_are_never_guessed(read, data):
-    with pytest.raises(InputError, match="codes 1, 3, 4.*--phase-codes"):
+    with pytest.raises(InputError, match=r"codes 1, 3, 4.*--phase-codes"):
         read(TX)
     with pytest.raises(InputError, match="line 8: a code of -1 ends"):
         read(TX + TX, phase_codes=CODES)

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from .._data._survey import MOHO
 from .._domain._domain import surface_on
 from .._earth import Earth
 from .._setup import Setup
-from .._strata._flat_layers import MOHO
 from .._strata._layering import Layering
 from ._posterior import Posterior
 

@@ -1,6 +1,7 @@
 """Which way each pick's wave went, where that is not simply the quickest."""
 
 import dataclasses
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from ...formats._usable import faults, waves
 from .._frame import Frame
 from .._options import Options, refuse
 from .._teleseisms._incidence import incidence, is_available, last_wave
-from ._survey import Branch, has_events
+from ._survey import MOHO, Branch, has_events
 
 LATER = "not the first arrival"
 NEEDS_OBSPY = "a teleseismic phase that needs ObsPy"
@@ -41,7 +42,7 @@ def with_branches(picks: Picks, options: Options, fixed_rock: bool) -> tuple[Pic
     is_reflection = reflections(table) != ""
     fault[rows & is_reflection & pd.isna(branches)] = "a reflection, with no interface to model it"
     picks = dataclasses.replace(picks, table=table.assign(fault=fault))
-    has_moho = any(branch is not None and branch.interface == "m" for branch in set(later))
+    has_moho = any(branch is not None and branch.interface == MOHO for branch in set(later))
     return picks if has_moho else without_later_branches(picks), branches
 
 
@@ -69,27 +70,23 @@ def _later_branches(picks: Picks, table: pd.DataFrame, options: Options, fixed_r
     is_asked = options.interface is not None or (options.layers or 1) > 1
     if fixed_rock or options.layers == 1 or options.anisotropy or options.layered:
         return np.full(len(table), None, object)
-    reflection = pd.Series(reflections(table), dtype=object)
-    label = pd.Series(per_distinct(table["phase"].to_numpy(object), lambda x: str(x).strip().upper()), dtype=object)
-    kind = label.str[1:].map(_KINDS).where(reflection == "", "reflection")
-    interface = reflection.str[1:2].where(reflection != "", "m")
-    reflected = interface[kind == "reflection"].value_counts()
-    placed = set(reflected.index[reflected >= (1 if is_asked else _FEWEST)])
-    heads, turning = ((kind == name).sum() for name in ("head", "turning"))
-    are_shots = not has_events(picks, table["source"].to_numpy())
-    if (heads and is_asked) or (are_shots and min(heads, turning) >= _FEWEST):
-        placed.add("m")
+    codes, phases = pd.factorize(table["phase"].astype(str).fillna("").to_numpy(object))
+    named = list(map(_named, phases, reflections(pd.DataFrame({"phase": phases}))))
+    counts: Counter[tuple[str, str]] = Counter()
+    for branch, count in zip(named, np.bincount(codes)):
+        counts[branch.kind, branch.interface] += count
+    placed = {name for (kind, name), count in counts.items() if kind == "reflection" and (is_asked or count >= _FEWEST)}
+    heads, turning = counts["head", MOHO], counts["turning", MOHO]
+    if (heads and is_asked) or (min(heads, turning) >= _FEWEST and not has_events(picks, table["source"].to_numpy())):
+        placed.add(MOHO)
+    return _as_objects([branch if branch.interface in placed else None for branch in named])[codes]
 
-    def branch(name: str) -> Branch | None:
-        kind, wave, interface = name.split()
-        phase = wave + {"turning": "g", "head": "n"}.get(kind, interface + wave)
-        return Branch(kind, phase, wave, interface) if interface in placed else None
 
-    names = (kind + " " + label.str[0] + " " + interface).dropna()
-    found = np.full(len(table), None, object)
-    by_name = {name: branch(name) for name in names.unique()}
-    found[names.index] = _as_objects([by_name[name] for name in names])
-    return found
+def _named(phase: str, reflection: str) -> Branch:
+    if reflection:
+        return Branch("reflection", reflection, reflection[0], reflection[1])
+    wave, kind = phase.strip().upper()[:1], _KINDS.get(phase.strip().upper()[1:])
+    return Branch(kind, wave + ("n" if kind == "head" else "g"), wave, MOHO) if kind else Branch()
 
 
 def _as_objects(branches: list) -> np.ndarray:

@@ -21,6 +21,7 @@ FEWEST_TO_SPLIT = 20
 _HELD_BACK_SHARE = 0.1
 _LATER, _FAR = ("turning", "reflection", "head"), ("teleseism", "residual")
 
+MOHO = "m"  # As in PmP. Other interfaces have numbers.
 Height = Callable[[np.ndarray], np.ndarray]
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ..._exceptions import InputError
-from .._data._survey import Survey, medians_by, robust_deviation
+from .._data._survey import MOHO, Survey, medians_by, robust_deviation
 from .._domain._profile import Depths, Profile
 
-MOHO = "m"
 _KNOTS = 6
 _LEVELS = 16  # In each layer, at which rays may turn.
 _ANGLES = np.sin(np.linspace(0, np.pi / 2, 33)[:-1])  # Of rays too steep to turn.

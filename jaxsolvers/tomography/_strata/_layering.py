@@ -7,11 +7,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from ..._exceptions import InputError
-from .._data._survey import Survey, robust_deviation
+from .._data._survey import MOHO, Survey, robust_deviation
 from .._domain._defaults import kilometres_a_second
 from .._frame import AnyGrid, Frame
 from .._options import Options
-from ._flat_layers import MOHO, FlatLayers
+from ._flat_layers import FlatLayers
 
 _WATER = 1.5  # km/s
 _BREADTH = 2.5  # Times its depth: the narrowest relief that an interface starts with.
