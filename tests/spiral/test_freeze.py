@@ -11,31 +11,21 @@ SETTLED = 100  # The output of the laboratory run at which freezing starts.
 
 @pytest.fixture(scope="module")
 def freeze(medium, laboratory, long_jit):
-    """A frozen run, and the derivative of its frequency with respect to eps. One program serves every test."""
+    """A frozen run. One program serves every test."""
 
     @long_jit
     def program(eps, state):
-        def frequency(eps):
-            changed = spiral.Medium(medium.grid, spiral.FitzHughNagumo(eps=eps))
-            options = {"every": 160, "radius": 7.0, "snapshots": True, "throw": False}
-            frozen = spiral.freeze(changed, state, dt=0.025, steps=1600, **options)
-            return frozen.frequency, frozen
-
-        _, slope, frozen = jax.jvp(frequency, (eps,), (1.0,), has_aux=True)
-        return frozen, slope
+        changed = spiral.Medium(medium.grid, spiral.FitzHughNagumo(eps=eps))
+        return spiral.freeze(changed, state, dt=0.025, steps=1600, every=160, radius=7.0, snapshots=True, throw=False)
 
     return lambda eps=0.3, state=laboratory.snapshots[SETTLED]: jax.device_get(program(eps, state))
 
 
 @pytest.fixture(scope="module")
-def frozen_and_slope(freeze):
-    return freeze()
-
-
-@pytest.fixture(scope="module")
-def frozen(frozen_and_slope):
-    frozen_and_slope[0].status.raise_if_failed()
-    return frozen_and_slope[0]
+def frozen(freeze):
+    result = freeze()
+    result.status.raise_if_failed()
+    return result
 
 
 def test_the_spiral_stands_still_and_turns_as_in_the_laboratory(frozen, laboratory):
@@ -49,13 +39,8 @@ def test_the_spiral_stands_still_and_turns_as_in_the_laboratory(frozen, laborato
     assert np.linalg.norm(frozen.tip[-1] - core) == pytest.approx(0.9834, rel=0.02)
 
 
-def test_the_frequency_has_a_derivative(freeze, frozen_and_slope):
-    frozen, slope = frozen_and_slope
-    assert slope == pytest.approx((freeze(0.3 + 1e-7)[0].frequency - frozen.frequency) / 1e-7, rel=1e-4)
-
-
 def test_a_meandering_tip_is_rebuilt(freeze, run_in_laboratory, laboratory):
-    frozen, _ = freeze(0.22)
+    frozen = freeze(0.22)
     flower = run_in_laboratory(0.22, laboratory.snapshots[SETTLED]).tips.position[:101:10, 0]
     assert frozen.status.ok
     assert np.ptp(frozen.angular_velocity[5:]) > 0.1 * abs(frozen.frequency)
@@ -64,7 +49,7 @@ def test_a_meandering_tip_is_rebuilt(freeze, run_in_laboratory, laboratory):
 
 def test_a_state_without_a_spiral_has_no_tip_to_follow(freeze, laboratory):
     with pytest.raises(InputError, match="no tip to follow: the state holds no spiral"):
-        freeze(state=np.ones_like(laboratory.state))[0].status.raise_if_failed()
+        freeze(state=np.ones_like(laboratory.state)).status.raise_if_failed()
 
 
 @pytest.fixture(scope="module")
@@ -92,14 +77,19 @@ def test_freezing_agrees_on_several_devices(freeze_briefly, laboratory):
         np.testing.assert_allclose(getattr(split, name), getattr(whole, name), atol=1e-4)
 
 
-def test_the_frequency_has_a_gradient_by_the_state(medium, laboratory, quick_jit):
-    def frequency(state):
-        return spiral.freeze(medium, state, dt=0.02, steps=2, radius=4.0, throw=False).frequency
+def test_the_frequency_has_a_gradient(medium, laboratory, quick_jit):
+    @quick_jit
+    @jax.value_and_grad
+    def frequency(inputs):
+        changed = spiral.Medium(medium.grid, spiral.FitzHughNagumo(eps=inputs["eps"]))
+        return spiral.freeze(changed, inputs["state"], dt=0.02, steps=9, radius=4.0, throw=False).frequency
 
-    evaluate, state = quick_jit(jax.value_and_grad(frequency)), laboratory.state
-    change = 1e-6 * np.random.default_rng(0).normal(size=state.shape)
-    difference = (evaluate(state + change)[0] - evaluate(state - change)[0]) / 2
-    assert np.vdot(evaluate(state)[1], change) == pytest.approx(float(difference), rel=1e-4)
+    inputs = {"eps": np.array(0.3), "state": laboratory.state}
+    _, gradient = frequency(inputs)
+    for name, value in inputs.items():
+        change = 1e-6 * np.random.default_rng(0).normal(size=value.shape)
+        up, down = (frequency(inputs | {name: np.asarray(value + step)})[0] for step in (change, -change))
+        assert np.vdot(gradient[name], change) == pytest.approx(float(up - down) / 2, rel=1e-4), name
 
 
 def test_what_cannot_be_frozen_is_named(freeze_briefly, medium, laboratory):
