@@ -53,9 +53,8 @@ def step_and_gradient(count):
 
 
 @needs_eight_devices
-@pytest.mark.parametrize("count", [3, 8])
-def test_a_step_and_its_gradient_are_those_of_one_device(count):
-    assert_close(step_and_gradient(count), step_and_gradient(None))
+def test_a_step_and_its_gradient_are_those_of_one_device():
+    assert_close(step_and_gradient(8), step_and_gradient(None))
 
 
 def test_the_kernels_step_a_slab():

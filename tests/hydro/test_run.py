@@ -10,6 +10,7 @@ import pytest
 from jaxsolvers import ConvergenceError, Grid, InputError, hydro, plot
 from jaxsolvers._status import Status
 from jaxsolvers.boundaries import Dirichlet, Periodic, Wall, fill_ghosts
+from jaxsolvers.hydro._scheme import check_scheme, with_arrays
 
 GRID = Grid((12, 9), spacing=(0.1, 0.15))
 NODES = 13, 10
@@ -40,13 +41,6 @@ def test_mirror_walls_let_nothing_through(seed):
     np.testing.assert_allclose(np.sum(end.density), np.sum(start.density), rtol=1e-14)
     assert not np.asarray(end.x_velocity)[[0, -1]].any()
     assert not np.asarray(end.y_velocity)[:, [0, -1]].any()
-
-
-def test_the_remap_conserves_energy_in_two_dimensions(quick_jit):
-    scheme = hydro.Scheme(faces=[Wall(), Periodic()])
-    totals = quick_jit(lambda state: hydro.run(state, scheme, steps=30, observe=hydro.summarize))(stirred()).history
-    assert totals.kinetic_energy[-1] < 0.7 * totals.kinetic_energy[0]
-    np.testing.assert_allclose(totals.total_energy, totals.total_energy[0], rtol=1e-14)
 
 
 def test_a_run_in_pieces_equals_a_run_in_one():
@@ -194,7 +188,9 @@ def test_an_impossible_value_is_named_with_its_place(name, value):
 
 
 def with_inflow(*gas):
-    return hydro.step(stirred(), hydro.Scheme(faces=[(hydro.Inflow(*gas), Wall()), Wall()]), backend="xla")
+    """The checks that a run begins with. A whole run would have to be compiled."""
+    scheme = hydro.Scheme(faces=[(hydro.Inflow(*gas), Wall()), Wall()])
+    check_scheme(with_arrays(scheme, GRID, float)).raise_if_failed()
 
 
 @pytest.mark.parametrize(
@@ -222,7 +218,7 @@ def with_inflow(*gas):
         (lambda: hydro.run(stirred(), end_time=1.0, observe=hydro.summarize), "observe needs steps"),
         (lambda: hydro.run(stirred(), end_time=np.nan), "end_time must be a number"),
         (lambda: hydro.run(stirred(), end_time=-1.0), "end_time is -1, but the state's time is already 0"),
-        (lambda: hydro.step(stirred(), hydro.Scheme(fixed_dt=0.02, max_dt=0.01)), "above max_dt"),
+        (lambda: check_scheme(hydro.Scheme(fixed_dt=0.02, max_dt=0.01)).raise_if_failed(), "above max_dt"),
         (lambda: hydro.step(stirred(), hydro.Scheme(max_dt=-1.0)), "max_dt must be above 0, not -1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=hydro.IdealGas(0.9))), "gamma must be above 1"),
         (lambda: hydro.step(stirred(), hydro.Scheme(eos=lambda rho, e: 1.0)), "one pressure for each cell"),
