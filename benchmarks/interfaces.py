@@ -50,7 +50,7 @@ def soil(_: Path) -> None:
 def marine(_: Path) -> None:
     x = np.linspace(0, 400, 2001)
     result = inverted(formats.Picks(*known.marine_line()), seafloor=np.column_stack([x, -known.seafloor(x)]), spread=16)
-    judge_interface(result, x[125:-125], known.moho(x[125:-125]))
+    judge_interface(result, x[200:-100], known.moho(x[200:-100]))  # Where the waves meet it.
 
 
 def hill(_: Path) -> None:

@@ -64,8 +64,20 @@ def test_a_slow_body_is_found_whatever_the_heights_and_the_events_constants():
     seen = (model["coverage"] > 0).to_numpy()
     assert np.corrcoef(found.to_numpy()[seen], true.transpose(*AXES).to_numpy()[seen])[0, 1] > 0.85
     assert -0.05 < found.min() < -0.025 and result.summary["classes"]["teleseismic P"]["held_back"]["rms"] < 0.03
+    assert np.abs(found.mean(["latitude", "longitude"])).max() < 0.01
     # A height of 2 km delays by 0.3 s.
     assert result.station_delays["delay_p"].std() < 0.02 and result.catalogue is None
+
+
+def test_a_levels_mean_has_no_say_in_the_times():
+    problem = tomography.problem(array(4), spacing=40, depth_taper=(30, 60))
+    varied = problem.start | {
+        "velocity: medium": np.random.default_rng(0).normal(size=problem.start["velocity: medium"].shape)
+    }
+    slower = varied | {"velocity: thick layers": varied["velocity: thick layers"] + 5}
+    assert np.abs(problem.velocity(slower) / problem.velocity(varied) - 1).max() > 0.05
+    assert np.abs(problem.predicted(varied) - problem.predicted(problem.start)).max() > 0.05
+    np.testing.assert_allclose(problem.predicted(slower), problem.predicted(varied), atol=0.01)
 
 
 def test_absolute_times_are_the_references_with_the_stations_heights():

@@ -23,9 +23,12 @@ class Teleseisms(DataSet):
     """A ray is sampled where it crosses each row of the grid."""
 
     wave: Array  # These two are per arrival.
-    outside: Array  # The time that is not spent in the grid.
+    in_reference: Array  # Its time.
     places: Array  # Fractional node indices, with the axes (coordinate, arrival, row).
-    lengths: Array  # That each sample stands for, over the share of its cell that is ground.
+    lengths: Array  # These three are per sample: that it stands for,
+    in_ground: Array  # the share of its cell that is ground,
+    expected: Array  # and the reference's slowness.
+    is_buried: Array  # Per row, whether it lies under all the stations.
     waves: tuple[str, ...] = eqx.field(static=True)
 
     @staticmethod
@@ -37,19 +40,24 @@ class Teleseisms(DataSet):
         places = np.array([np.interp(points[..., k], x, np.arange(len(x))) for k, x in enumerate(axes)])
         # The reference is taken at the nodes, as the model is, so that the grid adds no error of its own.
         at_nodes = upgoing.slowness(np.broadcast_to(axes[0], lengths.shape))
-        in_reference = map_coordinates(at_nodes, [np.indices(lengths.shape)[0], places[0]], order=1, mode="nearest")
+        expected = map_coordinates(at_nodes, [np.indices(lengths.shape)[0], places[0]], order=1, mode="nearest")
         in_ground = map_coordinates(domain.ground.astype(float), places, order=1, mode="nearest")
-        is_felt = in_ground > 1e-3
-        outside = upgoing.times - (lengths * is_felt * in_reference).sum(1)
-        lengths = np.where(is_felt, lengths / np.maximum(in_ground, 1e-3), 0)
-        return Teleseisms(survey.arrivals[:, 0].astype(np.int32), outside, places, lengths, survey.waves)  # type: ignore[arg-type]
+        samples = places, lengths * (in_ground > 1e-3), np.maximum(in_ground, 1e-3), expected
+        is_buried = axes[0] > survey.ends[1][:, 0].max()
+        return Teleseisms(survey.arrivals[:, 0].astype(np.int32), upgoing.times, *samples, is_buried, survey.waves)  # type: ignore[arg-type]
 
     def travel_times(self, earth: Earth) -> tuple[Array, Status]:
         slowness = jnp.stack([earth.slowness[wave] for wave in self.waves])
         wave = jnp.broadcast_to(self.wave[:, None], self.lengths.shape)
         slowness = jnp.where(slowness < jnp.inf, slowness, 0)
         samples = jax.scipy.ndimage.map_coordinates(slowness, [wave, *self.places], order=1, mode="nearest")
-        return self.outside + (self.lengths * samples).sum(1), Status()
+        ratios = samples / (self.in_ground * self.expected)
+        # Relative times cannot tell a level's mean. A fit would lower it, only to make its anomalies count for more.
+        for number in range(len(self.waves)):
+            weights = (self.lengths + 1e-9) * (wave == number)
+            means = ((weights * ratios).sum(0) + 1e-20) / (weights.sum(0) + 1e-20)
+            ratios /= jnp.where((wave == number) & self.is_buried, means, 1)
+        return self.in_reference + (self.lengths * self.expected * (ratios - 1)).sum(1), Status()
 
     def rays(self, earth: Earth, domain: Domain, seed: int) -> Rays:
         places, grid = np.asarray(self.places), domain.grid
