@@ -20,12 +20,14 @@ ONE_CORE = [
 ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
 ANYWHERE = ["recovery", "eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
 ANYWHERE += ["dispersion modes", "dispersion profiles", "calibration", "relocation", "surface_waves known"]
+ANYWHERE += ["interfaces soil", "interfaces marine", "interfaces hill"]
 WITH_DATA = [
     "eikonal marmousi {data}/field/marmousi/marmousi.npy",
     "tomoatt {data}/tomoatt",
     "sampling {data}",
     *(f"tomography {case} {{data}}" for case in ("koenigsee", "topo", "california", "amatrice", "calaveras")),
     *(f"tomography {case} {{data}}" for case in ("scp", "arrenaes", "alaska", "origins", "rounding", "checkerboard")),
+    *(f"interfaces {case} {{data}}" for case in ("rayinvr", "tasmania", "alps")),
     *(f"surface_waves {case} {{data}}" for case in ("taipei", "yunnan", "yunnan-anisotropic", "britain", "alps")),
 ]
 GPU = [

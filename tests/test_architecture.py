@@ -50,7 +50,9 @@ def test_imports_point_one_way():
 @pytest.mark.parametrize("name", [name for name in LAYER if name != "__main__"])
 def test_public_names_are_listed_and_documented(name):
     module = importlib.import_module(f"jaxsolvers.{name}")
-    assert [public for public in module.__all__ if not getattr(module, public).__doc__] == []
+    # A dataclass or a named tuple with no docstring is given its signature for one.
+    docs = {public: getattr(module, public).__doc__ or "" for public in module.__all__}
+    assert [public for public, doc in docs.items() if not doc or doc.startswith(f"{public}(")] == []
 
 
 def test_help_and_reading_files_need_no_jax():

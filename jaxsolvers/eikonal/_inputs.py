@@ -38,9 +38,7 @@ def check_grid(grid: AnyGrid) -> None:
 def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: AnyAnisotropy | None) -> tuple[Any, Any]:
     """Check what can be checked while tracing."""
     check_grid(grid)
-    slowness = as_array(slowness)
-    if slowness.shape != grid.shape:
-        raise InputError(f"slowness has shape {slowness.shape}, but the grid has shape {grid.shape}.")
+    slowness = _at_every_node(grid, as_array(slowness))
     if isinstance(anisotropy, TiltedAnisotropy):
         square = grid.ndim, grid.ndim
         anisotropy = TiltedAnisotropy(shaped("anisotropy.tensor", anisotropy.tensor, square, grid.shape + square))
@@ -50,6 +48,19 @@ def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: AnyAnisotropy | Non
             if part.shape not in ((), grid.shape):
                 raise InputError(f"anisotropy.{name} has shape {part.shape}, but the grid has shape {grid.shape}.")
     return slowness, anisotropy
+
+
+def _at_every_node(grid: AnyGrid, slowness: Any) -> Any:
+    if slowness.shape == grid.shape:
+        return slowness
+    vertical = 0 if isinstance(grid, SphericalGrid) else grid.ndim - 1
+    column = tuple(count if axis == vertical else 1 for axis, count in enumerate(grid.shape))
+    if slowness.shape not in ((), (grid.shape[vertical],), column):
+        raise InputError(
+            f"slowness has shape {slowness.shape}, but the grid has shape {grid.shape}. It may also be a number, or "
+            f"a profile of {grid.shape[vertical]} values along the vertical axis."
+        )
+    return jnp.broadcast_to(slowness.reshape(column if slowness.ndim else ()), grid.shape)
 
 
 def check_slowness(slowness: Array, name: str = "slowness") -> Status:

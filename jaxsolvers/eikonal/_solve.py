@@ -54,7 +54,8 @@ def solve(
     Args:
         grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
         slowness: 1 / velocity at the nodes, in time per unit of the grid's length (per km on a sphere). inf marks
-            air. Its dtype is that of the result.
+            air. Its dtype is that of the result. It may also be a number, or a profile along the vertical axis, which
+            is a `Grid`'s last and a sphere's depth.
         sources: Shape `(count, axes)`, in the grid's coordinates, anywhere in it or on its faces.
         order: The order of accuracy, 1 or 2.
         anisotropy: Makes the speed depend on direction.
@@ -139,7 +140,9 @@ def sensitivity(
     """
     ends = as_array(source)[None], as_array(receiver)[None]
     options: dict[str, Any] = {"order": order, "anisotropy": anisotropy, "backend": backend}
-    return jax.grad(lambda s: travel_times(grid, s, *ends, **options)[0, 0])(jnp.asarray(slowness) * 1.0)
+    return jax.grad(lambda s: travel_times(grid, s, *ends, **options)[0, 0])(
+        jnp.asarray(as_model(grid, slowness, None)[0]) * 1.0
+    )
 
 
 def _is_direct_on_cpu(plan: Plan, *arguments: Any) -> bool:

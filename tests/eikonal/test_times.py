@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxsolvers import Grid, SphericalGrid, eikonal
+from jaxsolvers import Grid, InputError, SphericalGrid, eikonal
 
 SQUARE = Grid((11, 11))
 
@@ -181,3 +181,12 @@ def test_marmousi_converges(data):
     coarse, fine = np.abs(times[0] - times[1]).mean(), np.abs(times[1] - times[2]).mean()
     assert fine < coarse / 2
     assert fine < 1e-3
+
+
+def test_a_number_or_a_profile_stands_for_every_node():
+    grid, ends = Grid((21, 11)), ([(0.0, 0.0)], [(20.0, 0.0)])
+    assert eikonal.travel_times(grid, 2.0, *ends)[0, 0] == pytest.approx(40)
+    # With a speed of 1 + z / 10, the time is 20 asinh(x / 20).
+    assert eikonal.travel_times(grid, 1 / (1 + grid.axes[1] / 10), *ends)[0, 0] == pytest.approx(17.627, rel=2e-3)
+    with pytest.raises(InputError, match="a profile of 11 values"):
+        eikonal.solve(grid, np.ones(21), ends[0])

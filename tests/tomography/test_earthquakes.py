@@ -50,7 +50,10 @@ def test_relocation_finds_the_hypocentres_and_their_ellipsoids_are_honest():
     assert result.summary["error"] == pytest.approx(0.02, rel=0.25)
     depth_errors = (result.catalogue["depth"] - true[:, 0]) / result.catalogue["error_down"]
     assert 0.7 < depth_errors.std() < 1.4
-    assert (result.catalogue["major_axis"] >= result.catalogue["minor_axis"]).all()
+    # An ellipsoid of 68 % reaches 1.87 standard errors in each direction.
+    events = result.catalogue
+    drops = [events[f"{x}_axis"] * np.sin(np.radians(events[f"{x}_plunge"])) for x in ("major", "middle", "minor")]
+    np.testing.assert_allclose(np.linalg.norm(drops, axis=0), 1.875 * events["error_down"], rtol=0.01)
     assert result.catalogue["longitude"].abs().between(179, 180.1).all()
 
 

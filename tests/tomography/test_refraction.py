@@ -142,13 +142,16 @@ def test_a_start_that_cannot_be_solved_gives_the_solvers_reason():
 
 
 def test_lbfgs_spread_and_checkerboard(result):
-    found = tomography.invert(line(), optimizer="lbfgs", spread=8, checkerboard=True, smoothing=1, grid=GRID, steps=6)
+    found = tomography.invert(
+        line(), optimizer="lbfgs", spread=8, checkerboard=(16, 8), smoothing=1, grid=GRID, steps=6
+    )
     model = found.to_xarray()
     assert difference(found, result.velocity) < 0.03
     top, unseen = model.sel(z=slice(-4, 0), x=slice(5, 90)), model.sel(z=slice(None, -30), x=slice(None, 5))
     assert float(unseen["spread"].mean()) == pytest.approx(found.summary["deviation"], rel=0.35)
     assert top["spread"].mean() < 0.9 * unseen["spread"].mean()
-    assert np.corrcoef(top["checkerboard_true"].data.ravel(), top["checkerboard_recovered"].data.ravel())[0, 1] > 0.3
+    true, recovered = (top[f"checkerboard_{name}"].data.ravel() for name in ("true", "recovered"))
+    assert np.corrcoef(true, recovered)[0, 1] > 0.65 and 0.6 < true @ recovered / (true @ true) < 1.1
 
 
 def test_a_slow_layer_under_a_fast_one_is_doubted():

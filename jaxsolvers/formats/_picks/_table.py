@@ -185,7 +185,11 @@ def _ends(
         own, other = (frames[name][given[name]] for name in (end, f"other_{end}"))
         if end == "receiver" and stations is not None:
             sources = ends["source"] if events is None else events.reindex(by_id(events, ends["source"]["name"]))
-            dates = origin_times(sources)[numbers["source"]] if arrivals is None else arrivals
+            dates = (
+                np.append(origin_times(sources), np.datetime64("NaT"))[numbers["source"]]
+                if arrivals is None
+                else arrivals
+            )
             names, others = (frame.get("name", frame.index).to_numpy(object) for frame in (frames[end], other))
             codes = np.append(sensor_codes(table, names)[given[end]], others)
             dates = np.append(dates[given[end]], dates[given[f"other_{end}"]])
