@@ -24,6 +24,11 @@ class Earth(NamedTuple):
     arrival_delays: Any = 0.0  # Per arrival: a teleseism's constant, or the part of its error that others share.
     strata: Strata | None = None  # What `slowness` is made of, if it has interfaces or water.
 
+    @property
+    def smooth_slowness(self) -> dict[str, Array]:
+        """Without any jumps or water."""
+        return self.slowness if self.strata is None else self.strata.background
+
 
 def polarised(vs: Any, radial: Any, numpy: Any = jnp) -> tuple[Any, Any]:
     """Vsv and Vsh, whose Voigt average is `vs`."""

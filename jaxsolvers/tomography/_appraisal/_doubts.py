@@ -45,9 +45,7 @@ def of_fit(
         )
     if not setup.fixed_rock:
         # The bounds are on the smooth rock, without its jumps or its water.
-        slowness = (earth.slowness if earth.strata is None else earth.strata.background)[
-            next(iter(setup.domain.velocities))
-        ]
+        slowness = earth.smooth_slowness[next(iter(setup.domain.velocities))]
         found += _of_speeds(setup, 1 / np.asarray(slowness)[(coverage > 0) & setup.domain.ground], unit)
         spare = len(used) - setup.survey.has_events * len(setup.survey.places[0])
         if spare < FEWEST_TO_SPLIT:

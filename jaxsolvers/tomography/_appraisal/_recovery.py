@@ -46,8 +46,7 @@ def checkerboard_test(setup: Setup, stages: Stages, final: State) -> Fields:
             waves[domain.frame.vertical][:] = 1
         return share * min(domain.heterogeneity / 2, 0.15) * np.prod(np.broadcast_arrays(*np.ix_(*waves)), axis=0)
 
-    earth = stages.fitter.objective.earth(final.parameters)
-    slowness = earth.slowness if earth.strata is None else earth.strata.background
+    slowness = stages.fitter.objective.earth(final.parameters).smooth_slowness
     found = {
         wave: np.where(domain.ground, 1 / np.asarray(slowness[wave], float), x) for wave, x in domain.velocities.items()
     }

@@ -14,7 +14,7 @@ from ._posterior import Posterior
 
 Fields = dict[str, np.ndarray]
 
-_NUDGE = 0.02  # Of a sample, for the slope of the model along it.
+NUDGE = 0.02  # Of a sample, for the slope of the model along it.
 _FEWEST_TO_MAP = 8  # Samples, for a resolution that does not lean on the rays' density.
 _STEP = 2.5  # Set on the random layered Earths of benchmarks/calibration.py, which its six surveys do not include.
 _BLUR = 1.0  # In cells, against the noise of sampling.
@@ -91,7 +91,7 @@ def _changes(posterior: Posterior, samples: np.ndarray, ground: np.ndarray) -> I
 
     best = fields(0.0)
     for sample in samples:
-        yield {ending: (x - best[ending]) / _NUDGE for ending, x in fields(_NUDGE * sample).items()}
+        yield {ending: (x - best[ending]) / NUDGE for ending, x in fields(NUDGE * sample).items()}
 
 
 def _blurred(values: np.ndarray, domain: Domain, cells: float) -> np.ndarray:

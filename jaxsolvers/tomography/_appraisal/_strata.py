@@ -12,9 +12,9 @@ from .._earth import Earth
 from .._setup import Setup
 from .._strata._layering import Layering
 from ._posterior import Posterior
+from ._resolution import NUDGE
 
 _OF_GRID = {1: 0.01, 2: 0.003}  # By order: the solver's own error, as a share of the depth. Picks cannot show it.
-_NUDGE = 0.02  # Of a sample, for the slope of the depths along it.
 
 
 def describe(setup: Setup) -> list[str]:
@@ -66,5 +66,5 @@ def _spreads(posterior: Posterior) -> Any:
         return np.array(jax.device_get(strata.depths if strata else ()), float)
 
     best = depths(0.0)
-    variances = np.mean([((depths(_NUDGE * error) - best) / _NUDGE) ** 2 for error in posterior.errors], 0)
+    variances = np.mean([((depths(NUDGE * error) - best) / NUDGE) ** 2 for error in posterior.errors], 0)
     return [np.sqrt(gaussian_filter(variance, 1, mode="nearest")) for variance in variances]
