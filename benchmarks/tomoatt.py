@@ -22,7 +22,7 @@ from scipy.ndimage import zoom
 from jaxsolvers import SphericalGrid, eikonal, formats
 from jaxsolvers._earth import epicentral_distance, in_space
 from jaxsolvers.formats._tomoatt_yaml import read_settings
-from jaxsolvers.tomography._tomoatt._run import run
+from jaxsolvers.tomoatt.internal import run_settings
 
 AXES = ["depth", "latitude", "longitude"]
 
@@ -43,7 +43,7 @@ def run_edited(original: Path, scratch: Path, refine: int = 1, **changes: Any) -
     for key, value in changes.items():
         keys[key] = keys[key] | value if isinstance(value, dict) else value
     (out / "input.yaml").write_text(yaml.safe_dump(keys))
-    run(read_settings(out / "input.yaml"), out, warn=lambda _: None, report=lambda _: None)
+    run_settings(read_settings(out / "input.yaml"), out, warn=lambda _: None, report=lambda _: None, devices=None)
     return out
 
 

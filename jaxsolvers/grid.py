@@ -203,7 +203,7 @@ class SphericalGrid(_Lattice):
         return f"SphericalGrid({described})" if self.is_uniform else f"<uneven SphericalGrid of {described}>"
 
 
-def _axis_names(grid: Grid | SphericalGrid) -> tuple[str, ...]:
+def axis_names(grid: Grid | SphericalGrid) -> tuple[str, ...]:
     return ("depth", "latitude", "longitude") if isinstance(grid, SphericalGrid) else ("x", "y", "z")[: grid.ndim]
 
 

@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import graphlib
 import importlib
 import subprocess
 import sys
@@ -16,7 +17,7 @@ LAYERS = [
     "eikonal dispersion darcy hydro spiral inverse",
     "formats",
     "tomography",
-    "plot",
+    "tomoatt plot",
     "cli __main__",
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS, 1) for name in names.split()}
@@ -47,6 +48,32 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
+def module_name(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_package_uses_what_is_private_to_another():
+    wrong = []
+    for file in PACKAGE.rglob("*.py"):
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imports(file):
+            top, other, *inside = *name.split("."), ""
+            if top == "jaxsolvers" and other != own and any(part.startswith("_") for part in inside):
+                wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
+    assert wrong == []
+
+
+def test_no_files_import_each_other():
+    """Neither directly nor through others, and not even for type checking."""
+    files = {module_name(file): file for file in PACKAGE.rglob("*.py")}
+    needs = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports(file)} & files.keys()
+        for module, file in files.items()
+    }
+    assert "jaxsolvers.eikonal._solve" in needs["jaxsolvers.eikonal"]
+    graphlib.TopologicalSorter(needs).prepare()  # It raises an error that lists the files of a cycle.
+
+
 @pytest.mark.parametrize("name", [name for name in LAYER if name != "__main__"])
 def test_public_names_are_listed_and_documented(name):
     module = importlib.import_module(f"jaxsolvers.{name}")
@@ -56,5 +83,5 @@ def test_public_names_are_listed_and_documented(name):
 
 
 def test_help_and_reading_files_need_no_jax():
-    program = "import sys, jaxsolvers.cli, jaxsolvers.formats; sys.exit('jax' in sys.modules)"
+    program = "import sys, jaxsolvers.cli, jaxsolvers.formats.internal; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

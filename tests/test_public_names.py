@@ -16,7 +16,7 @@ import jaxsolvers
 from jaxsolvers import cli, plot
 
 PROMISED = Path(__file__).with_name("public_names.txt")
-PACKAGES = "boundaries cli darcy dispersion eikonal formats hydro indexing inverse plot spiral tomography"
+PACKAGES = "boundaries cli darcy dispersion eikonal formats hydro indexing inverse plot spiral tomoatt tomography"
 # Only the package makes these, so their constructors are not promised.
 RETURNED = "Contour Finding Fit Flow FluidStep Frozen Problem Progress Report Result Rotation Solution SweepSolution"
 RETURNED += " Curve Profile State Status Tips"

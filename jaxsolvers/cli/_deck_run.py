@@ -12,7 +12,7 @@ from .. import formats, hydro, plot
 from .._backend import device_name
 from .._exceptions import ConvergenceError, InputError
 from .._status import Status
-from ..formats._cloverleaf import KNOWN_KINETIC_ENERGY
+from ..formats.internal import KNOWN_KINETIC_ENERGY
 
 _SUMMARY, CHECKPOINT, _PICTURE, _INDEX = OUTPUTS = "summary.json", "checkpoint.npz", "fields.png", "clover.visit"
 FIELDS = "clover.*.vtk"

@@ -93,9 +93,7 @@ def convert(
 ) -> None:
     """Write picks, a catalogue or a model in another format."""
     from .. import formats
-    from ..formats._events._read import is_relocated_catalogue
-    from ..formats._models._resample import evenly_spaced
-    from ..formats._text import suffix_of
+    from ..formats.internal import evenly_spaced, is_relocated_catalogue, suffix_of
 
     inputs = given_files(*file, stations, events, catalogue, domain, *(differential or ()))
     for path in (out, *_written_beside(out)):
@@ -149,8 +147,7 @@ def _printing_warnings() -> Iterator[None]:
 
 def _written_beside(out: Path) -> list[Path]:
     """The other files that writing `out` could replace."""
-    from ..formats._events._hypodd import station_list_for
-    from ..formats._models._nonlinloc import files_of
+    from ..formats.internal import files_of, station_list_for
 
     if out.suffix.lower() == ".pha":
         return [station_list_for(out)]
@@ -160,7 +157,7 @@ def _written_beside(out: Path) -> list[Path]:
 def _write_model(model: Any, out: Path, domain: Path | None, overwrite: bool) -> str:
     """Returns what it wrote, in words."""
     from .. import formats
-    from ..formats._models._tomoatt import stored_domain
+    from ..formats.internal import stored_domain
 
     for_tomoatt = out.suffix.lower() == ".h5"
     formats.write_model(model, out, domain=domain if for_tomoatt else None, overwrite=overwrite)

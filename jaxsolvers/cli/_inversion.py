@@ -14,9 +14,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from .. import formats, tomography
 from .._backend import choose_engine
-from ..formats._spreadsheet import write_csv
-from ..tomography._fit._checkpoint import discard, stages_in
-from ..tomography._processes import leads
+from ..formats.internal import write_csv
+from ..tomography.internal import discard, leads, stages_in
 from ._hardware import announce
 from ._output import Output
 from ._report import report

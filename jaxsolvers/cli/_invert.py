@@ -131,8 +131,7 @@ def invert(
     configure_jax(backend)
     with joined(distributed, coordinator, processes, process):
         from .. import formats, tomography
-        from ..formats._picks._picks import with_kind
-        from ..formats._usable import are_surface_waves
+        from ..formats.internal import are_surface_waves, with_kind
         from ._inversion import output_for, print_problems, run
 
         said = reading(events, differential, format, columns, station_columns, event_columns, day_first, phase_codes)
@@ -202,7 +201,7 @@ def demo(
 ) -> None:
     """Make up a refraction survey over a known model, invert it, and show both."""
     configure_jax()
-    from ..tomography._synthetic import demo_survey
+    from ..tomography.internal import demo_survey
     from ._inversion import output_for, run
 
     names = itertools.chain(["jaxsolvers-demo"], (f"jaxsolvers-demo-{k}" for k in itertools.count(2)))

@@ -48,7 +48,7 @@ class Output:
 
     def recover(self) -> None:
         """Clear up after runs that were killed, which may have left their results half moved."""
-        from ..formats._whole_file import clear_litter
+        from ..formats.internal import clear_litter
 
         for folder in (self.folder.absolute().parent, self.folder):
             clear_litter(folder)
@@ -59,7 +59,7 @@ class Output:
 
         Enter it before the long work, so that a refusal comes at once. Enter it again to add to the same run.
         """
-        from ..formats._whole_file import drafts_in, publish
+        from ..formats.internal import drafts_in, publish
 
         self.recover()
         self._refuse_to_replace(self._matching([name for name in self.patterns if name not in self.unwritten]))

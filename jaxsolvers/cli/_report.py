@@ -14,10 +14,16 @@ from matplotlib.figure import Figure
 
 from .. import __version__, plot
 from ..formats import Picks
-from ..plot._fit import draw_convergence, draw_fit, draw_trade_off
-from ..plot._scene import Scene
-from ..plot._surface_waves import draw_maps
-from ..plot._tomography import draw_hypocentres, draw_rays, has_depth
+from ..plot.internal import (
+    Scene,
+    draw_convergence,
+    draw_fit,
+    draw_hypocentres,
+    draw_maps,
+    draw_rays,
+    draw_trade_off,
+    has_depth,
+)
 from ..tomography import Result
 from ._viewer import viewer_data
 

@@ -18,9 +18,8 @@ def tomoatt(
     """Run a TomoATT project, in any of its modes 0 to 4, and write TomoATT's output files."""
     configure_jax()
     from .._backend import choose_engine
-    from ..formats._tomoatt_yaml import read_settings
-    from ..tomography._tomoatt._results import RESULT_PATTERNS
-    from ..tomography._tomoatt._run import run
+    from ..formats.internal import read_settings
+    from ..tomoatt.internal import RESULT_PATTERNS, run_settings
     from ._hardware import announce
 
     settings = read_settings(parameters)
@@ -29,5 +28,5 @@ def tomoatt(
     with Output(out, "tomoatt", list(RESULT_PATTERNS), settings.input_files(), overwrite, unwritten).staged() as folder:
         devices = devices_for_sources()
         announce(choose_engine("auto", devices, on_cpu="native"), devices)
-        run(settings, folder, warn=warn, report=typer.echo, devices=devices)
+        run_settings(settings, folder, warn=warn, report=typer.echo, devices=devices)
     typer.echo(f"Wrote {out}")

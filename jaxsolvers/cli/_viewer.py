@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib import colors
 
-from ..formats._events import _ellipsoids
-from ..plot._colours import THICKEST_VEIL, VEIL, is_speed, style_of
-from ..plot._scene import Scene
-from ..plot._tomography import at_share_of_rays, long_axis
+from ..formats.internal import ellipsoid_half_axes
+from ..plot.internal import THICKEST_VEIL, VEIL, Scene, at_share_of_rays, is_speed, long_axis, style_of
 
 # Together they keep a report under 10 MB.
 _MOST_BYTES = 3_600_000
@@ -31,7 +29,7 @@ def viewer_data(scene: Scene, relocation: bool) -> dict[str, Any]:
     events = _some(scene.events, _MOST_EVENTS)
     shown = Scene(scene.dims, scene.model, scene.events.iloc[events], scene.stations)
     stations = scene.stations.iloc[_some(scene.stations, _MOST_STATIONS)]
-    is_relocated, half_axes = "shift_down" in scene.events, _ellipsoids.half_axes(shown.events)
+    is_relocated, half_axes = "shift_down" in scene.events, ellipsoid_half_axes(shown.events)
     line = None
     if len(scene.dims) == 3 and not scene.are_shots and len(events):
         line = (np.array(long_axis(scene))[:, :: scene.down] - origin[1:]).tolist()

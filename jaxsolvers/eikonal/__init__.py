@@ -1,12 +1,12 @@
 """Travel times of first and later arrivals, their exact derivatives, and rays."""
 
-from ._path import Leg
-from ._phases import phase_rays, phase_times, reflection_times
+from ._later_arrivals._path import Leg
+from ._later_arrivals._phases import phase_rays, phase_times, reflection_times
+from ._metrics._tensor import TiltedAnisotropy
 from ._solution import Solution
 from ._solve import sensitivity, solve, solve_from, travel_times
-from ._sweep import SweepSolution, sweep
-from ._tensor import TiltedAnisotropy
-from ._upwind import Anisotropy
+from ._stencil._upwind import Anisotropy
+from ._sweeps._sweep import SweepSolution, sweep
 
 __all__ = [
     "Anisotropy",

@@ -13,13 +13,13 @@ from .._arguments import as_array, shaped
 from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
-from ..indexing._interpolation import around, average, corner_indices, corners
-from ._geometry import geometry_of
-from ._grading import Grading
-from ._medium import Medium, Source
-from ._seeding import full_nearness, nearness
-from ._tensor import Tensor, TiltedAnisotropy, checked_tensor, normalised
-from ._upwind import Anisotropy
+from ..indexing.internal import around, average, corner_indices, corners
+from ._metrics._geometry import geometry_of
+from ._metrics._grading import Grading
+from ._metrics._tensor import Tensor, TiltedAnisotropy, checked_tensor, normalised
+from ._stencil._medium import Medium, Source
+from ._stencil._seeding import full_nearness, nearness
+from ._stencil._upwind import Anisotropy
 
 AnyGrid = Grid | SphericalGrid
 AnyAnisotropy = Anisotropy | TiltedAnisotropy

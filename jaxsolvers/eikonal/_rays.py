@@ -10,14 +10,14 @@ from jax import Array, lax
 from .._backend import Engine
 from .._exceptions import ConvergenceError
 from .._status import Status, check_each
-from ..indexing._interpolation import around, corners
-from ._geometry import Geometry, Vector
-from ._grading import Arms, Grading, coordinates_of, in_coordinates
-from ._leaning import leaning_of
-from ._medium import Medium, Source, squared_distance
-from ._nodewise import CENTRE, Around, Stencil, over_nodes
-from ._seeding import freedom_at
-from ._upwind import REACHED_BELOW, UNREACHED, total
+from ..indexing.internal import around, corners
+from ._metrics._geometry import Geometry, Vector
+from ._metrics._grading import Arms, Grading, coordinates_of, in_coordinates
+from ._solver._linearised import leaning_of
+from ._stencil._medium import Medium, Source, squared_distance
+from ._stencil._seeding import freedom_at
+from ._stencil._upwind import REACHED_BELOW, UNREACHED, total
+from ._tiles._nodewise import CENTRE, Around, Stencil, over_nodes
 
 _STEP = 0.5  # cells
 _LONGEST = 2  # times the sum of the grid's sides

@@ -13,12 +13,12 @@ from jax.typing import ArrayLike
 from .._arguments import refuse_batch
 from .._backend import Engine
 from .._status import Status, enforce, is_traced, nan_if_failed
-from ..grid import _axis_names
-from . import _staged
-from ._factored import Factored
-from ._geometry import geometry_of
+from ..grid import axis_names
 from ._inputs import AnyGrid, Points, as_pairs, check_reached, coordinates, paired
+from ._metrics._geometry import geometry_of
 from ._rays import trace
+from ._solver import _staged
+from ._solver._factored import Factored
 
 
 @jax.tree_util.register_dataclass
@@ -72,7 +72,7 @@ def times_dataset(grid: AnyGrid, times: Array) -> Any:
     import xarray as xr
 
     refuse_batch("to_xarray", times.ndim != grid.ndim + 1)
-    names = _axis_names(grid)
+    names = axis_names(grid)
     return xr.Dataset({"times": (("source", *names), np.asarray(times))}, dict(zip(names, grid.axes)))
 
 

@@ -16,9 +16,6 @@ from .._backend import Backend, check_memory
 from .._exceptions import ConvergenceError, InputError
 from .._interrupt import awaited
 from .._status import Status, check_each, enforce, is_traced, nan_if_failed
-from . import _staged
-from ._factored import Factored
-from ._geometry import geometry_of
 from ._inputs import (
     AnyAnisotropy,
     AnyGrid,
@@ -31,9 +28,12 @@ from ._inputs import (
     point_sources,
     scaled_medium,
 )
-from ._medium import Medium, Source
-from ._plan import NODES_FOR_VOLUMES, Plan
+from ._metrics._geometry import geometry_of
 from ._solution import Solution
+from ._solver import _staged
+from ._solver._factored import Factored
+from ._solver._plan import NODES_FOR_VOLUMES, Plan
+from ._stencil._medium import Medium, Source
 
 
 def solve(

@@ -15,7 +15,7 @@ from .._backend import Engine
 from .._exceptions import ConvergenceError, InputError
 from .._loops import padded_checkpointed_scan, rematerialised
 from .._status import Status, check, check_each, check_finite, is_traced, nan_if_failed
-from ..indexing import Slabs
+from ..indexing.internal import Slabs
 from . import _split, _swamping
 from ._gas import sound_speed_squared
 from ._lagrangian import sound_tolerance

@@ -18,7 +18,7 @@ from jax import Array, lax
 
 from .. import boundaries
 from ..grid import Grid
-from ..indexing import AXIS
+from ..indexing.internal import AXIS
 
 Reader = Callable[[int, int], Array]
 

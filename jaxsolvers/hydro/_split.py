@@ -18,7 +18,8 @@ from .._backend import Engine
 from .._exceptions import InputError
 from ..boundaries import Wall
 from ..grid import Grid
-from ..indexing import AXIS, Slabs, gather
+from ..indexing import gather
+from ..indexing.internal import AXIS, Slabs
 from ._mesh import Window
 from ._open_faces import in_window
 from ._scheme import Scheme, walls_of

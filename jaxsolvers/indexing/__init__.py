@@ -4,10 +4,7 @@ Repeated indices follow one rule on every backend, and no access out of range pa
 """
 
 from ._copies import gather, scatter_add, scatter_set
-from ._halos import AXIS, Slabs  # noqa: F401
-from ._interpolation import corners  # noqa: F401
 from ._partition import Partition
 from ._plan import ScatterPlan
 
-# The other names are for the solvers, and are no promise to users.
 __all__ = ["Partition", "ScatterPlan", "gather", "scatter_add", "scatter_set"]

@@ -14,7 +14,7 @@ from matplotlib.collections import LineCollection
 
 from .._arguments import one_of
 from .._exceptions import InputError
-from ..formats._events import _ellipsoids
+from ..formats.internal import ELLIPSOID_COLUMNS
 from ._colours import Style, style_of
 from ._fields import add_colour_bar, new_figure, plain
 from ._layers import (
@@ -281,7 +281,7 @@ def _with_model(scene: Scene, errors: bool) -> Scene:
 
 
 def _check_errors(scene: Scene, errors: bool) -> None:
-    if errors and not set(_ellipsoids.COLUMNS) <= set(scene.events):
+    if errors and not set(ELLIPSOID_COLUMNS) <= set(scene.events):
         raise InputError("errors needs events with ellipsoids, as an inversion's catalogue has them.")
 
 

@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.image import AxesImage
 from scipy.ndimage import map_coordinates
 
-from ..formats._events import _ellipsoids
+from ..formats.internal import ellipsoid_half_axes, ellipsoid_outlines
 from ._colours import THICKEST_VEIL, VEIL, Style
 from ._planes import Map, Plane
 from ._scene import Scene
@@ -95,10 +95,10 @@ def draw_events(ax: Axes, scene: Scene, plane: Plane, *, errors: bool = False) -
 
 def draw_errors(ax: Axes, scene: Scene, plane: Plane, shown: np.ndarray, colour: str = EVENT_COLOUR) -> None:
     """The outlines of the 68 % ellipsoids of the events that are `shown`."""
-    half_axes = _ellipsoids.half_axes(scene.events)
+    half_axes = ellipsoid_half_axes(scene.events)
     shown = shown & np.isfinite(half_axes).all((1, 2))
     points = scene.points(scene.events)[shown]
-    longer, shorter, angle = (x[:, None] for x in _ellipsoids.outlines(plane.project(points, half_axes[shown])))
+    longer, shorter, angle = (x[:, None] for x in ellipsoid_outlines(plane.project(points, half_axes[shown])))
     turn = np.linspace(0, 2 * np.pi, 48, endpoint=False)
     outline = (longer * np.cos(turn) + 1j * shorter * np.sin(turn)) * np.exp(1j * np.radians(angle))
     corners = plane.place(points)[:, None] + np.stack([outline.real, outline.imag], -1)

@@ -15,11 +15,7 @@ from .. import formats
 from .._arguments import one_of
 from .._earth import central_longitude, km_per_unit, near_longitude
 from .._exceptions import InputError
-from ..formats._events._read import is_relocated_catalogue
-from ..formats._phases import are_teleseisms
-from ..formats._picks._places import read_stations
-from ..formats._text import Reading
-from ..formats._usable import are_surface_waves
+from ..formats.internal import Reading, are_surface_waves, are_teleseisms, is_relocated_catalogue, read_stations
 
 _UNRESOLVED, _RESOLVED = 0.05, 0.3
 _LAYOUTS = (("depth", "latitude", "longitude"), ("z", "y", "x"), ("z", "x"))

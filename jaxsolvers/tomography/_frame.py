@@ -16,7 +16,7 @@ from .._earth import (
     near_longitude,
 )
 from .._exceptions import InputError
-from ..formats._picks import GEOGRAPHIC
+from ..formats.internal import GEOGRAPHIC
 from ..grid import Grid, SphericalGrid
 
 AnyGrid = Grid | SphericalGrid

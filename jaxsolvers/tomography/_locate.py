@@ -10,9 +10,7 @@ import xarray as xr
 
 from .._exceptions import InputError
 from ..formats import Picks
-from ..formats._names import KILOMETRES, SECONDS
-from ..formats._picks._picks import with_kind
-from ..formats._usable import awaiting_location, waves
+from ..formats.internal import KILOMETRES, SECONDS, awaiting_location, waves, with_kind
 from ._data._survey import FITTED, shares, unique_rows
 from ._domain._defaults import USUAL_CRUST, USUAL_VP_VS
 from ._domain._given import given_velocities, in_units

@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from .._earth import azimuth
 from .._exceptions import InputError
 from ..formats import Picks
-from ..formats._picks import GEOGRAPHIC, MOST_PICKS
-from ..formats._usable import ABSOLUTE, COMMON_SOURCE, awaiting_location, faults, kinds, waves
+from ..formats.internal import ABSOLUTE, COMMON_SOURCE, GEOGRAPHIC, MOST_PICKS, awaiting_location, faults, kinds, waves
 from ._frame import Frame
 
 Range = tuple[float, float]

@@ -7,8 +7,7 @@ import numpy as np
 from .. import eikonal
 from .._exceptions import InputError
 from ..formats import Picks
-from ..formats._picks._picks import with_kind
-from ..formats._usable import are_surface_waves
+from ..formats.internal import are_surface_waves, with_kind
 from ._data._branches import with_branches
 from ._data._classes import Classes
 from ._data._data_set import DataSet

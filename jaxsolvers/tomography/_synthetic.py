@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import eikonal
 from .._exceptions import InputError
 from ..formats import Picks
-from ..grid import Grid, SphericalGrid, _axis_names
+from ..grid import Grid, SphericalGrid, axis_names
 from ._domain._given import given_velocities
 
 
@@ -29,7 +29,7 @@ def layered_model(grid: Grid | SphericalGrid, table: Any) -> np.ndarray:
     On a Cartesian grid the last axis is height, and depth is its negative.
     """
     depth = grid.axes[0][:, None, None] if isinstance(grid, SphericalGrid) else -grid.axes[-1]
-    return given_velocities(table, _axis_names(grid), grid.axes, np.broadcast_to(depth, grid.shape))["P"]
+    return given_velocities(table, axis_names(grid), grid.axes, np.broadcast_to(depth, grid.shape))["P"]
 
 
 def demo_survey(seed: int = 0) -> tuple[Picks, xr.DataArray]:

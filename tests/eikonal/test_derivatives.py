@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import Grid, SphericalGrid, eikonal
-from jaxsolvers.eikonal import _plan
+from jaxsolvers.eikonal._solver import _plan
 
 pytestmark = pytest.mark.brief
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, SphericalGrid, eikonal
-from jaxsolvers.eikonal import _fixed_point, _plan
+from jaxsolvers.eikonal._solver import _fixed_point, _plan
 
 pytestmark = pytest.mark.brief
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from jaxsolvers import Grid
-from jaxsolvers.eikonal import _fixed_point, _inputs
-from jaxsolvers.eikonal._geometry import geometry_of
-from jaxsolvers.eikonal._plan import Plan
+from jaxsolvers.eikonal import _inputs
+from jaxsolvers.eikonal._metrics._geometry import geometry_of
+from jaxsolvers.eikonal._solver import _fixed_point
+from jaxsolvers.eikonal._solver._plan import Plan
 
 pytestmark = pytest.mark.brief
 

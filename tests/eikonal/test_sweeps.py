@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from jaxsolvers import ConvergenceError, Grid, InputError, SphericalGrid, eikonal, formats
-from jaxsolvers.eikonal import _sweep
-from jaxsolvers.eikonal._sweep_fixed_point import Scheme, _solve_linear
-from jaxsolvers.eikonal._sweep_planes import Limits, Planes
-from jaxsolvers.eikonal._sweep_stencil import CENTRE
+from jaxsolvers.eikonal._sweeps import _sweep
+from jaxsolvers.eikonal._sweeps._fixed_point import Scheme, _solve_linear
+from jaxsolvers.eikonal._sweeps._iteration import Limits
+from jaxsolvers.eikonal._sweeps._planes import Planes
+from jaxsolvers.eikonal._sweeps._stencil import CENTRE
 
 ON_GPU = jax.default_backend() == "gpu"
 

@@ -11,9 +11,8 @@ import pytest
 import yaml
 
 from jaxsolvers import formats
-from jaxsolvers.formats._tomoatt_yaml import read_settings
-from jaxsolvers.tomography._tomoatt._results import RESULT_PATTERNS
-from jaxsolvers.tomography._tomoatt._run import run
+from jaxsolvers.tomoatt import run
+from jaxsolvers.tomoatt._results import RESULT_PATTERNS
 
 _RANDOM = np.random.default_rng(0)
 
@@ -66,8 +65,7 @@ class Bench:
 
     def run(self, changes):
         out = self.folder / f"out{len(list(self.folder.iterdir()))}"
-        out.mkdir()
-        run(read_settings(self.write_yaml(changes)), out, warn=self.warnings.append, report=lambda _: None)
+        run(self.write_yaml(changes), out, warn=self.warnings.append)
         written = {path.name for path in out.iterdir()}
         announced = [pattern for pattern, modes in RESULT_PATTERNS.items() if changes.get("run_mode", 0) in modes]
         assert written == {name for pattern in announced for name in fnmatch.filter(written, pattern)}

@@ -5,7 +5,7 @@ from jaxsolvers import InputError, tomography
 from jaxsolvers.cli import _tomoatt, main
 from jaxsolvers.formats._tomoatt_volumes import read_volumes
 from jaxsolvers.formats._tomoatt_yaml import read_settings
-from jaxsolvers.tomography._tomoatt._smoothing import _padded
+from jaxsolvers.tomoatt._smoothing import _padded
 
 
 @pytest.mark.parametrize(

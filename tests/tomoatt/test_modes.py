@@ -4,8 +4,7 @@ import pytest
 
 from jaxsolvers import formats
 from jaxsolvers._earth import in_space
-from jaxsolvers.formats._tomoatt_yaml import read_settings
-from jaxsolvers.tomography._tomoatt._run import run
+from jaxsolvers.tomoatt import run
 
 AXES = ["depth", "latitude", "longitude"]
 RELOCATING = {"relocation.abs_time.use_abs_time": True, "relocation.step_length": 0.05}
@@ -86,7 +85,7 @@ def test_the_first_step_has_its_length_its_taper_and_its_weights(bench):
 
 
 def test_teleseismic_differences_are_tomoatts(data, tmp_path):
-    run(read_settings(data / "tomoatt/teleseismic/teleseismic.yaml"), tmp_path, warn=print, report=print)
+    run(data / "tomoatt/teleseismic/teleseismic.yaml", tmp_path, warn=print, report=print)
     files = tmp_path / "src_rec_file_forward.dat", data / "tomoatt/teleseismic/times_upwind.dat"
     ours, theirs = (formats.read_picks(file).table.query("other_source >= 0")["time"] for file in files)
     assert len(ours) > 10 and np.sqrt(np.mean((ours - theirs) ** 2)) < 0.008

@@ -7,7 +7,7 @@ import jax
 from jax import Array, lax
 
 from ...grid import Grid
-from ...indexing import Slabs
+from ...indexing.internal import Slabs
 from ._layers import shift
 
 _THICK_SLAB = 8  # Layers. A thinner slab cannot be halved three times.

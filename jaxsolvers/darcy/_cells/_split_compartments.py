@@ -14,7 +14,8 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from ..._status import flat_indices
-from ...indexing import AXIS, Slabs, gather, scatter_add, scatter_set
+from ...indexing import gather, scatter_add, scatter_set
+from ...indexing.internal import AXIS, Slabs
 from ._compartments import Compartments, best_cells, is_unbroken
 from ._cut import Cut
 from ._layers import shift

@@ -12,7 +12,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ...indexing import AXIS, Slabs
+from ...indexing.internal import AXIS, Slabs
 from ._cycle import Cycle, Shapes, halved, most_lines, whole_cycle
 from ._levels import Equations, Periodic
 from ._plane import Plane, pack, slots_for, take, unpack

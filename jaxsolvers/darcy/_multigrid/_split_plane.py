@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ...indexing import AXIS, Slabs
+from ...indexing.internal import AXIS, Slabs
 from ._plane import Halo, Plane, take
 
 

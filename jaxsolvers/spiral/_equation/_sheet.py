@@ -17,7 +17,7 @@ from jax.typing import DTypeLike
 
 from ...boundaries import Periodic, Wall, fill_ghosts
 from ...grid import Grid
-from ...indexing import Slabs
+from ...indexing.internal import Slabs
 
 T = TypeVar("T")
 Offset = tuple[int, int]

@@ -8,7 +8,7 @@ from jax import Array
 
 from ..._status import Status, check_each
 from ...grid import Grid
-from ...indexing import corners
+from ...indexing.internal import corners
 from .._equation._inputs import bounds
 from .._equation._reactions import Pair
 from .._equation._sheet import Sheet

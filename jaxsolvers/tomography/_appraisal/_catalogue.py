@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...formats._events._ellipsoids import CHI_SQUARED_68
+from ...formats.internal import CHI_SQUARED_68
 from .._data._survey import Survey
 from .._prepare import azimuthal_gaps
 from .._setup import Setup

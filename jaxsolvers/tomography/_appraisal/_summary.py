@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..._backend import choose_engine, device_name
-from ...formats._usable import count_faults, in_words
+from ...formats.internal import count_faults, in_words
 from ...grid import Grid
 from .._data._survey import robust_deviation
 from .._earth import Earth, polarised

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...formats import Picks
-from ...formats._phases import are_residuals, are_teleseisms, reflections
-from ...formats._text import per_distinct
-from ...formats._usable import faults, waves
+from ...formats.internal import are_residuals, are_teleseisms, faults, per_distinct, reflections, waves
 from .._frame import Frame
 from .._options import Options, refuse
 from .._teleseisms._incidence import incidence, is_available, last_wave

@@ -11,8 +11,7 @@ from scipy import sparse
 
 from ..._exceptions import InputError
 from ...formats import Picks
-from ...formats._phases import are_teleseisms
-from ...formats._usable import are_surface_waves, faults, in_words, waves
+from ...formats.internal import are_surface_waves, are_teleseisms, faults, in_words, waves
 from .._frame import Frame
 from .._surface_waves._waves import SurfaceWave, surface_waves_of
 

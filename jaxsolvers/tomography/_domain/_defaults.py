@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ...formats._names import KILOMETRES, SECONDS
+from ...formats.internal import KILOMETRES, SECONDS
 from .._data._survey import Survey, medians_by
 
 USUAL_VP_VS = 1.73

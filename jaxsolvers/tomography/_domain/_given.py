@@ -9,7 +9,7 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 from ..._earth import near_longitude
 from ..._exceptions import InputError
 from ...formats import Picks
-from ...formats._names import KILOMETRES, SECONDS
+from ...formats.internal import KILOMETRES, SECONDS
 from ._defaults import USUAL_VP_VS
 
 _MOST_MISMATCH = 50  # A factor, between a given model and the picks. Beyond it, the units must differ.

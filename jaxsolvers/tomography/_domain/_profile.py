@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from ...formats._names import KILOMETRES
+from ...formats.internal import KILOMETRES
 from .._data._survey import Survey, robust_deviation
 from ._defaults import USUAL_CRUST, USUAL_VP_VS, Defaults, kilometres_a_second
 

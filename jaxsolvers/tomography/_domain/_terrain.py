@@ -13,8 +13,7 @@ from scipy.spatial import KDTree, QhullError
 from ..._earth import central_longitude, near_longitude
 from ..._exceptions import InputError
 from ...formats import Picks
-from ...formats._names import KILOMETRES
-from ...formats._phases import are_teleseisms
+from ...formats.internal import KILOMETRES, are_teleseisms
 from .._data._survey import Height, has_events
 from .._frame import Frame
 from .._options import Options

@@ -13,8 +13,7 @@ import jax
 import numpy as np
 
 from ..._exceptions import InputError
-from ...formats._archive import read_archive, write_archive
-from ...formats._whole_file import clear_litter, whole_file
+from ...formats.internal import clear_litter, read_archive, whole_file, write_archive
 from .._data._survey import Survey
 from .._domain._domain import Domain
 from .._options import Options

@@ -11,7 +11,7 @@ from jax import Array
 
 from ..._exceptions import InputError
 from ..._status import Status
-from ...formats._names import KILOMETRES
+from ...formats.internal import KILOMETRES
 from .._data._survey import Survey, medians_by, robust_deviation
 from .._domain._defaults import kilometres_a_second
 from .._options import Options

@@ -1,0 +1,1 @@
+"""Reflections, refractions, head waves and conversions, as chains of first arrivals in layers."""

@@ -1,0 +1,1 @@
+"""Lengths on a grid: Cartesian, spherical or graded, and with elliptical anisotropy."""

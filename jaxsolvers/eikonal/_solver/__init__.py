@@ -1,0 +1,1 @@
+"""First arrivals: the solve, its second-order correction, its tangent and adjoint, and how a job is run."""

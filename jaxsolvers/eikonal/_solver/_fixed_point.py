@@ -1,0 +1,122 @@
+"""The first-order solution, and its derivative by the implicit function theorem on the discrete equations."""
+
+import dataclasses
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
+
+from .._metrics._geometry import Geometry, Vector, node_numbers
+from .._stencil._arrival import Arrival, Front
+from .._stencil._medium import Medium, Source
+from .._stencil._seeding import anchoring, seed_of
+from .._stencil._upwind import REACHED_BELOW, UNREACHED, Plain, dot, total
+from .._tiles._nodewise import Around, over_nodes
+from .._tiles._priorities import at_tile_centres, ranks_of, solved_ranks
+from .._tiles._tiling import Engine, Relaxed, relax
+from .._tiles._volumes import per_volume, shifted
+from ._linear_rule import Linear, System
+from ._linearised import linearised
+
+
+@dataclasses.dataclass(frozen=True)
+class Scheme:
+    """The static part of a solve."""
+
+    geometry: Geometry
+    engine: Engine
+    tolerance: float
+    ordered: bool  # Whether tiles wait for the neighbours that they probably depend on.
+    shortcut: bool = False  # Whether `_far_field` is worth its time to compile.
+
+    def takes_shortcut(self, medium: Medium, source: Source | None) -> bool:
+        return self.shortcut and source is not None and medium.anisotropy is None
+
+    @property
+    def most_levels(self) -> int:
+        """Enough for a ray that winds through every tile several times."""
+        tiling = self.engine.tiling
+        return min(4 * tiling.per_source, 2**16) + 32 * sum(tiling.counts) + 1024
+
+
+def _seed(geometry: Geometry, index: Vector, medium: Medium, source: Source | None) -> Array:
+    return jnp.where(
+        medium.slowness > 0, seed_of(medium, *anchoring(geometry, index, medium, source, Plain())), UNREACHED
+    )
+
+
+def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
+    """From a solve with one node for each tile."""
+    tiling = scheme.engine.tiling
+    engine = scheme.engine.for_shape(tiling.counts)
+    coarse = dataclasses.replace(scheme, geometry=scheme.geometry.coarsened(tiling.tile), engine=engine, ordered=False)
+    solved = fixed_point(coarse, *at_tile_centres(coarse.geometry, tiling, medium, source), None)
+    return ranks_of(scheme.geometry, tiling, solved.values, source)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(jax.jit, static_argnums=0, inline=True)  # So that programs with equal solves share a trace.
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
+    """Solve for tau, which is UNREACHED where no wave arrives.
+
+    `rank` may give the order of the tiles in a similar solve.
+    """
+    tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
+    axes = len(tiling.shape)
+    start = over_nodes(_seed, scheme.engine.name, scheme.geometry, medium, source)
+    if source is None:
+        seeded = scheme.engine.largest_by_tile((start < REACHED_BELOW).astype(dtype)) > 0
+        awake = functools.reduce(
+            jnp.logical_or, [shifted(seeded, a, k, False) for a in range(axes) for k in (-1, 0, 1)]
+        )
+    else:
+        places = zip(node_numbers(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
+        near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
+        awake = functools.reduce(jnp.logical_and, near)
+    if rank is None:
+        rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
+    rule = Arrival(scheme.geometry, scheme.tolerance, scheme.takes_shortcut(medium, source))
+    front = Front.of(scheme.geometry, medium, source, len(start))
+    return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
+
+
+@functools.partial(fixed_point.defjvp, symbolic_zeros=True)
+def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
+    solved = fixed_point(scheme, *primals)
+    changes = jax.tree.leaves(tangents[:2])
+    varies = tuple(not isinstance(change, SymbolicZero) for change in changes)
+    on_nodes = scheme.engine.name, scheme.geometry
+    tau = Around(solved.values, reach=1, beyond=UNREACHED)
+    weights, partials = over_nodes(
+        linearised, *on_nodes, tau, *primals[:2], static=(varies, scheme.takes_shortcut(*primals[:2]))
+    )
+    push = over_nodes(_inner_product, *on_nodes, partials, list(itertools.compress(changes, varies)))
+    rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
+
+    def unspread(x: Array) -> Array:
+        leans = enumerate(weights)
+        return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
+
+    def spread(outward: bool, _: Any, push: Array) -> Array:
+        return _solve_linear(scheme, System(push, weights), rank, outward)
+
+    change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
+    return solved, Relaxed(change, zero_from_primal(solved.converged))
+
+
+def _inner_product(geometry: Geometry, index: Vector, partials: list[Array], changes: list[Array]) -> Array:
+    return dot(zip(partials, changes))
+
+
+def _solve_linear(scheme: Scheme, system: System, rank: Array, outward: bool) -> Array:
+    """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
+    axes = tuple(range(1, system.push.ndim))
+    rank = rank if outward else -rank
+    largest = scheme.engine.largest_by_tile(system.push)
+    rule, limit, negligible = Linear(scheme.tolerance, outward), 2 * scheme.most_levels, 1e-3 * largest.max(axes)
+    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, negligible, rank, largest != 0, limit)
+    return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

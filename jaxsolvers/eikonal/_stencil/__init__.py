@@ -1,0 +1,1 @@
+"""The factored upwind (Godunov) equation at one node, and how it joins the source."""

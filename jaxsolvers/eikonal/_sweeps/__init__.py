@@ -1,0 +1,1 @@
+"""Lax-Friedrichs fast sweeping."""

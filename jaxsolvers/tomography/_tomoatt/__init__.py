@@ -1,1 +1,0 @@
-"""Running a TomoATT project on our solvers."""
