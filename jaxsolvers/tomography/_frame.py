@@ -74,6 +74,18 @@ class Frame(abc.ABC):
         extent = np.ptp(self.near(sensors, centre), axis=0) * self.scales(centre)
         return bool(extent[self.vertical] > 0.3 * extent[self.horizontal].max())
 
+    def columns(self, grid: AnyGrid) -> np.ndarray:
+        """A point of each, with the grid's axes and one node along the vertical."""
+        axes = (x[:1] if axis == self.vertical else x for axis, x in enumerate(grid.axes))
+        return np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+
+    def in_columns(self, grid: AnyGrid, points: np.ndarray) -> np.ndarray:
+        """The points' fractional indices among those, with shape `(axes, points)`."""
+        points = self.near(points, np.array([x.mean() for x in grid.axes]))
+        indices = np.array([np.interp(along, x, np.arange(len(x))) for along, x in zip(points.T, grid.axes)])
+        indices[self.vertical] = 0
+        return indices
+
     def halfway(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Along the shortest path at sea level."""
         return (a + b) / 2

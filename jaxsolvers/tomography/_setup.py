@@ -11,13 +11,14 @@ from ..formats.internal import are_surface_waves, with_kind
 from ._data._branches import with_branches
 from ._data._classes import Classes
 from ._data._data_set import DataSet
+from ._data._draped_arrivals import DrapedArrivals
 from ._data._first_arrivals import FirstArrivals, Wave, plan_waves
 from ._data._later_arrivals import LEGS, LaterArrivals
 from ._data._surface_arrivals import SurfaceArrivals
 from ._data._survey import Survey
 from ._data._teleseisms import Teleseisms
 from ._domain._around_sources import choose_domain
-from ._domain._domain import Domain
+from ._domain._domain import Domain, surface_on
 from ._domain._terrain import on_terrain
 from ._domain._under_paths import checked_defaults, domain_of_maps, domain_under_paths
 from ._domain._under_stations import domain_under_stations
@@ -143,7 +144,10 @@ class Setup:
             unknowns.append(PathErrors(survey, self.mean_speeds))
 
         solver = ("order", domain.order), ("backend", options.backend), ("devices", options.devices)
-        data: list[DataSet] = [FirstArrivals(domain.chart.grid, solver, self.waves)] if self.waves else []
+        data: list[DataSet] = []
+        if self.waves:
+            on_cells = FirstArrivals(domain.chart.grid, solver, self.waves)
+            data.append(DrapedArrivals.of(on_cells, domain, start) if self._is_draped else on_cells)
         if domain.layering is not None and survey.is_later.any():
             data.append(LaterArrivals.of(survey.part(survey.is_later), domain, domain.layering, solver))
         if self.upgoing is not None:
@@ -153,6 +157,14 @@ class Setup:
         if self.fixed_rock:
             data = [each.in_fixed_rock(placed(start, options.devices)) for each in data]
         return Objective.of(survey, start, unknowns, data, options.devices)
+
+    @property
+    def _is_draped(self) -> bool:
+        """Rows that follow the terrain would blur an interface, and have no room for anisotropy."""
+        domain = self.domain
+        if self.survey.terrain is None or not domain.surface.has_air or domain.layering or self.options.anisotropy:
+            return False
+        return bool(np.ptp(surface_on(domain.frame, domain.surface, domain.grid)) > 0)
 
     def _start(self) -> Earth:
         survey, domain = self.survey, self.domain

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy.optimize import brentq
+from scipy.spatial import ConvexHull
 
 from benchmarks import layered_earths
 from jaxsolvers import InputError, formats, plot, tomography
@@ -90,6 +91,8 @@ def test_a_dipping_reflector_is_recovered_within_its_error_bars():
     found = result.to_xarray().interp(x=np.arange(15.0, 81, 5))
     errors = np.abs(found["interface"] + 20 + found["x"] * np.tan(dip))
     assert errors.max() < 1 and (errors < 3 * found["spread_interface"]).all() and found["spread_interface"].max() < 2
+    resolution = result.to_xarray()["resolution"].interp(x=30)
+    assert resolution.interp(z=-15) > 5 * resolution.isel(z=0), "No ray goes under the reflector."
     assert result.summary["classes"]["P1P"]["rms"] < 0.02
     assert min(ray[:, 1].min() for ray in result.rays) == pytest.approx(-33, abs=2)
 
@@ -162,6 +165,45 @@ def test_terrain_in_any_form_and_unit_is_the_ground(form):
     x, y, z = np.ix_(*domain.grid.axes)
     assert np.abs(domain.depth - (layered_earths.hill(x, y) - z))[2:-2, 2:-2].max() < 0.3
     assert z.max() > 24 and domain.ground[domain.depth > 0].all() and not domain.ground[domain.depth < -8].any()
+
+
+def valley(x):
+    return -12 * np.exp(-(((x - 50) / 14) ** 2))
+
+
+def along_the_valley(one, other):
+    """The length of the shortest path under it, which is a side of the ground's convex hull."""
+    x = np.linspace(one, other, 400)
+    outline = np.vstack([np.column_stack([x, valley(x)]), [[one, 50], [other, 50]]])
+    return ConvexHull(outline).area - (other - one) - (100 - valley(one) - valley(other))
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize(("is_given", "milliseconds"), [(True, 0.2), (False, 0.65)])
+def test_the_slopes_of_a_valley_are_no_staircase(is_given, milliseconds):
+    x, posts = np.arange(0, 101, 4.0), np.linspace(-5, 105, 551)
+    (shot, geophone), ends = np.triu_indices(len(x), 1), {"x": x, "z": valley(x)}
+    times = np.array([along_the_valley(x[a], x[b]) for a, b in zip(shot, geophone)]) / 1000
+    picks = formats.Picks(ends, ends, {"source": shot, "receiver": geophone, "time": times}, ("x", "z"))
+    surface = np.column_stack([posts, valley(posts)]) if is_given else None
+    problem = tomography.problem(picks, surface=surface, model=[[0, 1000], [50, 1000]], depth=15)
+    np.testing.assert_allclose(problem.predicted(problem.start), times, atol=milliseconds / 1000)
+
+
+@pytest.mark.brief
+def test_shots_on_a_map_run_along_a_slope_though_some_stand_above_it():
+    """A plane that rises by 1 in 3 to the north, under rock of 2 km/s."""
+    north, east = np.indices((4, 4)).reshape(2, -1) * 0.2
+    height = north / 3 + 0.03 * (north == 0.2)
+    ends = {"depth": -height, "latitude": north / 110.574, "longitude": 100 + east / 111.319}
+    shot, geophone = np.nonzero(np.abs(north[:, None] - north) > 0.3)
+    places = np.column_stack([north, east, height])
+    times = np.linalg.norm(places[shot] - places[geophone], axis=1) / 2
+    table = {"source": shot, "receiver": geophone, "time": times}
+    picks = formats.Picks(ends | {"kind": "shot"}, ends, table, ("depth", "latitude", "longitude"))
+    corners = [[-y / 3, y / 110.574, 100 + x / 111.319] for y in (-1, 2) for x in (-1, 2)]
+    problem = tomography.problem(picks, surface=corners, model=[[0, 2], [1, 2]], depth=0.2, spacing=0.04, order=1)
+    np.testing.assert_allclose(problem.predicted(problem.start), times, rtol=0.01)
 
 
 @pytest.mark.parametrize(

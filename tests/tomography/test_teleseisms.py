@@ -8,6 +8,7 @@ import pytest
 from obspy.taup import TauPyModel
 
 from jaxsolvers import InputError, formats, tomography
+from jaxsolvers.tomography._setup import Setup
 from jaxsolvers.tomography._teleseisms._incidence import incidence
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.brief]
@@ -106,3 +107,34 @@ def test_a_near_events_residual_is_no_travel_time():
     picks = array(2)
     picks = dataclasses.replace(picks, sources=picks.sources.assign(latitude=[1.0, 60], longitude=179.0))
     assert formats.check(picks).left_out == {"a residual, but no teleseism": 49}
+
+
+def test_a_root_under_the_moho_delays_teleseisms_by_its_vertical_slownesses():
+    """Local shots give the Moho. Flat layers of 6.2 and 8 km/s make a steep P 0.04 s later for each km of root."""
+    far, shots = array(3), pd.DataFrame({"depth": 0.0, "latitude": [-1.0, 1], "longitude": 180.0, "kind": "shot"})
+    stations = far.receivers.assign(depth=0.0)
+    shot, station = np.indices((2, len(stations))).reshape(2, -1)
+    north, east = stations["latitude"].to_numpy()[station], stations["longitude"].to_numpy()[station] % 360 - 180
+    offset = KM * np.hypot(north - shots["latitude"].to_numpy()[shot], east)
+    times = np.minimum(offset / 6.2, offset / 8 + 2 * 30 * np.sqrt(6.2**-2 - 8**-2))
+    local = pd.DataFrame({"source": 3 + shot, "receiver": station, "time": times})
+    table = pd.concat([local, far.table[["source", "receiver"]].assign(residual=0.0)], ignore_index=True)
+    sources = pd.concat([far.sources[list(AXES)].assign(kind="event"), shots], ignore_index=True)
+    model = [[0, 6.2], [30, 6.2], [30, 8], [300, 8]]
+    setup = Setup.of(
+        formats.Picks(sources, stations, table, AXES),
+        tomography.Options(interface=30, model=model, spacing=(20, 3), depth=90),
+        hold_back=False,
+    )
+    objective = setup.objective()
+    earth, teleseisms = objective.earth(objective.start()), objective.forward.data[-1]
+    under_east = (setup.domain.grid.axes[2] % 360 > 180) * np.ones_like(earth.strata.depths[0])
+
+    def with_root(kilometres):
+        strata = dataclasses.replace(earth.strata, depths=(earth.strata.depths[0] + kilometres * under_east,))
+        return teleseisms.travel_times(earth._replace(slowness={"P": strata.whole("P")}))[0]
+
+    delays = np.reshape(with_root(6) - with_root(0), (3, 7, 7))
+    p = np.array([8.3, 6.9, 5.0]) / KM
+    expected = 6 * (np.sqrt(6.2**-2 - p**2) - np.sqrt(8**-2 - p**2))
+    np.testing.assert_allclose(delays[:, :, -2:].mean((1, 2)) - delays[:, :, :2].mean((1, 2)), expected, rtol=0.1)

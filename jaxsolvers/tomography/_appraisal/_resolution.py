@@ -61,6 +61,9 @@ def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> F
         maps[f"resolution{ending}"] = recovered / whole
         if len(posterior.found) < _FEWEST_TO_MAP and is_local.any():
             maps[f"resolution{ending}"] = _by_density(recovered, whole, coverage, domain)
+        elif domain.layering is not None and domain.layering.interfaces:
+            # A layer's map of speed reaches down through all of it, however shallow its rays are.
+            maps[f"resolution{ending}"] *= _near_rays(coverage, domain)
     return maps
 
 
@@ -72,8 +75,12 @@ def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, 
     middles, parts, wholes = (np.array([x[ground][k].mean() for k in bins]) for x in (density, recovered, whole))  # type: ignore[index]
     shares = isotonic_regression(parts / wholes, weights=wholes).x
     # One sample's chance features can lend a whole empty region a share, so it is trusted only near rays.
-    near_rays = np.minimum(3 * _blurred(np.sign(coverage), domain, 1.5), 1)
-    return near_rays * np.interp(density, np.append(0, middles), np.append(0, shares))
+    return _near_rays(coverage, domain) * np.interp(density, np.append(0, middles), np.append(0, shares))
+
+
+def _near_rays(coverage: np.ndarray, domain: Domain) -> np.ndarray:
+    """1 among them, and 0 a few cells from the last."""
+    return np.minimum(3 * _blurred(np.sign(coverage), domain, 1.5), 1)
 
 
 def _mean_squares(posterior: Posterior, samples: np.ndarray, domain: Domain) -> Fields:

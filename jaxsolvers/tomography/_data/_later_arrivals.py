@@ -65,16 +65,14 @@ class LaterArrivals(DataSet):
     def of(survey: Survey, domain: Domain, layering: Layering, solver: Solver) -> "LaterArrivals":
         """The survey has later arrivals alone."""
         frame, axes, has_water = domain.frame, domain.grid.axes, layering.in_water is not None
-        rows, middle = frame.down * axes[frame.vertical], np.array([x.mean() for x in axes])
+        rows = frame.down * axes[frame.vertical]
         is_ground = domain.surface.has_air or has_water
         top = np.maximum(layering.surface, rows.min()) if is_ground else np.full(layering.surface.shape, rows.min())
 
         def described(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             """Their columns, how far they are lowered, and whether they float."""
-            points = frame.near(np.nan_to_num(points), middle)
-            columns = np.array(
-                [np.interp(points[:, k], x, np.arange(len(x))) * (k != frame.vertical) for k, x in enumerate(axes)]
-            )
+            points = np.nan_to_num(points)
+            columns = frame.in_columns(domain.grid, points)
             level = map_coordinates(top, columns, order=1, mode="nearest")
             above = np.maximum(level - frame.depth(points), 0)
             is_afloat = has_water & (np.minimum(above, level) > _AFLOAT * domain.cell[1])

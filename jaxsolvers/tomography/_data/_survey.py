@@ -115,6 +115,11 @@ class Survey:
         return np.where(np.isin(source, source[self.is_local]), source, -1)
 
     @functools.cached_property
+    def gathers(self) -> np.ndarray:
+        """Per arrival, a number that it shares with those of the same source and branch."""
+        return unique_rows(np.column_stack([self.branch, self.arrivals[:, 1]]))[1]
+
+    @functools.cached_property
     def body(self) -> "Survey":
         """The local body waves alone."""
         return self.part(self.is_local)

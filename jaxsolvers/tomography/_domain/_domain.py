@@ -5,6 +5,7 @@ import functools
 import itertools
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 
 from .._data._survey import Survey
 from .._frame import AnyGrid, Chart, Frame
@@ -77,28 +78,26 @@ class Domain:
         return float(width), float(self.steps[self.frame.vertical].min(initial=np.inf))
 
 
-def _columns(frame: Frame, grid: AnyGrid) -> list[np.ndarray]:
-    return [x[:1] if axis == frame.vertical else x for axis, x in enumerate(grid.axes)]
-
-
 def surface_on(frame: Frame, surface: Surface, grid: AnyGrid) -> np.ndarray:
     """Its depth in the frame, with the grid's axes and one node along the vertical."""
-    return surface.level(np.stack(np.meshgrid(*_columns(frame, grid), indexing="ij"), -1))
+    return surface.level(frame.columns(grid))
 
 
 def ground_of(survey: Survey, surface: Surface, grid: AnyGrid, has_sea: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Each node's depth below the surface, and whether it is ground or water."""
     frame = survey.frame
-    columns, level = _columns(frame, grid), surface_on(frame, surface, grid)
+    level = surface_on(frame, surface, grid)
     along = [-1 if axis == frame.vertical else 1 for axis in range(grid.ndim)]
     rows = frame.down * grid.axes[frame.vertical]
     depth = rows.reshape(along) - level
     if not surface.has_air:
         return depth, np.ones(grid.shape, bool)
     level = np.minimum(level, 0) if has_sea else level
-    # Keeping a cell of ground above the surface, and above every sensor, leaves each sensor in its true place.
-    used = frame.near(np.vstack(survey.places), np.array([x.mean() for x in grid.axes]))
-    cell = np.column_stack([np.searchsorted(x, used[:, axis], "right") - 1 for axis, x in enumerate(columns)])
+    # Every cell that the surface passes through is ground. A wave along a slope would be held up by steps of air.
+    level = minimum_filter(level, 3, mode="nearest") if survey.waves else level
+    # So is every sensor's cell, which leaves the sensor in its true place.
+    used = np.vstack(survey.places)
+    cell = frame.in_columns(grid, used).T.astype(int)
     for corner in itertools.product((0, 1), repeat=grid.ndim):
         np.minimum.at(level, tuple(np.clip(cell + corner, 0, np.array(level.shape) - 1).T), frame.depth(used))
     ordered = np.sort(rows)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..._exceptions import InputError
-from .._data._survey import medians_by, robust_deviation, unique_rows
+from .._data._survey import medians_by, robust_deviation
 from .._frame import AnyGrid
 from .._options import Options
 from .._teleseisms._incidence import speeds_at
@@ -41,7 +41,7 @@ def domain_under_stations(upgoing: Upgoing, options: Options) -> Domain:
     if options.model is not None:
         by_wave = start_velocities(survey, options, grid, depth, profile, False)
 
-    group = unique_rows(np.column_stack([survey.branch, survey.arrivals[:, 1]]))[1][survey.first]
+    group = survey.gathers[survey.first]
     residual = survey.observed - survey.combine(upgoing.times)
     residual -= medians_by(group, residual, group.max() + 1)[group] * (survey.second < 0)
     typical_time = float(np.trapezoid(1 / profile.speeds, rows))

@@ -21,7 +21,7 @@ from .._processes import from_leader, leads
 
 FORMAT_VERSION = 1
 # Stages made by another solver, or in another order, must not be mixed with ours. Change this when either changes.
-_METHOD = "Damped Gauss-Newton rounds, tuned by the evidence"
+_METHOD = "Damped Gauss-Newton rounds, tuned by the evidence, on whole cells of ground"
 
 
 class Checkpoint:

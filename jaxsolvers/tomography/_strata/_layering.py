@@ -79,9 +79,6 @@ def interfaces_on(grid: AnyGrid, frame: Frame, surface: np.ndarray, flat: FlatLa
 
 def _broad_relief(grid: AnyGrid, frame: Frame, soundings: np.ndarray, depth: float) -> np.ndarray:
     """A map of factors on the flat interface's depth. It follows the soundings only as far as they agree."""
-    columns = np.stack(
-        np.meshgrid(*(x[:1] if k == frame.vertical else x for k, x in enumerate(grid.axes)), indexing="ij"), -1
-    )
     places, changes = soundings[:, :-1], np.log(soundings[:, -1] / depth)
     width, level = _BREADTH * depth, np.arange(grid.ndim) != frame.vertical
     tree = KDTree(frame.in_space(places * level))
@@ -93,7 +90,7 @@ def _broad_relief(grid: AnyGrid, frame: Frame, soundings: np.ndarray, depth: flo
 
     smooth = local_mean(places)
     explained = max(np.var(smooth) - robust_deviation(changes - smooth) ** 2, 0) / max(np.var(smooth), 1e-12)
-    return np.exp(explained * local_mean(columns))
+    return np.exp(explained * local_mean(frame.columns(grid)))
 
 
 def within_model(

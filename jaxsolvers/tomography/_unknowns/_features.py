@@ -95,7 +95,7 @@ def freedom_of(domain: Domain, options: Options) -> np.ndarray:
 
 
 def is_broad(block: Block) -> bool:
-    return block.name.endswith(("large", "trend", *_LAYERS))
+    return block.name.endswith(("large", "trend", "mean", *_LAYERS))
 
 
 def is_bed(block: Block) -> bool:

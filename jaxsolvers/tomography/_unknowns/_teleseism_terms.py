@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from .._data._survey import Survey, medians_by, unique_rows
+from .._data._survey import Survey, medians_by
 from .._domain._domain import Domain
 from .._earth import Earth
 from ._unknown import Block, Unknown, Values
@@ -17,12 +17,12 @@ class TeleseismTerms(Unknown):
     def __init__(self, survey: Survey, domain: Domain, expected: np.ndarray) -> None:
         """`expected` has each teleseism's time in the reference Earth."""
         far, owner, times = survey.is_teleseism, np.full(len(survey.arrivals), -1), np.zeros(len(survey.arrivals))
-        groups, owner[far] = unique_rows(np.column_stack([survey.branch, survey.arrivals[:, 1]])[far])
-        times[far] = expected
+        owner[far], times[far] = survey.part(far).gathers, expected
+        count = owner.max() + 1
         chosen = far[survey.first] & (survey.second < 0)
         residual = (survey.observed - times[survey.first])[chosen]
-        self._start = medians_by(owner[survey.first[chosen]], residual, len(groups))
-        self.blocks = [Block(_NAME, len(groups), domain.misfit, owner=owner, is_delay=True, is_free=True)]
+        self._start = medians_by(owner[survey.first[chosen]], residual, count)
+        self.blocks = [Block(_NAME, count, domain.misfit, owner=owner, is_delay=True, is_free=True)]
         self.change = Partial(_change, jax.device_put(owner.astype(np.int32)))
 
     def start(self) -> Values:
