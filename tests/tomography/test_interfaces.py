@@ -194,7 +194,7 @@ def test_the_slopes_of_a_valley_are_no_staircase(is_given, milliseconds):
 def test_shots_on_a_map_run_along_a_slope_though_some_stand_above_it():
     """A plane that rises by 1 in 3 to the north, under rock of 2 km/s."""
     north, east = np.indices((4, 4)).reshape(2, -1) * 0.2
-    height = north / 3 + 0.03 * (north == 0.2)
+    height = north / 3 + 0.008 * (north == 0.2)
     ends = {"depth": -height, "latitude": north / 110.574, "longitude": 100 + east / 111.319}
     shot, geophone = np.nonzero(np.abs(north[:, None] - north) > 0.3)
     places = np.column_stack([north, east, height])
