@@ -10,6 +10,7 @@ from jaxsolvers import Grid, SphericalGrid, dispersion, eikonal, hydro, indexing
 from jaxsolvers._kernels import _native
 from jaxsolvers._kernels._native import Processor
 from jaxsolvers.boundaries import Periodic, Wall
+from jaxsolvers.eikonal.internal import picked_times
 
 AVX2 = Processor("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma")
 NEON = Processor("aarch64-unknown-linux-gnu", "generic", "+neon")
@@ -27,7 +28,12 @@ def tiles(dtype, backend):
     def total(slowness):
         return eikonal.solve(SHELL, slowness, [(9, 50.5, 10.5)], backend=backend, throw=False).times.sum()
 
-    return jax.value_and_grad(total), ones(SHELL, dtype)
+    def with_picks(slowness):
+        ends, pairs = np.array([(9, 50.5, 10.5)], dtype), np.zeros((1, 2), np.int32)
+        picks, jacobian = jax.linearize(lambda s: picked_times(SHELL, s, None, ends, ends, pairs)[0], slowness)
+        return jax.value_and_grad(total)(slowness), jax.linear_transpose(jacobian, slowness)(picks), jacobian(slowness)
+
+    return with_picks if backend == "native" else jax.value_and_grad(total), ones(SHELL, dtype)
 
 
 def sweeps(dtype, backend):

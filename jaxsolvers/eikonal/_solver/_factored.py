@@ -35,6 +35,10 @@ class Factored(NamedTuple):
     def at(self, geometry: Geometry, member: Array, position: Array) -> Array:
         """The times of sources `member` at positions of shape `(..., axes)`: inf where no wave arrives."""
         tau = around(self.tau, member, corners(geometry.shape, position)[0])
+        return self.between(geometry, member, position, tau)
+
+    def between(self, geometry: Geometry, member: Array, position: Array, tau: Array) -> Array:
+        """The same, from tau at the corners of their cells."""
         time = interpolate(geometry, self.medium, jax.tree.map(lambda x: x[member], self.source), tau, position)
         epoch, reached = jnp.broadcast_to(self.epoch, len(self.tau))[member], time < jnp.inf
         return self._in_users_units(epoch, jnp.where(reached, time, 0), reached)

@@ -21,6 +21,7 @@ from .._tiles._tiling import Engine, Relaxed, relax
 from .._tiles._volumes import per_volume, shifted
 from ._linear_rule import Linear, System
 from ._linearised import linearised
+from ._upwind_nodes import changes_at
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,14 +88,8 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
 @functools.partial(fixed_point.defjvp, symbolic_zeros=True)
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
     solved = fixed_point(scheme, *primals)
-    changes = jax.tree.leaves(tangents[:2])
-    varies = tuple(not isinstance(change, SymbolicZero) for change in changes)
-    on_nodes = scheme.engine.name, scheme.geometry
-    tau = Around(solved.values, reach=1, beyond=UNREACHED)
-    weights, partials = over_nodes(
-        linearised, *on_nodes, tau, *primals[:2], static=(varies, scheme.takes_shortcut(*primals[:2]))
-    )
-    push = over_nodes(_inner_product, *on_nodes, partials, list(itertools.compress(changes, varies)))
+    weights, partials, changes = _linearised_about(scheme, solved.values, primals[:2], tangents[:2])
+    push = over_nodes(_inner_product, scheme.engine.name, scheme.geometry, partials, changes)
     rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
 
     def unspread(x: Array) -> Array:
@@ -106,6 +101,35 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
 
     change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
     return solved, Relaxed(change, zero_from_primal(solved.converged))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def fixed_point_at(
+    scheme: Scheme, medium: Medium, source: Source, member: Array, nodes: Array
+) -> tuple[Relaxed, Array]:
+    """The same, and tau at the flat `nodes` of the sources `member`. Only that has derivatives; see `_upwind_nodes`."""
+    solved = fixed_point(scheme, medium, source, None)
+    return solved, solved.values.reshape(len(solved.values), -1)[member[:, None], nodes]
+
+
+@functools.partial(fixed_point_at.defjvp, symbolic_zeros=True)
+def _fixed_point_at_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+    solved, tau = fixed_point_at(scheme, *primals)
+    medium, source, member, nodes = primals
+    system = _linearised_about(scheme, solved.values, (medium, source), tangents[:2])
+    change = changes_at(member, nodes, *system, scheme.tolerance)
+    return (solved, tau), (zero_from_primal(solved, symbolic_zeros=True), change)
+
+
+def _linearised_about(
+    scheme: Scheme, tau: Array, problem: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[list[Array], list[Array], list[Array]]:
+    """The nodes' weights; their derivatives by each part of the medium and source that varies; and its change."""
+    changes = jax.tree.leaves(tangents)
+    varies = tuple(not isinstance(change, SymbolicZero) for change in changes)
+    around, static = Around(tau, reach=1, beyond=UNREACHED), (varies, scheme.takes_shortcut(*problem))
+    weights, partials = over_nodes(linearised, scheme.engine.name, scheme.geometry, around, *problem, static=static)
+    return weights, partials, list(itertools.compress(changes, varies))
 
 
 def _inner_product(geometry: Geometry, index: Vector, partials: list[Array], changes: list[Array]) -> Array:

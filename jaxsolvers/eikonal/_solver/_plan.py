@@ -73,16 +73,17 @@ class Plan:
 
     def solve(self, medium: Medium, source: Source | None, count: int) -> Relaxed:
         """Solve for one batch of sources on one device."""
+        scheme = self.scheme(medium, count)
+        return fixed_point(scheme, medium, source, None) if self.order == 1 else second_order(scheme, medium, source)
+
+    def scheme(self, medium: Medium, count: int) -> Scheme:
         tolerance = 1e-5 if medium.slowness.dtype == jnp.float32 else 1e-13
         engine = self._tile_engine(count, isinstance(medium.anisotropy, Tensor))
         # Ordering the tiles saves up to half of the visits but may double the levels, so it needs wide levels to pay.
         width = count * engine.tiling.per_source / sum(engine.tiling.counts)
         ordered = width > _WIDTH_FOR_ORDER[self.engine]
         shortcut = self.engine != "xla" and (self.grid.ndim == 3 or self.grid.size >= 2**16)
-        scheme = Scheme(geometry_of(self.grid), engine, tolerance, ordered, shortcut=shortcut)
-        if self.order == 1:
-            return fixed_point(scheme, medium, source, None)
-        return second_order(scheme, medium, source)
+        return Scheme(geometry_of(self.grid), engine, tolerance, ordered, shortcut=shortcut)
 
     def _tile_engine(self, count: int, is_tilted: bool) -> Any:
         shape = self.grid.shape

@@ -34,6 +34,10 @@ class DataSet(eqx.Module):
         """The same, by a cheaper and smoother method if there is one."""
         return self
 
+    def for_steps(self) -> "DataSet":
+        """The same, by a method that suits many products with one Jacobian."""
+        return self
+
     def in_fixed_rock(self, earth: Earth) -> "DataSet":
         """The same, with any work done beforehand that stays valid while only sources move."""
         return self

@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from ... import eikonal
 from ..._status import Status
+from ...eikonal.internal import picked_times, suits_picked_times
 from .._domain._domain import Domain
 from .._earth import Earth
 from .._frame import AnyGrid
@@ -62,6 +63,7 @@ class FirstArrivals(DataSet):
     solver: Solver = eqx.field(static=True)
     waves: dict[str, Wave]
     fields: dict[str, eikonal.Solution] | None = None  # The stations' times, if they are kept.
+    is_for_steps: bool = eqx.field(static=True, default=False)
 
     def travel_times(self, earth: Earth) -> tuple[Array, Status]:
         names, points = sorted(self.waves), (earth.sources, earth.receivers)
@@ -75,6 +77,10 @@ class FirstArrivals(DataSet):
         counts, directions = [len(wave.starts) for wave, _ in jobs], {wave.from_receivers for wave, _ in jobs}
         if self.fields is not None:
             return _together([self.fields[k].at(earth.sources, pairs=self.waves[k].pairs, throw=False) for k in names])
+        if self.is_for_steps and suits_picked_times(self.grid, max(counts), **dict(self.solver)):
+            return _together(
+                [picked_times(self.grid, x, earth.anisotropy, *wave.ends(*points), wave.pairs) for wave, x in jobs]
+            )
         if len(jobs) == 1 or len(directions) > 1 or min(counts) < 0.7 * max(counts):
             return _together([times_of(job) for job in jobs])
 
@@ -90,6 +96,9 @@ class FirstArrivals(DataSet):
         if self.fields is not None or dict(self.solver)["order"] == 1:
             return self
         return dataclasses.replace(self, solver=tuple((dict(self.solver) | {"order": 1}).items()))
+
+    def for_steps(self) -> "FirstArrivals":
+        return dataclasses.replace(self, is_for_steps=True)
 
     def in_fixed_rock(self, earth: Earth) -> "FirstArrivals":
         work = self.grid.size * self._most_solves * len(self.waves)

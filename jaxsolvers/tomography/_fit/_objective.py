@@ -218,6 +218,7 @@ _earth = jax.jit(Forward.earth)
 
 @jax.jit
 def _linearise(forward: Forward, parameters: Array) -> tuple[Array, Partial]:
+    forward = dataclasses.replace(forward, data=tuple(each.for_steps() for each in forward.data))
     return jax.linearize(lambda x: forward.times(x)[0], parameters)  # type: ignore[return-value]
 
 
