@@ -1,15 +1,16 @@
 """Users' arguments, checked and turned into what the solver works with."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import as_array, shaped
+from .._backend import Backend
 from .._exceptions import InputError
 from .._status import Status, check, check_each
 from ..grid import Grid, SphericalGrid
@@ -23,6 +24,16 @@ from ._stencil._upwind import Anisotropy
 
 AnyGrid = Grid | SphericalGrid
 AnyAnisotropy = Anisotropy | TiltedAnisotropy
+HostOrDevice = np.ndarray | Array
+
+
+class SharedOptions(TypedDict, total=False):
+    """The keywords of all the functions that give times or rays at receivers, for their overloads on `throw`."""
+
+    pairs: ArrayLike | None
+    order: int
+    backend: Backend
+
 
 _MOST_NODES = 2**30  # Nodes and their margins are numbered in int32.
 _MOST_CONTRAST = 1e10  # Beyond it, squares of the scaled slowness underflow in float32.
@@ -35,8 +46,10 @@ def check_grid(grid: AnyGrid) -> None:
         raise InputError(f"The grid has {grid.size:,} nodes, and travel times are limited to {_MOST_NODES:,}.")
 
 
-def as_model(grid: AnyGrid, slowness: ArrayLike, anisotropy: AnyAnisotropy | None) -> tuple[Any, Any]:
-    """Check what can be checked while tracing."""
+def as_model(
+    grid: AnyGrid, slowness: ArrayLike, anisotropy: AnyAnisotropy | None
+) -> tuple[Array, AnyAnisotropy | None]:
+    """The slowness at every node, and the anisotropy, with their shapes checked. What is on the host stays there."""
     check_grid(grid)
     slowness = _at_every_node(grid, as_array(slowness))
     if isinstance(anisotropy, TiltedAnisotropy):
@@ -71,7 +84,8 @@ def check_slowness(slowness: Array, name: str = "slowness") -> Status:
 def scaled_medium(slowness: Array, anisotropy: AnyAnisotropy | Tensor | None) -> tuple[Medium, Array, Status]:
     """The medium, the slowness by which it was scaled, and its faults. Faulty nodes turn to air."""
     slowness = slowness.astype(jnp.result_type(slowness, jnp.float32) if slowness.dtype.kind in "fV" else float)
-    status, ground = check_slowness(slowness), (slowness > 0) & (slowness < jnp.inf)
+    status = check_slowness(slowness)
+    ground = (slowness > 0) & (slowness < jnp.inf)
     if isinstance(anisotropy, TiltedAnisotropy):
         anisotropy, is_definite = checked_tensor(anisotropy.tensor.astype(slowness.dtype), ground)
         status &= is_definite
@@ -107,7 +121,7 @@ def scaled_medium(slowness: Array, anisotropy: AnyAnisotropy | Tensor | None) ->
 class Points:
     """Coordinates as given, or less the grid's origin if they came from the host."""
 
-    values: Any
+    values: HostOrDevice
     name: str = dataclasses.field(metadata={"static": True})
     from_origin: bool = dataclasses.field(metadata={"static": True})
     rounding: float = dataclasses.field(metadata={"static": True})
@@ -123,7 +137,7 @@ class Points:
         # Map coordinates have more digits than float32, so take the origin off before JAX sees them.
         return Points(_from_origin(grid, values.astype(float)), name, True, rounding)
 
-    def locate(self, grid: AnyGrid, dtype: Any) -> tuple[Array, Status]:
+    def locate(self, grid: AnyGrid, dtype: DTypeLike) -> tuple[Array, Status]:
         """The points in fractional node indices. One that is outside by more than rounding is a fault."""
         offset, position, outside = self._placed(grid, jnp.asarray(self.values, jnp.result_type(self.values, dtype)))
         origin, last = np.array(grid.origin, offset.dtype), np.array(grid.shape, offset.dtype) - 1
@@ -134,7 +148,7 @@ class Points:
         position = jnp.where(outside[:, None], 0, position)
         return (position + lax.stop_gradient(jnp.clip(position, 0, last) - position)).astype(dtype), status
 
-    def locate_on_host(self, grid: AnyGrid, dtype: Any) -> np.ndarray | None:
+    def locate_on_host(self, grid: AnyGrid, dtype: DTypeLike) -> np.ndarray | None:
         """As `locate`, or None if there is a fault."""
         _, position, outside = self._placed(grid, np.asarray(self.values, jnp.result_type(self.values, dtype)))
         return None if outside.any() else np.clip(position, 0, np.array(grid.shape) - 1).astype(dtype)
@@ -198,7 +212,7 @@ def coordinates(grid: AnyGrid, position: Array) -> Array:
     return position * np.array(grid.spacing, position.dtype) + np.array(grid.origin, position.dtype)
 
 
-def as_pairs(pairs: ArrayLike | None) -> Any:
+def as_pairs(pairs: ArrayLike | None) -> HostOrDevice | None:
     if pairs is None:
         return None
     array = as_array(pairs)

@@ -13,7 +13,7 @@ from .._status import Status, check_each
 from ..indexing.internal import around, corners
 from ._metrics._geometry import Geometry, Vector
 from ._metrics._grading import Arms, Grading, coordinates_of, in_coordinates
-from ._solver._linearised import leaning_of
+from ._solver._linearised import linearised_stencil
 from ._stencil._medium import Medium, Source, squared_distance
 from ._stencil._seeding import freedom_at
 from ._stencil._upwind import REACHED_BELOW, UNREACHED, total
@@ -102,16 +102,16 @@ def _guides(
     geometry: Geometry, index: Vector, tau: Stencil, medium: Medium, source: Source | None
 ) -> tuple[list[Array], Array, Array]:
     """A node's ray direction, whether it is seeded, and its time. No ray points out of the air, so none enters it."""
-    leaning, here = leaning_of(geometry, index, tau, medium, source), tau[CENTRE]
-    flow = in_coordinates(leaning.flow, Arms.at(index))
+    stencil, here = linearised_stencil(geometry, index, tau, medium, source), tau[CENTRE]
+    flow = in_coordinates(stencil.flow, Arms.at(index))
     size = jnp.sqrt(jnp.maximum(total(part * part for part in flow), 1e-30))
-    seeded = leaning.seeded.astype(here.dtype)
+    seeded = stencil.seeded.astype(here.dtype)
     if source is None:
         return [part / size for part in flow], seeded, here
     # Scaled by the distance, the field is linear in a uniform medium, and interpolation keeps rays straight.
     offset = [i - at for i, at in zip(coordinates_of(index), source.coordinates)]
     distance = jnp.sqrt(total(x * x for x in offset))
-    freedom = jnp.where(leaning.seeded, 0, freedom_at(index, medium, source))
+    freedom = jnp.where(stencil.seeded, 0, freedom_at(index, medium, source))
     blends = [freedom * part / size * distance + (1 - freedom) * x for part, x in zip(flow, offset)]
     time = here * jnp.sqrt(squared_distance(geometry, index, source))
     return [jnp.where(here < REACHED_BELOW, blend, 0) for blend in blends], seeded, time

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,9 @@ from ._metrics._geometry import geometry_of
 from ._rays import trace
 from ._solver import _staged
 from ._solver._factored import Factored
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @jax.tree_util.register_dataclass
@@ -38,11 +41,30 @@ class Solution:
     _factored: Factored = dataclasses.field(repr=False)
     _engine: Engine = dataclasses.field(repr=False, metadata={"static": True})
 
-    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
-        """The times at points of shape `(count, axes)`, with shape `(sources, count)`.
+    @overload
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[True] = ...) -> Array: ...
+    @overload
+    def at(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[False]
+    ) -> tuple[Array, Status]: ...
+    @overload
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: bool) -> Array | tuple[Array, Status]: ...
+    def at(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True
+    ) -> Array | tuple[Array, Status]:
+        """The times at points, interpolated with the curvature of the front.
 
-        `pairs` lists rows of (source, point) to return instead. A point outside the grid, or one that no wave
-        reaches, is an error. With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
+        Args:
+            points: Shape `(count, axes)`, in the grid's coordinates.
+            pairs: Rows of (source, point) indices, to return those alone.
+            throw: Whether a failure raises. If not, it makes all times NaN.
+
+        Returns:
+            Shape `(sources, count)`, or with `pairs`, `(len(pairs),)`. With `throw=False`, the pair of that and a
+            `Status`.
+
+        Raises:
+            InputError: If a point is outside the grid, or no wave reaches it.
         """
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
         if throw and self._engine == "native" and self._factored.source is not None and not is_traced((self, ends)):
@@ -52,23 +74,45 @@ class Solution:
         times, status, _, _ = _read(self.grid, self._factored, self.status, *ends)
         return enforce(status, times) if throw else (times, status)
 
-    def rays(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
-        """The ray from each point back to each source, with shape `(sources, count, vertices, axes)`.
+    @overload
+    def rays(self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[True] = ...) -> Array: ...
+    @overload
+    def rays(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[False]
+    ) -> tuple[Array, Status]: ...
+    @overload
+    def rays(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: bool
+    ) -> Array | tuple[Array, Status]: ...
+    def rays(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True
+    ) -> Array | tuple[Array, Status]:
+        """The ray from each point back to each source. Rays have no derivative.
 
-        Vertices are half a cell apart, and the last one repeats to fill the array. `pairs` lists rows of
-        (source, point) to trace instead, and gives the shape `(len(pairs), vertices, axes)`. Rays have no derivative.
-        With `throw=False`, returns `(rays, status)`. A ray that got lost is NaN, and after any other failure all are.
+        Args:
+            points: Shape `(count, axes)`, in the grid's coordinates.
+            pairs: Rows of (source, point) indices, to return those alone.
+            throw: Whether a failure raises. If not, a ray that got lost is NaN, and after any other failure all are.
+
+        Returns:
+            Coordinates of shape `(sources, count, vertices, axes)`, or with `pairs`, `(len(pairs), vertices, axes)`.
+            Vertices are half a cell apart, and the last one repeats to fill the array. With `throw=False`, the pair
+            of those and a `Status`.
+
+        Raises:
+            InputError: If a point is outside the grid, or no wave reaches it.
+            ConvergenceError: If a ray does not arrive at its source.
         """
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
         rays, status = _trace(self._engine, self.grid, self._factored, self.status, *ends)
         return enforce(status, rays) if throw else (rays, status)
 
-    def to_xarray(self) -> Any:
-        """A dataset with `times` and the grid's coordinates."""
+    def to_xarray(self) -> "xr.Dataset":
+        """A dataset with `times`, on the dimension `source` and the grid's coordinates."""
         return times_dataset(self.grid, self.times)
 
 
-def times_dataset(grid: AnyGrid, times: Array) -> Any:
+def times_dataset(grid: AnyGrid, times: Array) -> "xr.Dataset":
     import xarray as xr
 
     refuse_batch("to_xarray", times.ndim != grid.ndim + 1)
@@ -91,7 +135,7 @@ def _read(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _trace(
-    engine: Engine, grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Any
+    engine: Engine, grid: AnyGrid, factored: Factored, solved: Status, points: Points, pairs: Array | None
 ) -> tuple[Array, Status]:
     factored, points = jax.lax.stop_gradient((factored, points))
     times, status, member, start = _read(grid, factored, solved, points, pairs)

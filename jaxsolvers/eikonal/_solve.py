@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from ._inputs import (
     AnyAnisotropy,
     AnyGrid,
     Points,
+    SharedOptions,
     as_model,
     as_pairs,
     check_reached,
@@ -35,6 +36,9 @@ from ._solver._factored import Factored
 from ._solver._plan import NODES_FOR_VOLUMES, Plan
 from ._stencil._medium import Medium, Source
 
+_Outcome = Solution | tuple[Array, Status]
+_Result = TypeVar("_Result", bound=_Outcome)
+
 
 def solve(
     grid: AnyGrid,
@@ -44,12 +48,13 @@ def solve(
     order: int = 2,
     anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Solution:
     """First-arrival times from point sources to every node.
 
-    `grad` and `jvp` give the exact derivatives of the discrete solution, for slowness, anisotropy and positions.
+    It solves the eikonal equation |∇T| = slowness by a factored upwind (Godunov) scheme. `grad` and `jvp` give the
+    exact derivatives of the discrete solution, by its adjoint and its tangent, for slowness, anisotropy and positions.
 
     Args:
         grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
@@ -62,9 +67,27 @@ def solve(
         backend: "auto" picks "pallas" on a GPU that can run it, "native" on a CPU, and "xla" elsewhere.
         devices: Spread the sources over these devices.
         throw: Whether a bad value raises. If not, the times are NaN and the solution's `status` says why.
+
+    Returns:
+        The times, of shape `(count, *grid.shape)` and in the slowness's unit of time, with ways to read them at points
+        and to trace rays.
+
+    Raises:
+        InputError: For a wrong shape, a slowness that is not positive, a source outside the grid or in the air, or
+            more times than the device can hold.
+        ConvergenceError: If rays wind through the grid so many times that the times do not settle.
+
+    Example:
+        >>> from jaxsolvers import Grid, eikonal
+        >>> solution = eikonal.solve(Grid((41, 31), spacing=1.0), 1 / 500, [(0.0, 0.0)])  # m, and s/m
+        >>> solution.times.shape
+        (1, 41, 31)
+        >>> print(f"{solution.at([(40.0, 30.0)])[0, 0]:.3f} s")
+        0.100 s
     """
     model = as_model(grid, slowness, anisotropy)
-    plan, points = Plan.of(grid, order, backend, devices), nonempty_sources(grid, sources)
+    plan = Plan.of(grid, order, backend, devices)
+    points = nonempty_sources(grid, sources)
     each = -(-len(points.values) // len(plan.devices or [None]))
     advice = "Solve for fewer sources at a time, or call travel_times, which keeps no volumes."
     check_memory(2 * each * grid.size * model[0].dtype.itemsize, f"The times of {each:,} sources", advice)
@@ -81,20 +104,71 @@ def solve_from(
     order: int = 2,
     anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
 ) -> Solution:
     """Carry on wavefronts whose times are known on faces, on an interface, or in any other region.
 
-    `times` has shape `(count, *grid.shape)`, and is inf wherever the time is to be found. The other nodes keep
-    their times, and the result is differentiable in them. See `solve` for the other arguments.
+    Args:
+        grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
+        slowness: 1 / velocity at the nodes, as in `solve`.
+        times: Shape `(count, *grid.shape)`, and inf wherever the time is to be found. The other nodes keep their
+            times, and the result is differentiable in them.
+        order: The order of accuracy, 1 or 2.
+        anisotropy: Makes the speed depend on direction.
+        backend: As in `solve`.
+        devices: Spread the wavefronts over these devices.
+        throw: Whether a bad value raises. If not, the times are NaN and the solution's `status` says why.
+
+    Returns:
+        The times at every node, with the shape and the unit of `times`.
+
+    Raises:
+        InputError: For a wrong shape, a slowness that is not positive, or a wavefront with no time on the ground.
+        ConvergenceError: If the times do not settle.
     """
-    model, known = as_model(grid, slowness, anisotropy), as_array(times)
+    model = as_model(grid, slowness, anisotropy)
+    known = as_array(times)
     if known.shape[1:] != grid.shape or len(known) == 0:
         raise InputError(f"times has shape {known.shape}, but must stack arrays of the grid's shape, {grid.shape}.")
     return _run(_solve_from, Plan.of(grid, order, backend, devices), *model, known, throw=throw)
 
 
+class _TravelTimeOptions(SharedOptions, total=False):
+    anisotropy: AnyAnisotropy | None
+    devices: Sequence[jax.Device] | None
+
+
+@overload
+def travel_times(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    sources: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    throw: Literal[True] = ...,
+    **options: Unpack[_TravelTimeOptions],
+) -> Array: ...
+@overload
+def travel_times(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    sources: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    throw: Literal[False],
+    **options: Unpack[_TravelTimeOptions],
+) -> tuple[Array, Status]: ...
+@overload
+def travel_times(
+    grid: AnyGrid,
+    slowness: ArrayLike,
+    sources: ArrayLike,
+    receivers: ArrayLike,
+    *,
+    throw: bool,
+    **options: Unpack[_TravelTimeOptions],
+) -> Array | tuple[Array, Status]: ...
 def travel_times(
     grid: AnyGrid,
     slowness: ArrayLike,
@@ -105,19 +179,48 @@ def travel_times(
     order: int = 2,
     anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     throw: bool = True,
-) -> Any:
-    """First-arrival times from each source to each receiver, with shape `(sources, receivers)`.
+) -> Array | tuple[Array, Status]:
+    """First-arrival times from each source to each receiver.
 
     It works through the sources in batches, so neither it nor its gradient needs more memory for more sources.
-    `pairs` lists rows of (source, receiver) indices to return instead, and gives the shape `(len(pairs),)`.
-    With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
-    See `solve` for the other arguments.
+
+    Args:
+        grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
+        slowness: 1 / velocity at the nodes, as in `solve`.
+        sources: Shape `(count, axes)`, in the grid's coordinates.
+        receivers: Shape `(count, axes)`, in the grid's coordinates.
+        pairs: Rows of (source, receiver) indices, to return those alone.
+        order: The order of accuracy, 1 or 2.
+        anisotropy: Makes the speed depend on direction.
+        backend: As in `solve`.
+        devices: Spread the sources over these devices.
+        throw: Whether a failure raises. If not, it makes all times NaN.
+
+    Returns:
+        Times of shape `(sources, receivers)`, or with `pairs`, `(len(pairs),)`, in the slowness's unit of time. With
+        `throw=False`, the pair of those and a `Status`.
+
+    Raises:
+        InputError: For a wrong shape, a slowness that is not positive, a point outside the grid or in the air, or a
+            receiver that no wave reaches.
+        ConvergenceError: If the times do not settle.
+
+    Example:
+        In uniform rock, the slope of a time by the slowness is the length of the ray.
+
+        >>> import jax
+        >>> from jaxsolvers import Grid, eikonal
+        >>> grid = Grid((41, 31), spacing=1.0)
+        >>> pick = lambda slowness: eikonal.travel_times(grid, slowness, [(0.0, 0.0)], [(40.0, 30.0)], order=1)[0, 0]
+        >>> print("%.3f s, %.1f m" % jax.value_and_grad(pick)(1 / 500))
+        0.100 s, 50.0 m
     """
     model = as_model(grid, slowness, anisotropy)
     ends = nonempty_sources(grid, sources), Points.of(grid, receivers, "receivers")
-    plan, arguments = Plan.of(grid, order, backend, devices), (*model, *ends, as_pairs(pairs))
+    plan = Plan.of(grid, order, backend, devices)
+    arguments = *model, *ends, as_pairs(pairs)
     if _is_direct_on_cpu(plan, arguments) and (times := _staged.travel_times(plan, *arguments)) is not None:
         return times if throw else (times, Status())
     found = _run(_travel_times, plan, *arguments, throw=throw)
@@ -134,15 +237,31 @@ def sensitivity(
     anisotropy: AnyAnisotropy | None = None,
     backend: Backend = "auto",
 ) -> Array:
-    """The derivative of one pick's time by the slowness at each node: the length of its ray that the node stands for.
+    """The derivative of one pick's time by the slowness at each node: its Fréchet kernel.
 
-    `source` and `receiver` are single points. See `solve` for the other arguments.
+    Args:
+        grid: A `Grid` of 2 or 3 axes, or a `SphericalGrid`.
+        slowness: 1 / velocity at the nodes, as in `solve`.
+        source: One point, of shape `(axes,)`, in the grid's coordinates.
+        receiver: Another such point.
+        order: The order of accuracy, 1 or 2.
+        anisotropy: Makes the speed depend on direction.
+        backend: As in `solve`.
+
+    Returns:
+        An array of `grid.shape`: the length of the ray that each node stands for, in the grid's unit (km on a sphere).
+
+    Raises:
+        InputError: As `travel_times` does.
+        ConvergenceError: If the times do not settle.
     """
     ends = as_array(source)[None], as_array(receiver)[None]
-    options: dict[str, Any] = {"order": order, "anisotropy": anisotropy, "backend": backend}
-    return jax.grad(lambda s: travel_times(grid, s, *ends, **options)[0, 0])(
-        jnp.asarray(as_model(grid, slowness, None)[0]) * 1.0
-    )
+    at_nodes, _ = as_model(grid, slowness, None)
+
+    def time(slowness: Array) -> Array:
+        return travel_times(grid, slowness, *ends, order=order, anisotropy=anisotropy, backend=backend)[0, 0]
+
+    return jax.grad(time)(jnp.asarray(at_nodes) * 1.0)  # Integers have no gradient.
 
 
 def _is_direct_on_cpu(plan: Plan, *arguments: Any) -> bool:
@@ -155,8 +274,8 @@ def _probe() -> Array:
     return jnp.zeros(())
 
 
-def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
-    """Run a program that returns a `Solution`, or times and a status."""
+def _run(program: Callable[..., _Result], plan: Plan, *arguments: Any, throw: bool) -> _Result:
+    """Run a program and, if `throw`, raise its failure."""
     if not throw:
         return program(plan, *arguments)
     if not is_traced(arguments) and plan.engine == "pallas" and plan.devices is None:
@@ -168,14 +287,14 @@ def _run(program: Any, plan: Plan, *arguments: Any, throw: bool) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _with_verdict(program: Any, plan: Plan, *arguments: Any) -> tuple[Any, Array]:
+def _with_verdict(program: Callable[..., _Outcome], plan: Plan, *arguments: Any) -> tuple[_Outcome, Array]:
     """The result, and whether it is sound. To say why not, and fetch that from the card, would take half a solve."""
     result = program(plan, *arguments)
     bare = dataclasses.replace(result, status=Status()) if isinstance(result, Solution) else (result[0], Status())
     return bare, jax.device_put(_status_of(result).ok, jax.memory.Space.Host)
 
 
-def _status_of(result: Any) -> Status:
+def _status_of(result: _Outcome) -> Status:
     return result.status if isinstance(result, Solution) else result[1]
 
 
@@ -205,8 +324,10 @@ def _solve(plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, source
 @functools.partial(jax.jit, static_argnums=0)
 def _solve_from(plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, times: Array) -> Solution:
     medium, scale, status = scaled_medium(slowness, anisotropy)
-    geometry, axes = geometry_of(plan.grid), tuple(range(1, times.ndim))
-    times, unit = times.astype(scale.dtype), scale * geometry.unit
+    geometry = geometry_of(plan.grid)
+    axes = tuple(range(1, times.ndim))
+    times = times.astype(scale.dtype)
+    unit = scale * geometry.unit
     status &= check_each(~(times > -jnp.inf), times, "times at index {index} is {value}. Mark unknown times with inf.")
     known = jnp.isfinite(times) & (medium.slowness > 0)
     some = known.any(axes)
@@ -215,7 +336,7 @@ def _solve_from(plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, t
     epoch = lax.stop_gradient(jnp.min(times, axes, where=known, initial=jnp.inf, keepdims=True) - unit)
     given = jnp.where(known, times - epoch, 0) / unit
 
-    def job(medium: Medium, numbers: Array, batch: Array) -> tuple[Any, None]:
+    def job(medium: Medium, numbers: Array, batch: Array) -> tuple[tuple[Array, Array], None]:
         tau, converged = plan.solve(medium._replace(given=batch), None, len(numbers))
         return (tau, converged), None
 
@@ -237,8 +358,8 @@ def _travel_times(
     medium, scale, status = scaled_medium(slowness, anisotropy)
     source, placed = point_sources(plan.grid, medium, sources)
     position, inside = receivers.locate(plan.grid, scale.dtype)
-    geometry, count = geometry_of(plan.grid), len(source.slowness)
-    shot, receiver, listed = paired(pairs, count, len(position))
+    geometry = geometry_of(plan.grid)
+    shot, receiver, listed = paired(pairs, len(source.slowness), len(position))
     status &= placed & inside & listed
 
     def job(shared: Any, numbers: Array, batch: Source) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
 """A wave's path through layers as a chain of solves, each started from the last one's times on a boundary."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,8 @@ class Stage(NamedTuple):
 
     medium: Medium
     unit: Array  # Of time.
-    leaves_last: Any  # The row of the last leg's box from which its times come,
-    enters: Any  # and the row of its own box to which they go.
+    leaves_last: Array  # The row of the last leg's box from which its times come,
+    enters: Array  # and the row of its own box to which they go.
 
 
 class Solved(NamedTuple):
@@ -47,7 +47,7 @@ class Chain:
         if later is None:
             return Solved(direct, None), converged
 
-        def carry_on(times: Array, stage: Stage) -> tuple[Array, Any]:
+        def carry_on(times: Array, stage: Stage) -> tuple[Array, tuple[Factored, Array]]:
             arriving = lax.dynamic_index_in_dim(times, stage.leaves_last, -1)
             is_known = (arriving < jnp.inf) & (np.arange(times.shape[-1]) == stage.enters)
             # The solver wants positive values, so count from one cell's crossing before the earliest time.

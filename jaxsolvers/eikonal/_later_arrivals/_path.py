@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from ..._arguments import whole
 from ..._backend import Backend
@@ -35,7 +36,7 @@ class Leg:
     """
 
     layer: int = dataclasses.field(metadata={"static": True})
-    slowness: Any
+    slowness: ArrayLike
     head_wave: bool = dataclasses.field(default=False, metadata={"static": True})
 
 
@@ -51,14 +52,22 @@ class Path:
     wants_rays: bool = False
 
     @staticmethod
-    def of(grid: AnyGrid, legs: Sequence[Leg], rows: int | None, order: int, backend: Backend, devices: Any) -> "Path":
+    def of(
+        grid: AnyGrid,
+        legs: Sequence[Leg],
+        rows: int | None,
+        order: int,
+        backend: Backend,
+        devices: Sequence[jax.Device] | None,
+    ) -> "Path":
         check_grid(grid)
         if min(grid.shape) < 2:
             raise InputError(f"Layers need at least two nodes along each axis, but the grid has shape {grid.shape}.")
         if not legs or not all(isinstance(leg, Leg) for leg in legs):
             raise InputError("legs must be a list of one or more eikonal.Leg.")
         rows = len(Mapping(grid, 2).levels) if rows is None else whole("rows", rows, 2)
-        mapping, layers = Mapping(grid, rows), tuple(whole("A leg's layer", leg.layer, 0) for leg in legs)
+        mapping = Mapping(grid, rows)
+        layers = tuple(whole("A leg's layer", leg.layer, 0) for leg in legs)
         check_grid(mapping.box)
         crossings = _crossings(layers)
         for number, leg in enumerate(legs):
@@ -97,7 +106,8 @@ def along_path(
 ) -> tuple[Array, Status]:
     """Times or rays. The `volumes` are the legs' slownesses, and `status` has the faults found so far."""
     shot, receiver, listed = paired(pairs, len(sources.values), len(receivers.values))
-    numbers, is_reversed = jnp.broadcast_arrays(shot, receiver), 0 < len(receivers.values) < len(sources.values)
+    is_reversed = 0 < len(receivers.values) < len(sources.values)  # By reciprocity, solve from the fewer.
+    numbers = jnp.broadcast_arrays(shot, receiver)
     member, other = numbers[::-1] if is_reversed else numbers
     starts, ends = (receivers, sources) if is_reversed else (sources, receivers)
     path, volumes = (path.reversed(), volumes[::-1]) if is_reversed else (path, volumes)
@@ -118,9 +128,8 @@ def along_path(
         status &= is_sound
     later = jax.tree.map(lambda *parts: jnp.stack(parts), *stages[1:]) if stages[1:] else None
 
-    (start, starts_inside), (end, ends_inside) = (
-        mapping.locate(points, *sides[leg], path.layers[leg]) for points, leg in ((starts, 0), (ends, -1))
-    )
+    start, starts_inside = mapping.locate(starts, *sides[0], path.layers[0])
+    end, ends_inside = mapping.locate(ends, *sides[-1], path.layers[-1])
     source, grounded = sources_at(chain.geometry.grading, stages[0].medium, start)
     status &= starts_inside & ends_inside & listed
     status &= check_each(~grounded, grounded, f"{starts.name}[{{index}}] lies in the air.")
@@ -128,13 +137,15 @@ def along_path(
     def batch_of(shared: Any, numbers: Array, batch: Source) -> tuple[Array, tuple[Array, Any]]:
         first, later, member, position = shared
         solved, converged = chain.solve(first, later, batch)
-        mine, own = (member >= numbers[0]) & (member <= numbers[-1]), jnp.clip(member - numbers[0], 0, len(numbers) - 1)
+        mine = (member >= numbers[0]) & (member <= numbers[-1])
+        own = jnp.clip(member - numbers[0], 0, len(numbers) - 1)
         times, rays = jnp.where(mine, chain.times(solved, own, position), 0), None
         if path.wants_rays:
             rays = jnp.where(mine[..., None, None], chain.rays(solved, later, own, position), 0)
         return converged, (times, rays)
 
-    shared, most = (stages[0], later, member, end[other]), chain.plan.nodes_for_picks // (2 * len(stages))
+    shared = stages[0], later, member, end[other]
+    most = chain.plan.nodes_for_picks // (2 * len(stages))
     converged, (times, in_boxes) = chain.plan.over_sources(batch_of, shared, source, most, small=True)
     places = coordinates(mapping.grid, receivers.locate(mapping.grid, times.dtype)[0])
     status &= check_converged(converged) & check_reached(times < jnp.inf, shot, receiver, places, "receivers")

@@ -25,7 +25,7 @@ _MOST_STEPS = 1e6  # An axis's length, in its finest step. Beyond it, float32 co
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Flat:
+class Cartesian:
     """A Cartesian grid. For anisotropy, its first axis points east and its second north."""
 
     shape: tuple[int, ...]
@@ -47,17 +47,17 @@ class Flat:
         """Half the second derivative of that line's squared length, by each index."""
         return [step * step for step in self.spacing]
 
-    def coarsened(self, block: tuple[int, ...]) -> "Flat":
+    def coarsened(self, block: tuple[int, ...]) -> "Cartesian":
         """With a node at the centre of each block of so many nodes."""
         if self.grading:
             return _graded_blocks(self, block)
         steps = [step * side for step, side in zip(self.spacing, block)]
-        return Flat(_blocks(self.shape, block), self.unit * min(steps), tuple(step / min(steps) for step in steps))
+        return Cartesian(_blocks(self.shape, block), self.unit * min(steps), tuple(step / min(steps) for step in steps))
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Round:
+class Spherical:
     """A spherical grid: depth, latitude, longitude."""
 
     shape: tuple[int, ...]
@@ -97,15 +97,15 @@ class Round:
             radii * self.spacing[2] ** 2 * (rings * (1 - east_sag)),
         )
 
-    def coarsened(self, block: tuple[int, ...]) -> "Round":
-        """As `Flat.coarsened`."""
+    def coarsened(self, block: tuple[int, ...]) -> "Spherical":
+        """As `Cartesian.coarsened`."""
         if self.grading:
             return _graded_blocks(self, block)
         down, north, east = (step * side for step, side in zip(self.spacing, block))
         unit = min(down, self.top_radius * north, self.top_radius * east)
         shape, top_radius = _blocks(self.shape, block), (self.top_radius - (down - self.spacing[0]) / 2) / unit
         middle, spacing = (self.middle + 0.5) / block[1] - 0.5, (down / unit, north, east)
-        return Round(shape, self.unit * unit, top_radius, middle, self.middle_latitude, spacing, self.widest)
+        return Spherical(shape, self.unit * unit, top_radius, middle, self.middle_latitude, spacing, self.widest)
 
     def _radius(self, index: Vector) -> Array:
         return self.top_radius - index[0] * self.spacing[0]
@@ -134,7 +134,7 @@ class Round:
         return angle * series(1), square * series(2)
 
 
-Geometry = Flat | Round
+Geometry = Cartesian | Spherical
 
 
 def _blocks(shape: tuple[int, ...], block: tuple[int, ...]) -> tuple[int, ...]:
@@ -151,7 +151,7 @@ def geometry_of(grid: Grid | SphericalGrid) -> Geometry:
     finest, grading = (grid.spacing, None) if grid.is_uniform else _graded(grid)
     if isinstance(grid, Grid):
         unit = min(finest)
-        return Flat(grid.shape, unit, tuple(step / unit for step in finest), grading)
+        return Cartesian(grid.shape, unit, tuple(step / unit for step in finest), grading)
     down, north, east = finest[0], math.radians(finest[1]), math.radians(finest[2])
     radius = EARTH_RADIUS - grid.depth[0]
     unit = min(down, radius * north, radius * east)
@@ -160,7 +160,7 @@ def geometry_of(grid: Grid | SphericalGrid) -> Geometry:
     widest = 2.0 ** max(math.ceil(math.log2(widest)), -3)  # So that similar regions share their kernels.
     middle = math.radians(sum(grid.latitude) / 2)
     middle_latitude, spacing = (math.sin(middle), math.cos(middle)), (down / unit, north, east)
-    return Round(grid.shape, unit, radius / unit, height / north / 2, middle_latitude, spacing, widest, grading)
+    return Spherical(grid.shape, unit, radius / unit, height / north / 2, middle_latitude, spacing, widest, grading)
 
 
 def _graded(grid: Grid | SphericalGrid) -> tuple[tuple[float, ...], Grading]:

@@ -34,6 +34,9 @@ class TiltedAnisotropy(NamedTuple):
         Args:
             axis: Of shape `(axes,)` or `(*grid.shape, axes)`, and of any length.
             ratio: The speed along the axis over that across it: a number, or an array of the grid's shape.
+
+        Returns:
+            The anisotropy, with one tensor for all nodes if both arguments are uniform.
         """
         unit = jnp.asarray(axis) / jnp.linalg.norm(jnp.asarray(axis), axis=-1, keepdims=True)
         excess = (jnp.asarray(ratio) ** 2 - 1)[..., None, None]

@@ -1,9 +1,10 @@
 """Times in the solver's form, and how they are read at nodes and between them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ...indexing.internal import around, average, corner_indices, corners
@@ -21,7 +22,7 @@ class Factored(NamedTuple):
     tau: Array
     medium: Medium
     source: Source | None
-    unit: Array  # NaN if the solve failed.
+    unit: Array | np.ndarray  # NaN if the solve failed.
     epoch: Array | float = 0.0
 
     def everywhere(self, geometry: Geometry) -> Array:
@@ -69,5 +70,5 @@ def interpolate(geometry: Geometry, medium: Medium, source: Source | None, tau: 
     return jnp.where(reached, time, jnp.inf)
 
 
-def _distance(geometry: Geometry, index: Vector, source: Source | None) -> Any:
+def _distance(geometry: Geometry, index: Vector, source: Source | None) -> Array | int:
     return 1 if source is None else Guarded().sqrt(squared_distance(geometry, index, source))

@@ -1,6 +1,6 @@
 """The linearised update, or its transpose, as a rule for the tile solver.
 
-A node leans on one neighbour per axis: the lower one where that axis's weight is positive, else the upper one.
+A node depends on one neighbour per axis: the lower one where that axis's weight is positive, else the upper one.
 """
 
 import dataclasses
@@ -32,7 +32,7 @@ class Node(NamedTuple):
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Linear:
-    """See `_tiles.Rule`. Tangents flow outward from the source; the transpose flows back."""
+    """See `_tiling.Rule`. Tangents flow outward from the source; the transpose flows back."""
 
     tolerance: float
     outward: bool
@@ -50,12 +50,12 @@ class Linear:
         self, index: Vector, system: System, couplings: Sequence[Vector], negligible: Array, heading: Vector
     ) -> Node:
         """Values below a source's `negligible` need no relative accuracy."""
-        leans, leaned_on = [], []
+        upwind, downwind = [], []
         for weight, beside, sign in zip(system.weights, couplings, heading):
             own, behind, ahead = (x * sign for x in (weight, *beside))
-            leans.append((jnp.maximum(own, 0), jnp.maximum(-own, 0)))
-            leaned_on.append((jnp.maximum(-behind, 0), jnp.maximum(ahead, 0)))
-        takes, gives = (leans, leaned_on) if self.outward else (leaned_on, leans)
+            upwind.append((jnp.maximum(own, 0), jnp.maximum(-own, 0)))
+            downwind.append((jnp.maximum(-behind, 0), jnp.maximum(ahead, 0)))
+        takes, gives = (upwind, downwind) if self.outward else (downwind, upwind)
         return Node(system.push, takes, [[weight > 0 for weight in sides] for sides in gives], negligible)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
@@ -64,10 +64,10 @@ class Linear:
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return jnp.abs(new - old) > self.tolerance * (jnp.abs(new) + node.negligible)
 
-    def may_improve(self, below: Vector, above: Vector, node: Node) -> Any:
+    def may_improve(self, below: Vector, above: Vector, node: Node) -> bool:
         return False
 
-    def feeds(
-        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Node
+    def activates(
+        self, axis: int, ahead: Array | bool, value: Array, beyond: Array, index: Vector, source: Any, node: Node
     ) -> Array:
         return jnp.where(ahead, node.gives[axis][1], node.gives[axis][0]) > 0

@@ -26,7 +26,7 @@ from .._stencil._upwind import REACHED_BELOW, Elliptical, Guarded, Plain, ellipt
 from .._tiles._nodewise import CENTRE, Stencil
 
 
-class Leaning(NamedTuple):
+class LinearisedStencil(NamedTuple):
     """How each node's tau follows its neighbours and its own medium. All of it is 0 where no wave arrives.
 
     What is given per axis is negated where the upwind neighbour is the upper one.
@@ -64,8 +64,8 @@ def linearised(
         return pull_back(jnp.ones_like(value))[0]
 
     def by_the_rule() -> tuple[Sequence[Array], list[Array]]:
-        leaning = leaning_of(geometry, index, around, medium, source)
-        return leaning.weights, partials(functools.partial(_local_update, geometry, index, leaning))
+        stencil = linearised_stencil(geometry, index, around, medium, source)
+        return stencil.weights, partials(functools.partial(_local_update, geometry, index, stencil))
 
     def in_the_far_field() -> tuple[Sequence[Array], list[Array]]:
         below, above = ([around[axis, side] for axis in range(len(index))] for side in (-1, 1))
@@ -80,7 +80,9 @@ def linearised(
     return lax.cond(in_every_lane(highest <= node.ceiling), in_the_far_field, by_the_rule)
 
 
-def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None) -> Leaning:
+def linearised_stencil(
+    geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None
+) -> LinearisedStencil:
     axes, rule, tau = range(len(index)), Arrival(geometry, 0.0), around[CENTRE]
     node = rule.node(index, medium, source, [1] * len(axes), Guarded())
     cap, reached = node.equation.cap, tau < REACHED_BELOW
@@ -121,7 +123,7 @@ def leaning_of(geometry: Geometry, index: Vector, around: Stencil, medium: Mediu
     by_goal = share / 2 * Guarded().sqrt(size * Guarded().reciprocal(node.equation.goal))
     by_goal, by_cap = (jnp.where(held, 0, x) for x in (by_goal, by_cap))
     always_needed = lax.optimization_barrier((weights, by_goal, by_cap, root, reached & ~solved))
-    return Leaning(flow, by_spreading, *always_needed)
+    return LinearisedStencil(flow, by_spreading, *always_needed)
 
 
 def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, node: Node) -> tuple[Vector, Array]:
@@ -142,15 +144,15 @@ def _upwind_pulls(geometry: Geometry, tau: Array, below: Vector, above: Vector, 
 
 
 def _is_stranded(root: Array, pulls: Vector, below: Vector, above: Vector, node: Node) -> Array:
-    """Whether a node leans on later ones alone, where its steps are too small for the solver's tolerance.
+    """Whether a node depends on later ones alone, where its steps are too small for the solver's tolerance.
 
     Such nodes were lowering each other towards their causal bounds. As a closed loop they would swallow the adjoint.
     """
     times = neighbour_times(below, above, node)
     sides = zip(pulls, times, times[len(pulls) :])
-    leans_on_earlier = [((pull > 0) & (low < root)) | ((pull < 0) & (high < root)) for pull, low, high in sides]
+    has_earlier_upwind = [((pull > 0) & (low < root)) | ((pull < 0) & (high < root)) for pull, low, high in sides]
     steps_are_small = node.equation.goal < (1e5 * jnp.finfo(root.dtype).eps * root) ** 2
-    return steps_are_small & (root > node.gentle) & ~functools.reduce(jnp.logical_or, leans_on_earlier)
+    return steps_are_small & (root > node.gentle) & ~functools.reduce(jnp.logical_or, has_earlier_upwind)
 
 
 def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:
@@ -163,24 +165,26 @@ def _towards_earliest(below: Vector, above: Vector, node: Node) -> Vector:
     return [lower - upper for lower, upper in zip(chosen, chosen[len(below) :])]
 
 
-def _local_update(geometry: Geometry, index: Vector, leaning: Leaning, medium: Medium, source: Source | None) -> Array:
+def _local_update(
+    geometry: Geometry, index: Vector, stencil: LinearisedStencil, medium: Medium, source: Source | None
+) -> Array:
     """A function whose derivatives are those of each node's update, with its neighbours held fixed."""
     factoring = Factoring.at(geometry, index, source, Guarded())
     anchor, freedom = anchoring(geometry, index, medium, source, Plain())
     goal = medium.slowness**2 * factoring.closeness
-    travel = in_coordinates(leaning.flow, factoring.arms)
+    travel = in_coordinates(stencil.flow, factoring.arms)
     if medium.anisotropy is not None:
-        per_share = Guarded().reciprocal(2 * leaning.by_goal)
+        per_share = Guarded().reciprocal(2 * stencil.by_goal)
         flow = [part * per_share * step for part, step in zip(travel, geometry.steps(index))]
         goal += squared_time(geometry, flow, medium.anisotropy)
-    update = jnp.where(leaning.root > 0, anchor, 0) + leaning.root * freedom + leaning.by_goal * goal
-    update += jnp.where(leaning.seeded, seed_of(medium, anchor, freedom), 0)
+    update = jnp.where(stencil.root > 0, anchor, 0) + stencil.root * freedom + stencil.by_goal * goal
+    update += jnp.where(stencil.seeded, seed_of(medium, anchor, freedom), 0)
     if source is None:
         return update
 
     cap = factoring.cap(medium, source, Guarded())
-    factored = jnp.minimum(leaning.root, lax.stop_gradient(cap))
-    update += leaning.by_cap * cap - factored * total(part * e for part, e in zip(travel, factoring.stretch))
-    for axis, by_spreading in enumerate(leaning.by_spreading):
+    factored = jnp.minimum(stencil.root, lax.stop_gradient(cap))
+    update += stencil.by_cap * cap - factored * total(part * e for part, e in zip(travel, factoring.stretch))
+    for axis, by_spreading in enumerate(stencil.by_spreading):
         update += jnp.abs(by_spreading) * factoring.spreading_to(axis, by_spreading > 0, Plain())
     return update

@@ -47,7 +47,7 @@ class Plan:
     devices: tuple[Any, ...] | None
 
     @staticmethod
-    def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[Any] | None) -> "Plan":
+    def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[jax.Device] | None) -> "Plan":
         one_of("order", order, (1, 2))
         engine = choose_engine(backend, devices, on_cpu="native")
         return Plan(grid, order, engine, None if devices is None else checked_devices(devices))

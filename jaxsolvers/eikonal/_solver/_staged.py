@@ -17,7 +17,7 @@ from jax import Array
 from ..._interrupt import awaited
 from ...grid import Grid
 from ...indexing.internal import corners
-from .._inputs import AnyAnisotropy, AnyGrid, Points, scaled_medium, sources_at
+from .._inputs import AnyAnisotropy, AnyGrid, HostOrDevice, Points, scaled_medium, sources_at
 from .._metrics._geometry import as_host_numbers, geometry_of
 from .._stencil._medium import Medium, Source
 from ._factored import Factored, interpolate
@@ -40,7 +40,12 @@ def solve(
 
 
 def travel_times(
-    plan: Plan, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points, receivers: Points, pairs: Any
+    plan: Plan,
+    slowness: Array,
+    anisotropy: AnyAnisotropy | None,
+    sources: Points,
+    receivers: Points,
+    pairs: HostOrDevice | None,
 ) -> Array | None:
     posed = _posed(plan.grid, slowness, anisotropy, sources)
     if posed is None:
@@ -52,7 +57,8 @@ def travel_times(
         return None
     member, position = picks
     batches = -(-count // max(plan.nodes_for_picks // plan.grid.size, 1))
-    size, times = -(-count // batches), np.empty(member.shape, unit.dtype)
+    size = -(-count // batches)
+    times = np.empty(member.shape, unit.dtype)
     for first in range(0, count, size):
         mine = (member >= first) & (member < first + size)
         batch = _rows(source, np.minimum(np.arange(first, first + size), count - 1))
@@ -64,7 +70,7 @@ def travel_times(
     return jax.device_put(times) if (times < np.inf).all() else None
 
 
-def times_at(grid: AnyGrid, factored: Factored, points: Points, pairs: Any) -> Array | None:
+def times_at(grid: AnyGrid, factored: Factored, points: Points, pairs: HostOrDevice | None) -> Array | None:
     if factored.tau.ndim != grid.ndim + 1:  # A batch from `vmap`.
         return None
     picks = _picks(grid, len(factored.tau), points, pairs, factored.tau.dtype)
@@ -77,7 +83,7 @@ def times_at(grid: AnyGrid, factored: Factored, points: Points, pairs: Any) -> A
 
 def _posed(
     grid: AnyGrid, slowness: Array, anisotropy: AnyAnisotropy | None, sources: Points
-) -> tuple[Medium, Source, Any] | None:
+) -> tuple[Medium, Source, np.ndarray] | None:
     """The medium, the sources, and the unit of time."""
     medium, scale, is_sound = _scaled(slowness, anisotropy)
     position = sources.locate_on_host(grid, scale.dtype)
@@ -89,7 +95,9 @@ def _posed(
     return (medium, source, np.asarray(scale) * scale.dtype.type(geometry.unit)) if grounded.all() else None
 
 
-def _picks(grid: AnyGrid, sources: int, points: Points, pairs: Any, dtype: Any) -> tuple[Any, Any] | None:
+def _picks(
+    grid: AnyGrid, sources: int, points: Points, pairs: HostOrDevice | None, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray] | None:
     """For each time that is asked for, its source's number and its position."""
     position = points.locate_on_host(grid, dtype)
     if position is None or len(position) == 0:
@@ -137,7 +145,9 @@ def _scaled(slowness: Array, anisotropy: AnyAnisotropy | None) -> tuple[Medium, 
 
 
 @functools.partial(jax.jit, static_argnames=("plan", "everywhere"))
-def _relax(plan: Plan, medium: Medium, source: Source, unit: Array, *, everywhere: bool) -> tuple[Any, Array, Array]:
+def _relax(
+    plan: Plan, medium: Medium, source: Source, unit: Array, *, everywhere: bool
+) -> tuple[Array | None, Array, Array]:
     tau, converged = plan.solve_all(medium, source)
     times = Factored(tau, medium, source, unit).everywhere(geometry_of(plan.grid)) if everywhere else None
     return times, tau, converged

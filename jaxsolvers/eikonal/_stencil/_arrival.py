@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .._metrics._geometry import Geometry, Round, Vector
+from .._metrics._geometry import Geometry, Spherical, Vector
 from .._metrics._grading import Grading, numbers_of
 from .._metrics._tensor import Tensor
 from ._factoring import Factoring, rescaled
@@ -48,11 +48,11 @@ class Node(NamedTuple):
     There tau = `anchor` + `freedom` × the equation's root, but no less than its causal bound, nor more than its seed.
     """
 
-    equation: Any
+    equation: Isotropic | Elliptical
     factoring: Factoring
     spreading: Sequence[Vector]  # For the neighbours behind and for those ahead, per axis.
     least_rise: Array  # A factor, over the earliest neighbour.
-    gentle: Any  # The tau up to which the medium counts as nearly uniform.
+    gentle: Array | float  # The tau up to which the medium counts as nearly uniform.
     anchor: Array
     freedom: Array
     per_freedom: Array
@@ -67,7 +67,7 @@ def neighbour_times(below: Vector, above: Vector, node: Node) -> list[Array]:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Arrival:
-    """See `_tiles.Rule`."""
+    """See `_tiling.Rule`."""
 
     geometry: Geometry
     tolerance: float = dataclasses.field(metadata={"static": True})
@@ -100,7 +100,7 @@ class Arrival:
         cap = factoring.cap(medium, source, maths)
         goal = medium.slowness**2 * factoring.closeness
         differences = Differences(factoring.stretch, [1 / step for step in geometry.steps(index)], factoring.arms)
-        equation: Any = Isotropic(goal, differences, cap)
+        equation: Isotropic | Elliptical = Isotropic(goal, differences, cap)
         if isinstance(medium.anisotropy, Tensor):
             equation = Elliptical(goal, differences, cap, medium.anisotropy.mirrored(heading))
         elif medium.anisotropy is not None:
@@ -110,7 +110,7 @@ class Arrival:
         per_freedom = maths.reciprocal(jnp.maximum(freedom, 1e-20))
         # The spreading loses digits as the curvature grows.
         least_rise = 1 + _LEAST_STEP * float(jnp.finfo(cap.dtype).eps) * (1 + factoring.sharpest)
-        if isinstance(geometry, Round):
+        if isinstance(geometry, Spherical):
             # The spreading takes a squared distance for a parabola, which on a sphere it is not quite. Two nodes on
             # either side of the source would each pass for later than the other, and lower each other without end.
             squared_angle = factoring.sharpest * maths.reciprocal(factoring.closeness * geometry.top_radius**2)
@@ -149,11 +149,11 @@ class Arrival:
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return old > (1 + self.tolerance) * new
 
-    def may_improve(self, below: Vector, above: Vector, node: Node) -> Any:
+    def may_improve(self, below: Vector, above: Vector, node: Node) -> Array | bool:
         return isinstance(node.equation, Elliptical) or has_two_sides(below, above)
 
-    def feeds(
-        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Front, node: Node
+    def activates(
+        self, axis: int, ahead: Array | bool, value: Array, beyond: Array, index: Vector, front: Front, node: Node
     ) -> Array:
         factoring = node.factoring
         if axis in front.counter_slopes:

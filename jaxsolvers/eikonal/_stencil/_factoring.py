@@ -73,18 +73,18 @@ class Factoring(NamedTuple):
         stretch = [e * sign for e, sign in zip(self.stretch, heading)]
         return self._replace(stretch=stretch, arms=self.arms.mirrored(heading))
 
-    def is_upwind(self, axis: int, ahead: Any, value: Array, beyond: Array) -> Array:
+    def is_upwind(self, axis: int, ahead: Array | bool, value: Array, beyond: Array) -> Array:
         """Whether the slope at the neighbour that holds `beyond` could be positive, whatever its cap."""
         stretch = jnp.where(ahead, self.stretch[axis], -self.stretch[axis])
         arm = self.arms.length(axis, not ahead if isinstance(ahead, bool) else ~ahead)
         return value < beyond * (1 + 2 * jnp.abs(self.curvature[axis]) * arm**2 + stretch * arm)
 
-    def spreading(self, axis: int, hop: Any, maths: Plain) -> Array:
+    def spreading(self, axis: int, hop: Array | float, maths: Plain) -> Array:
         """The share by which the distance is greater a `hop` along an axis."""
         square = 1 + hop * (2 * self.stretch[axis] + hop * self.curvature[axis])
         return maths.sqrt(jnp.maximum(square, _LEAST_RATIO**2)) - 1
 
-    def spreading_to(self, axis: int, behind: Any, maths: Plain) -> Array:
+    def spreading_to(self, axis: int, behind: Array | bool, maths: Plain) -> Array:
         """At a neighbour."""
         way = (-1 if behind else 1) if isinstance(behind, bool) else jnp.where(behind, -1, 1)
         return self.spreading(axis, way * self.arms.length(axis, behind), maths)

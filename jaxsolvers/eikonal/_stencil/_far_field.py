@@ -108,5 +108,7 @@ class FarField:
     def may_improve(self, below: Vector, above: Vector, node: Node) -> Array:
         return has_two_sides(below, above)
 
-    def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Any, node: Node) -> Array:
+    def activates(
+        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, front: Any, node: Node
+    ) -> Array:
         return node.factoring.is_upwind(axis, ahead, value, beyond)

@@ -48,7 +48,7 @@ class Guarded(Plain):
         return 1 / jnp.where(x > 0, x, 1)
 
 
-def total(terms: Any) -> Array:
+def total(terms: Iterable[Any]) -> Array:
     return functools.reduce(lambda a, b: a + b, terms)
 
 
@@ -130,10 +130,8 @@ class Isotropic(NamedTuple):
         """Per axis, the threshold and the weight, as they are on the root's side of the cap."""
         # The side with the lower threshold would be simpler, but makes the time jump where two fronts meet.
         from_below = self.differences.steeper_from_below(guess, jnp.minimum(guess, self.cap), below, above)
-        upwind, (stretch, per_step) = (
-            list(map(jnp.where, from_below, below, above)),
-            self.differences.of_sides(from_below),
-        )
+        upwind = list(map(jnp.where, from_below, below, above))
+        stretch, per_step = self.differences.of_sides(from_below)
         unfactored = [value - e * self.cap for e, value in zip(stretch, upwind)]
         slopes_at_cap = [jnp.maximum(self.cap - value, 0) * k for value, k in zip(unfactored, per_step)]
         under_cap = dot(zip(slopes_at_cap, slopes_at_cap)) > self.goal
@@ -155,6 +153,11 @@ class Anisotropy(NamedTuple):
 
     On a Cartesian grid the axes are east, north and vertical, in that order; in 2-D `zeta` must be 0.
     It needs xi² + eta² < 1/4 and zeta > -1/2.
+
+    Attributes:
+        xi: Makes waves faster east and west, and slower north and south. It has no unit, like the others.
+        eta: Makes waves faster north-east and south-west, and slower across that.
+        zeta: Makes waves faster up and down.
     """
 
     xi: Any = 0.0

@@ -68,23 +68,25 @@ def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[A
         new, pull = jax.vjp(lambda star: update(star, equation, cone), _star(shape, tau))
         return {hop: weight.reshape(tau.shape) for hop, weight in pull(jnp.ones_like(new))[0].items()}
 
-    def unspread(x: Array) -> Array:
+    def matvec(x: Array) -> Array:
         return x - total(weight * _shifted(shape, x, hop).reshape(x.shape) for hop, weight in weights().items())
 
-    def spread(transposed: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, weights(), push, limits._replace(tolerance=relative), transposed)
+    def solve(transposed: bool, _: Any, right_side: Array) -> Array:
+        return _solve_linear(scheme, weights(), right_side, limits._replace(tolerance=relative), transposed)
 
-    _, push = jax.jvp(step, primals[:2], tangents[:2])
-    change = lax.custom_linear_solve(unspread, push, functools.partial(spread, False), functools.partial(spread, True))
+    _, right_side = jax.jvp(step, primals[:2], tangents[:2])
+    change = lax.custom_linear_solve(
+        matvec, right_side, functools.partial(solve, False), functools.partial(solve, True)
+    )
     return solved, Settled(change, *[jax.custom_derivatives.zero_from_primal(x) for x in solved[1:]])
 
 
-def _solve_linear(scheme: Scheme, weights: Star, push: Array, limits: Limits, transposed: bool) -> Array:
-    """Solve x = push + weights · x, or its transpose, which converges as fast if it takes the steps backwards."""
+def _solve_linear(scheme: Scheme, weights: Star, right_side: Array, limits: Limits, transposed: bool) -> Array:
+    """Solve x = right_side + weights · x, or its transpose, which converges as fast if it takes the steps backwards."""
 
     def rule(nodes: Any, x: Any, given: tuple[Star, Any]) -> Array:
-        weights, push = given
-        new = nodes.read(push, CENTRE)
+        weights, right_side = given
+        new = nodes.read(right_side, CENTRE)
         for (axis, hop), weight in weights.items():
             other = axis, -hop if transposed else hop
             new += nodes.read(weight, other if transposed else CENTRE) * nodes.read(x, other)
@@ -93,11 +95,13 @@ def _solve_linear(scheme: Scheme, weights: Star, push: Array, limits: Limits, tr
     def relative_change(change: Array, x: Array) -> Array:
         return change.sum(0) / jnp.maximum(jnp.abs(x).sum(0), jnp.finfo(x.dtype).tiny)
 
-    solved = settle(scheme.planes, rule, jnp.zeros_like(push), (weights, push), relative_change, limits, transposed)
+    solved = settle(
+        scheme.planes, rule, jnp.zeros_like(right_side), (weights, right_side), relative_change, limits, transposed
+    )
     converged = solved.change < limits.tolerance
     values = jnp.where(converged, solved.values, jnp.nan)
-    # A NaN that came in with the push is the caller's, and goes out as it came.
-    failed = ~converged & jnp.isfinite(push).all(0)
+    # A NaN that came in with the right-hand side is the caller's, and goes out as it came.
+    failed = ~converged & jnp.isfinite(right_side).all(0)
     message = (
         "The derivative of the swept times did not settle: iteration {iterations} changed it by {change} of itself. "
         'Raise max_iterations, or use a smoother model or stencil="first".'

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, overload
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,9 @@ from ._iteration import Limits
 from ._planes import Planes
 from ._stencil import Cone, Equation, LaxFriedrichs
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 _RELATIVE_TOLERANCE = 1e-6
 _FEWEST_NODES = 4  # A face is extrapolated from two inner nodes.
 _NODES_AT_ONCE = 2**27  # Summed over sources.
@@ -49,18 +53,37 @@ class SweepSolution:
     iterations: Array
     status: Status = dataclasses.field(repr=False)
 
-    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True) -> Any:
-        """The times, interpolated linearly at points of shape `(count, axes)`, with shape `(sources, count)`.
+    @overload
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[True] = ...) -> Array: ...
+    @overload
+    def at(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: Literal[False]
+    ) -> tuple[Array, Status]: ...
+    @overload
+    def at(self, points: ArrayLike, *, pairs: ArrayLike | None = ..., throw: bool) -> Array | tuple[Array, Status]: ...
+    def at(
+        self, points: ArrayLike, *, pairs: ArrayLike | None = None, throw: bool = True
+    ) -> Array | tuple[Array, Status]:
+        """The times at points, interpolated linearly.
 
-        `pairs` lists rows of (source, point) to return instead. A point outside the grid is an error.
-        With `throw=False`, returns `(times, status)`, and a failure makes all times NaN.
+        Args:
+            points: Shape `(count, axes)`, in the grid's coordinates.
+            pairs: Rows of (source, point) indices, to return those alone.
+            throw: Whether a failure raises. If not, it makes all times NaN.
+
+        Returns:
+            Shape `(sources, count)`, or with `pairs`, `(len(pairs),)`. With `throw=False`, the pair of that and a
+            `Status`.
+
+        Raises:
+            InputError: If a point is outside the grid.
         """
         ends = Points.of(self.grid, points, "points"), as_pairs(pairs)
         times, status = _read(self.grid, self.times, self.status, *ends)
         return enforce(status, times) if throw else (times, status)
 
-    def to_xarray(self) -> Any:
-        """A dataset with `times` and the grid's coordinates."""
+    def to_xarray(self) -> "xr.Dataset":
+        """A dataset with `times`, on the dimension `source` and the grid's coordinates."""
         return times_dataset(self.grid, self.times)
 
 
@@ -92,6 +115,14 @@ def sweep(
         backend: "auto" picks "pallas" on a GPU that can run it, "native" on a CPU, and "xla" elsewhere.
         throw: Whether a bad value or no convergence raises. If not, the times are NaN and the solution's `status`
             says why; a derivative that does not converge is NaN too.
+
+    Returns:
+        The times, of shape `(count, *grid.shape)` and in the slowness's unit of time, and each source's iterations.
+
+    Raises:
+        InputError: For a wrong shape, a graded grid, a slowness that is not positive and finite, or a source outside
+            the grid.
+        ConvergenceError: If `max_iterations` are too few, or a sharp contrast gives a time that no path allows.
     """
     model = as_model(grid, slowness, anisotropy)
     if min(grid.shape) < _FEWEST_NODES:
@@ -108,15 +139,8 @@ def sweep(
     planes = Planes(grid.shape, mirror, choose_engine(backend, on_cpu="native"))
     scheme = Scheme(LaxFriedrichs(geometry_of(grid), stencil), planes, throw)
     upwind = Plan.of(grid, 1, "xla" if backend == "xla" else "auto", None)
-    solution = _sweep(
-        scheme,
-        upwind,
-        grid,
-        *model,
-        nonempty_sources(grid, sources),
-        tolerance,
-        whole("max_iterations", max_iterations, 1),
-    )
+    points = nonempty_sources(grid, sources)
+    solution = _sweep(scheme, upwind, grid, *model, points, tolerance, whole("max_iterations", max_iterations, 1))
     return enforce(solution.status, solution) if throw else solution
 
 
@@ -128,7 +152,7 @@ def _sweep(
     slowness: Array,
     anisotropy: Anisotropy | None,
     sources: Points,
-    tolerance: Any,
+    tolerance: float | Array | None,
     max_iterations: Array,
 ) -> SweepSolution:
     message = "slowness at index {index} is inf. Sweeps cannot go round air; eikonal.solve can."
@@ -136,9 +160,11 @@ def _sweep(
     position, placed = sources.locate(grid, scale.dtype)
     status = check_each(slowness == jnp.inf, slowness, message) & valid & placed
     if tolerance is not None:
-        status &= check(~(tolerance > 0), "tolerance must be positive, not {value}.", value=tolerance)
+        status &= check(~jnp.greater(tolerance, 0), "tolerance must be positive, not {value}.", value=tolerance)
     geometry = scheme.equations.geometry
-    equation, unit, accepted = Equation.of(geometry, medium), scale * geometry.unit, status.ok
+    equation = Equation.of(geometry, medium)
+    unit = scale * geometry.unit
+    accepted = status.ok
 
     def solve(position: Array) -> tuple[Array, ...]:
         cone = Cone.of(geometry, equation, position)
@@ -186,7 +212,7 @@ def _check_possible(
     return check_each(too_early, times, message, error=ConvergenceError)
 
 
-def _in_batches(solve: Any, position: Array, most: int) -> Any:
+def _in_batches(solve: Callable[[Array], Sequence[Array]], position: Array, most: int) -> Sequence[Array]:
     """Equal batches share one compiled solve, so the last source is repeated to fill them."""
     count = len(position)
     batches = -(-count // most)

@@ -122,7 +122,7 @@ class Visitor(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class KernelEngine:
-    """See `_tiles.Engine`."""
+    """See `_tiling.Engine`."""
 
     tiling: Tiling
     visitor: Visitor
@@ -173,15 +173,15 @@ class KernelEngine:
 
     def _teams(self, sources: int, most_levels: int, registers: int) -> tuple[Teams, int]:
         """The teams, and how many programs they get in all."""
-        per_source, on_cpu = self.tiling.per_source, jax.default_backend() == "cpu" or self.name == "native"
+        per_source = self.tiling.per_source
+        on_cpu = jax.default_backend() == "cpu" or self.name == "native"
         size = -(-(_TILES_FOR_A_CORE if on_cpu else _TILES_FOR_A_GPU_TEAM) // per_source)
         size = min(size, -(-sources // cpu_cores()) if on_cpu else sources)
         count = -(-sources // size)
         tiles = -(-sources // count) * per_source
         if on_cpu:  # A core that has run out of teams helps the others, if they have enough to share.
-            return Teams(count, tiles, most_levels, rounds=1), count * (
-                cpu_cores() if tiles >= _TILES_FOR_A_CORE else 1
-            )
+            programs_per_team = cpu_cores() if tiles >= _TILES_FOR_A_CORE else 1
+            return Teams(count, tiles, most_levels, rounds=1), count * programs_per_team
         useful = count * -(-_WARPS_FOR_A_TILE_ACROSS * tiles // max(self.tiling.counts))
         warps = max(min(useful, _REGISTERS_OF_A_GPU // (WARP * registers)), count)
         return Teams(count, tiles, most_levels, min(count, _TEAMS_FOR_A_WARP)), warps

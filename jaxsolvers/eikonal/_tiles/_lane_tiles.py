@@ -22,7 +22,7 @@ from ..._kernels import RUN, Buffer, Lanes, Scratch, loop, when
 from .._metrics._grading import index_like, node_index
 from .._stencil._upwind import total
 from ._kernel import Level, Message, Work, faces, headings
-from ._scheduler import feed, release, was_fed
+from ._scheduler import activation, release, was_activated
 from ._tiling import MOST_PASSES, Shortcut, Update, strides
 
 Carry = TypeVar("Carry")
@@ -42,12 +42,12 @@ class LaneTiles:
 
         def visit() -> Array:
             heading = headings([lanes.load(schedule.visited, other, listed & there, -1) for other, there in beyond])
-            lanes.store(schedule.visited, tile, level.number, was_fed(turn))
-            return _Tiles(lanes, work, values, member, place, heading, was_fed(turn)).relax()
+            lanes.store(schedule.visited, tile, level.number, was_activated(turn))
+            return _Tiles(lanes, work, values, member, place, heading, was_activated(turn)).relax()
 
-        fed = lax.cond(lanes.any(was_fed(turn)), visit, lambda: np.int32(0))
+        activated = lax.cond(lanes.any(was_activated(turn)), visit, lambda: np.int32(0))
         return [
-            Message(neighbour, jnp.where(there, feed((fed >> face) & 1) + release(turn, face), 0))
+            Message(neighbour, jnp.where(there, activation((activated >> face) & 1) + release(turn, face), 0))
             for face, (neighbour, there) in enumerate(beyond)
         ]
 
@@ -88,7 +88,7 @@ class _Tiles:
             loop(side + 2, fill, behind)
 
     def relax(self) -> Array:
-        """Relax and store the tiles. Returns a bit for each face, 2 × axis + upper, that feeds its neighbour."""
+        """Relax and store the tiles. Returns a bit for each face, 2 × axis + upper, that activates its neighbour."""
         coupled = {field: [axis] for axis, field in enumerate(self.rule.couplings(self.fields))}
         fields = jax.tree.map(lambda field: self._gather(field, 0, coupled.get(field, [])), self.fields)
         box = self._gather(self.values, self.rule.outside, self.axes)
@@ -97,15 +97,15 @@ class _Tiles:
             return self._settle(self.rule, box, self._prepare(self.rule, fields), live)
 
         if self.rule.shortcut is None:
-            fed = by_the_rule(self.live)
+            activated = by_the_rule(self.live)
         else:
-            fed, left = self._try_shortcut(self.rule.shortcut, fields, box)
-            fed |= lax.cond(self.lanes.any(left), lambda: by_the_rule(left), lambda: np.int32(0))
+            activated, left = self._try_shortcut(self.rule.shortcut, fields, box)
+            activated |= lax.cond(self.lanes.any(left), lambda: by_the_rule(left), lambda: np.int32(0))
         self._scatter(box)
-        return fed
+        return activated
 
     def _try_shortcut(self, shortcut: Shortcut, fields: Any, box: Scratch) -> tuple[Array, Array]:
-        """Returns the faces that feed, and the lanes for which it did not hold. Those keep their old values."""
+        """Returns the faces that activate, and the lanes for which it did not hold. Those keep their old values."""
         node_at, nodes = self._prepare(shortcut, fields), self._nodes()
 
         def lower(local: Local, so_far: Array) -> Array:
@@ -119,7 +119,7 @@ class _Tiles:
         tried = self.live & (self._for_each(with_halo, higher, zero) <= ceiling)
         old = self.lanes.scratch(box.size, box.dtype)
         self._for_each(nodes, lambda local, _: old.write(self._in_box(local), box.read(self._in_box(local))), None)
-        fed = self._settle(shortcut, box, node_at, tried)
+        activated = self._settle(shortcut, box, node_at, tried)
         held = tried & (self._for_each(nodes, higher, zero) <= ceiling)
 
         def restore(local: Local, _: None) -> None:
@@ -127,7 +127,7 @@ class _Tiles:
             box.write(at, jnp.where(held, box.read(at), old.read(at)))
 
         when(self.lanes.any(tried & ~held), lambda: self._for_each(nodes, restore, None))
-        return jnp.where(held, fed, 0), self.live & ~held
+        return jnp.where(held, activated, 0), self.live & ~held
 
     def _prepare(self, update: Update, fields: Any) -> Callable[[Local], Any]:
         """Returns a function that gives a node's constants."""
@@ -160,7 +160,7 @@ class _Tiles:
         return node_at
 
     def _settle(self, update: Update, box: Scratch, node_at: Callable[[Local], Any], live: Array) -> Array:
-        """Sweep until no node is due. A node that moves makes due those that it feeds. Returns the faces that feed."""
+        """Sweep until no node is due. One that moves activates those downwind. Returns the faces that activate."""
         lanes, nodes, hops = self.lanes, self._nodes(), strides(self._box_sides)
         due = lanes.scratch(box.size, np.int32)  # -1 is how a processor's comparisons say yes.
         self._for_each([x for a in self.axes for x in self._halo(a)], lambda x, _: due.write(self._in_box(x), 0), None)
@@ -176,8 +176,8 @@ class _Tiles:
             due.write(at, jnp.where(moved & update.may_improve(below, above, node), -1, 0))
             for axis, ahead in itertools.product(self.axes, (False, True)):
                 beyond, other = (above[axis], at + hops[axis]) if ahead else (below[axis], at - hops[axis])
-                feeds = moved & update.feeds(axis, ahead, after, beyond, index, self.source, node)
-                due.write(other, due.read(other) | jnp.where(feeds, np.int32(-1), np.int32(0)))
+                activates = moved & update.activates(axis, ahead, after, beyond, index, self.source, node)
+                due.write(other, due.read(other) | jnp.where(activates, np.int32(-1), np.int32(0)))
 
         def due_among(places: Sequence[Local]) -> Array:
             return (
@@ -194,11 +194,11 @@ class _Tiles:
             return count + 1
 
         lax.while_loop(lambda count: lanes.any(due_among(nodes)) & (count < MOST_PASSES), sweep, jnp.int32(0))
-        fed = jnp.int32(0)
+        activated = jnp.int32(0)
         for axis, ahead in itertools.product(self.axes, (False, True)):
             face = jnp.where((self.heading[axis] > 0) == ahead, np.int32(2 << 2 * axis), np.int32(1 << 2 * axis))
-            fed |= jnp.where(due_among([x for x in self._halo(axis) if (x[axis] > 0) == ahead]), face, 0)
-        return fed
+            activated |= jnp.where(due_among([x for x in self._halo(axis) if (x[axis] > 0) == ahead]), face, 0)
+        return activated
 
     def _gather(self, buffer: Buffer, other: float, halo_axes: Sequence[int]) -> Scratch:
         lanes, last = self.lanes, self.axes[-1]

@@ -1,7 +1,7 @@
 """Levels of tiles: the order in which a fixed point on a grid is relaxed.
 
 The grid is cut into small tiles. At each level, every tile in the queue is relaxed until it stops changing, and
-the neighbours that it feeds join the queue for the next, unless they wait for others (see `_scheduler`). Tiles are
+the neighbours that it activates join the queue for the next, unless they wait for others (see `_scheduler`). Tiles are
 coloured like a chessboard and the levels alternate colours, so tiles of one level share no face: there are no races,
 and the result is repeatable.
 """
@@ -33,10 +33,12 @@ class Update(Protocol):
     def moved(self, old: Array, new: Array, node: Any) -> Array:
         """Whether a change is large enough to pass on."""
 
-    def may_improve(self, below: Vector, above: Vector, node: Any) -> Any:
+    def may_improve(self, below: Vector, above: Vector, node: Any) -> Array | bool:
         """Whether a node that has just moved could move again, with the same neighbours."""
 
-    def feeds(self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Any) -> Array:
+    def activates(
+        self, axis: int, ahead: Any, value: Array, beyond: Array, index: Vector, source: Any, node: Any
+    ) -> Array:
         """Whether the neighbour `ahead`, or else behind, which holds `beyond`, could depend on this node."""
 
 

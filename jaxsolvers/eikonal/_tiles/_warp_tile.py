@@ -24,7 +24,7 @@ from ..._kernels import Buffer, Lanes
 from .._metrics._grading import node_index
 from .._stencil._upwind import total
 from ._kernel import Level, Message, Work, faces, headings
-from ._scheduler import feed, release, was_fed
+from ._scheduler import activation, release, was_activated
 from ._tiling import MOST_PASSES, Update, strides
 
 Registers = Sequence[Array]
@@ -62,11 +62,15 @@ class WarpTiles:
             warp.store(schedule.visited, tile, level.number)
             return _WarpTile(self, warp, work, source, values, member, place, heading).relax()
 
-        fed = lax.cond(was_fed(turn), visit, lambda: np.int32(0))
+        activated = lax.cond(was_activated(turn), visit, lambda: np.int32(0))
         neighbour, exists = tile, jnp.array(False)
         for face, (other, there) in enumerate(beyond):
             neighbour, exists = jnp.where(warp.lane == face, other, neighbour), exists | (warp.lane == face) & there
-        return [Message(neighbour, jnp.where(exists, feed((fed >> warp.lane) & 1) + release(turn, warp.lane), 0))]
+        return [
+            Message(
+                neighbour, jnp.where(exists, activation((activated >> warp.lane) & 1) + release(turn, warp.lane), 0)
+            )
+        ]
 
 
 class _WarpTile:
@@ -111,7 +115,7 @@ class _WarpTile:
         )
 
     def relax(self) -> Array:
-        """Relax and store the tile. Returns a bit for each face, 2 × axis + upper, that feeds its neighbour."""
+        """Relax and store the tile. Returns a bit for each face, 2 × axis + upper, that activates its neighbour."""
         shortcut = self.rule.shortcut
 
         def by_the_rule() -> Array:
@@ -161,9 +165,9 @@ class _WarpTile:
         for axis, r in itertools.product(self.axes, self.registers):
             behind, ahead = self._on_face(r, axis, -1), self._on_face(r, axis, 1)
             beyond = jnp.where(ahead, self.halos[axis][1][r], self.halos[axis][0][r])
-            feeds = update.feeds(axis, ahead, new[r], beyond, self.positions[r], self.source, nodes[r])
+            activates = update.activates(axis, ahead, new[r], beyond, self.positions[r], self.source, nodes[r])
             face = _choose(ahead == (self.heading[axis] > 0), 2 << 2 * axis, 1 << 2 * axis)
-            bits |= jnp.where(moved[r] & feeds & (behind | ahead), face, 0)
+            bits |= jnp.where(moved[r] & activates & (behind | ahead), face, 0)
         return self.warp.reduce("or", bits)
 
     def _neighbour(self, now: Registers, halos: Sequence[Registers], r: int, axis: int, side: int) -> Array:

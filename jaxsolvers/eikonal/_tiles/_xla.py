@@ -12,7 +12,7 @@ from jax import Array, lax
 from ..._backend import Engine
 from .._metrics._grading import node_index
 from .._stencil._upwind import total
-from ._scheduler import feed, first_turn, is_queued, release, was_fed
+from ._scheduler import activation, first_turn, is_queued, release, was_activated
 from ._tiling import MOST_PASSES, Relaxed, Rule, Tiling, strides
 from ._volumes import neighbours_of, padded
 
@@ -26,7 +26,7 @@ class State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class XlaEngine:
-    """See `_tiles.Engine`. Arrays have the shape (*tile, chunk): with tiles innermost, XLA vectorises across them."""
+    """See `_tiling.Engine`. Arrays have the shape (*tile, chunk): with tiles innermost, XLA vectorises across them."""
 
     tiling: Tiling
     chunk: int
@@ -84,7 +84,7 @@ class XlaEngine:
             slot = i * self.chunk + lanes
             tile = _take(queue, this_list + slot)
             turn = jnp.where(slot < length, _take(turns, tile), 0)
-            queue, end = _append(queue, end, tile, was_fed(turn))
+            queue, end = _append(queue, end, tile, was_activated(turn))
             turns = _add(turns, tile, -turn)
             return *self._tell_neighbours(turns, queue, next_end, tile, release(turn, faces)), end
 
@@ -95,8 +95,8 @@ class XlaEngine:
             values, turns, queue, next_end = carry
             # Spare lanes repeat the last tile, which does no harm.
             tile = _take(queue, jnp.minimum(this_list + i * self.chunk + lanes, end - 1))
-            values, fed = self._visit(rule, fields, sources, values, tile)
-            return values, *self._tell_neighbours(turns, queue, next_end, tile, feed(fed))
+            values, activated = self._visit(rule, fields, sources, values, tile)
+            return values, *self._tell_neighbours(turns, queue, next_end, tile, activation(activated))
 
         carry = state.values, *waiting
         values, turns, queue, next_end = lax.fori_loop(0, _chunks(end - this_list, self.chunk), work, carry)
@@ -104,7 +104,7 @@ class XlaEngine:
         return level + 1, State(values, queue, lengths, turns)
 
     def _visit(self, rule: Rule, fields: Any, sources: Any, values: Array, tile: Array) -> tuple[Array, Array]:
-        """Relax the tiles. Returns the new values, and which of their faces feed a neighbour."""
+        """Relax the tiles. Returns the new values, and which of their faces activate a neighbour."""
         sides = self.tiling.tile
         axes = range(len(sides))
         stored = tuple(low + n + high for n, (low, high) in zip(self.tiling.shape, self.margins))
@@ -151,13 +151,13 @@ class XlaEngine:
         box, new, _ = lax.while_loop(moving, sweep, (old_box, window(old_box), jnp.int32(0)))
         moved = rule.moved(window(old_box), new, node)
 
-        def feeds(axis: int, side: int) -> Array:
-            passed_on = moved & rule.feeds(axis, side > 0, new, window(box, axis, side), index, source, node)
+        def activates(axis: int, side: int) -> Array:
+            passed_on = moved & rule.activates(axis, side > 0, new, window(box, axis, side), index, source, node)
             face = lax.index_in_dim(passed_on, (sides[axis] - 1) * (side > 0), axis).any(tuple(axes))
             return face & (place[axis] + side >= 0) & (place[axis] + side < self.tiling.counts[axis])
 
-        fed = jnp.stack([feeds(axis, side) for axis in axes for side in (-1, 1)])
-        return _put(values, addresses(values, [False] * len(sides)), new), fed
+        activated = jnp.stack([activates(axis, side) for axis in axes for side in (-1, 1)])
+        return _put(values, addresses(values, [False] * len(sides)), new), activated
 
     def _tell_neighbours(
         self, turns: Array, queue: Array, end: Array, tile: Array, change: Array
