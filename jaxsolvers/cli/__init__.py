@@ -29,15 +29,22 @@ def _overview() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command line. A refusal prints one message and exits with status 2."""
+    """Run the command line.
+
+    Args:
+        arguments: The words after `jaxsolvers`. By default they are those of `sys.argv`.
+
+    Raises:
+        SystemExit: Always. Its status is 0 after success, and 2 after a refusal, which prints one message.
+    """
     try:
         _app(arguments, prog_name="jaxsolvers")
     except (InputError, ConvergenceError, OSError) as error:
         print(f"jaxsolvers: {error}", file=sys.stderr)
         sys.exit(2)
-    except (MemoryError, RuntimeError, ValueError) as error:
-        # Sizes are checked beforehand, but only by estimates. XLA's errors for memory have no class of their own.
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+    except (MemoryError, RuntimeError) as error:
+        # Sizes are checked beforehand, but only by estimates. JAX's errors share one class, and differ in their code.
+        if not isinstance(error, MemoryError) and getattr(error, "error_code_string", "") != "RESOURCE_EXHAUSTED":
             raise
         print("jaxsolvers: Out of memory. Use a smaller input or a coarser grid.", file=sys.stderr)
         sys.exit(2)

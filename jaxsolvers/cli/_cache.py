@@ -1,15 +1,12 @@
 """The commands' cache of compiled programs. JAX neither repairs it nor, without a lock on every access, bounds it."""
 
 import contextlib
-import glob
 import os
-import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 MOST_BYTES = 10**9
-_UNREADABLE = "Error reading persistent compilation cache entry for '(.+?)'"
 
 
 def use_cache() -> None:
@@ -27,7 +24,7 @@ def use_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if Path(chosen) == folder:  # Another folder may be shared with other programs.
         trim(folder, MOST_BYTES)
-    _repair_on_reading(Path(chosen))
+        _empty_on_trouble(folder)
 
 
 def trim(folder: Path, most_bytes: int) -> None:
@@ -44,20 +41,26 @@ def trim(folder: Path, most_bytes: int) -> None:
             _delete(path)
 
 
-def _repair_on_reading(folder: Path) -> None:
-    """JAX warns of a damaged entry and compiles the program afresh, but stores it only if the entry is gone."""
+def _empty_on_trouble(folder: Path) -> None:
+    """JAX's compiler warns of an entry that it cannot read or write, and never replaces one that is there."""
     show = warnings.showwarning
 
-    def repair_or_show(message: Warning | str, *details: Any, **named: Any) -> None:
-        if damaged := re.match(_UNREADABLE, str(message)):
-            # The warning names the function, and not which of its compilations it was.
-            for path in folder.glob(f"{glob.escape(damaged[1])}-*-cache"):
+    def empty_or_show(
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: TextIO | None = None,
+        line: str | None = None,
+    ) -> None:
+        if Path(filename).match("jax/*/compiler.py"):
+            for path in folder.glob("*-cache"):
                 _delete(path)
         else:
-            show(message, *details, **named)
+            show(message, category, filename, lineno, file, line)
 
-    warnings.filterwarnings("always", _UNREADABLE)
-    warnings.showwarning = repair_or_show
+    warnings.filterwarnings("always", module=r"jax\.\w+\.compiler$")
+    warnings.showwarning = empty_or_show
 
 
 def _delete(path: Path) -> None:

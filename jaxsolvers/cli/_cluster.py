@@ -43,9 +43,10 @@ def joined(distributed: bool, coordinator: str | None, processes: int | None, pr
     except (InputError, ConvergenceError, OSError) as error:
         _leave(str(error))
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if not any(word in str(error).lower() for word in ("gloo", "nccl", "unavailable", "deadline")):
-            raise
-        _leave(f"process {me} has lost touch with another. Start them all again to carry on from the checkpoint.")
+        # A lost connection has no class or code of its own, so JAX's words are passed on.
+        cause = str(error).partition("\n")[0]
+        advice = "If it has lost touch with another, start them all again to carry on from the checkpoint."
+        _leave(f"process {me} has stopped. {advice} JAX says: {cause}")
 
 
 def _leave(message: str) -> None:
