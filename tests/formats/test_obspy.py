@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jaxsolvers import formats
+from jaxsolvers import InputError, formats
 
 from .network import LIST, paths, phases
 
@@ -54,6 +54,11 @@ def test_deleted_events_and_rejected_origins(read):
     picks = read(catalogue(*events), LIST)
     assert picks.table["fault"].tolist() == ["event was deleted", "", ""]
     np.testing.assert_equal(picks.sources["depth"].to_numpy(), [5, np.nan, 5])
+
+
+def test_an_event_that_obspy_skips_is_named(read):
+    with pytest.raises(InputError, match=r"skips these events .*: smi:x/2 \(tremor swarm\)\.$"):
+        read(catalogue(event("smi:x/1"), event("smi:x/2", "tremor swarm")))
 
 
 def test_a_pick_is_at_its_own_sensor(read):

@@ -67,6 +67,11 @@ def test_phasenets_older_files(save, read):
         read("fname,itp,tp_prob,its,ts_prob\nXX.ST1..HH.mseed_0,[2072],[0.36],[],[]\n")
 
 
+def test_phasenet_names_a_station_by_its_file(read):
+    picks = PHASENET.assign(station_id=PHASENET["station_id"] + ".0361339.npz")
+    assert_true_paths(read(csv(picks), csv(SENSORS), events=csv(EVENTS)))
+
+
 def test_p_and_s_in_one_row(read):
     picks = read("shot x,geophone x,P time (ms),S time (ms)\n0,5,4,9\n0,10,,17\n0,15,,\n")
     assert picks.table[["phase", "time", "line"]].fillna(0).values.tolist() == [
@@ -96,6 +101,16 @@ def test_gammas_older_names_and_own_frame(read):
 
     found = read(csv(ASSOCIATED), csv(stations), events=csv(events.drop(columns=["latitude", "longitude"])))
     assert (found.axes[-1], found.length_unit, found.sources["z"].tolist()) == ("z", "km", [-6, -9, -4])
+    np.testing.assert_allclose(found.receivers["z"], STATIONS["elevation"] / 1000)
+
+
+def test_gammas_frame_takes_a_stations_elevation_before_its_z(read):
+    """SeisBench's tutorial fills in z(km) with the elevation, although GaMMA's z points down."""
+    stations = STATIONS.assign(name=IDS, x_km=1.5, y_km=2.5, z_km=STATIONS["elevation"] / 1000)
+    stations = stations.rename(columns={"name": "id", "elevation": "elevation(m)"})
+    events = CATALOGUE[["time", "event_index"]].assign(x_km=1, y_km=4, z_km=EVENTS["depth"], depth_km=EVENTS["depth"])
+    found = read(csv(ASSOCIATED), csv(stations), events=csv(events))
+    assert found.sources["z"].tolist() == [-6, -9, -4]
     np.testing.assert_allclose(found.receivers["z"], STATIONS["elevation"] / 1000)
 
 

@@ -218,3 +218,8 @@ def test_real_surveys(data):
     assert alps.table["phase"].value_counts().to_dict() == {"Love": 233_656, "Rayleigh": 146_161}
     folder = data / "surveys/britain_love_vip"
     assert len(formats.read_picks(folder / "otimes.dat", folder / "sources.txt", period=10)) == 401
+
+
+def test_columns_of_periods_may_have_a_row_of_units(read):
+    picks = read("x1,y1,x2,y2,time 0.1 s,time 0.2 s\nm,m,m,m,ms,ms\n0,0,30,40,250,200\n")
+    assert picks.table[["period", "time", "line"]].values.tolist() == [[0.1, 0.25, 3], [0.2, 0.2, 3]]

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from jaxsolvers import InputError, formats
-from jaxsolvers.formats._text import read_rows
 
 from .samples import GEO_EAS, QUAKES, STATIONS, TABLE, numbers
 
@@ -146,8 +145,13 @@ def test_a_relocated_catalogue_keeps_its_errors_under_a_title(save):
     assert formats.read_catalogue(save("a.csv", text))["error_down"].tolist() == [0.25]
 
 
-def test_a_long_row_among_many_short_ones_is_split(save):
-    """Old versions of pandas overflow on some of these."""
-    for width in range(20, 40):
-        rows = read_rows(save("ragged", "1\n" * 12 + "1 " * width + "\n" + "1\n" * 7))
-        assert rows.width.tolist() == [1] * 12 + [width] + [1] * 7
+@pytest.mark.parametrize("others", ["", "AAA,BBB,10,3.5\n"])
+def test_a_velocity_with_no_source_is_named(read, others):
+    with pytest.raises(InputError, match="line 2: the source is empty"):
+        read(f"station1,station2,period,velocity\n,BBB,8,3.25\n{others}", STATIONS)
+
+
+def test_quoted_cells_may_be_padded_and_two_lines_make_no_number(read):
+    assert read('shot,sx,rx,t\n"A"  ,0,5,"9" \n').table["time"].tolist() == [9]
+    with pytest.raises(InputError, match="line 2: the time is '1 2'"):
+        read('sx,rx,t\n0,5,"1\n2"\n')

@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._text import FilePath, Reading, Rows, some
+from .._text import FilePath, Index, Reading, Rows, some
 from ._picks import GEOGRAPHIC, MOST_PICKS, Picks
 
 # Why a reader leaves a pick out.
@@ -19,7 +18,7 @@ DEPTHS = -10, 1000  # km
 ELEVATIONS = -20_000, 10_000  # m
 
 
-def place(rows: Rows, latitude: Any) -> dict[str, np.ndarray]:
+def place(rows: Rows, latitude: Index) -> dict[str, np.ndarray]:
     """A latitude and the longitude after it."""
     return {
         "latitude": rows.numbers(latitude, "latitude", -90, 90),
@@ -27,14 +26,14 @@ def place(rows: Rows, latitude: Any) -> dict[str, np.ndarray]:
     }
 
 
-def events_in(rows: Rows, name: Any, latitude: Any, **more: Any) -> pd.DataFrame:
+def events_in(rows: Rows, name: Index | None, latitude: Index, **more: object) -> pd.DataFrame:
     """Events whose latitude, longitude and depth start at that field. They have no ids if `name` is None."""
     depth = rows.numbers(latitude + 2, "depth in km", *DEPTHS)
     names = np.full(len(rows), "", object) if name is None else rows.names(name)
     return pd.DataFrame({"name": names, "depth": depth, **place(rows, latitude), **more, "line": rows.line})
 
 
-def stations_in(rows: Rows, name: Any, *, blank: float | None = None) -> pd.DataFrame:
+def stations_in(rows: Rows, name: Index, *, blank: float | None = None) -> pd.DataFrame:
     """Stations whose name, latitude, longitude and elevation start at that field."""
     depth = 0.0 - rows.numbers(name + 3, "elevation in m", *ELEVATIONS, blank=blank) / 1000
     return pd.DataFrame({"name": rows.names(name), "depth": depth, **place(rows, name + 1), "line": rows.line})

@@ -42,7 +42,7 @@ def read_fmst(rows: Rows, stations: FilePath | None, events: FilePath | None) ->
     rows = rows[measured]
     error = rows.numbers(has_flags + 1, "error", 0)
     table = {"source": source, "receiver": receiver, "time": rows.readings(has_flags, "time"), "line": rows.line}
-    table |= {"error": np.where(error > 0, error, np.nan), "period": reading.surface["period"]}
+    table |= {"error": np.where(error > 0, error, np.nan), "period": np.full(len(rows), reading.surface["period"])}
     classes = {"phase": stated(reading, path, "wave"), "kind": stated(reading, path, "kind")}
     reading.explain_fields(path, "column", [*["whether there is a time"] * has_flags, "time, in s", "error, in s"])
     axes = GEOGRAPHIC if "latitude" in receivers else ("x", "y", "z")

@@ -4,16 +4,21 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..._exceptions import InputError
-from .._text import FilePath, Reading
+from .._text import FilePath, Reading, some
 from ._catalogue import DELETED, ELEVATIONS, INVALID, REJECTED, assemble, since_origins, without_hypocentres
 from ._picks import GEOGRAPHIC, Picks
 from ._sensors import find_sensors
+
+if TYPE_CHECKING:
+    from obspy import Catalog, Inventory, UTCDateTime
+    from obspy.core.event import Event, Origin, Pick, QuantityError
+    from obspy.core.inventory import Station
 
 _MOST_BYTES = 500_000_000  # ObsPy needs about 20 bytes of memory for each.
 # How their files start: the format's title, and ObsPy's name for it where that is certain.
@@ -39,7 +44,7 @@ def is_theirs(content: bytes) -> bool:
     return _sign(content) is not None
 
 
-def _parse(reading: Reading, path: FilePath, content: bytes, what: str, unknown: str) -> Any:
+def _parse(reading: Reading, path: FilePath, content: bytes, what: str, unknown: str) -> "Catalog | Inventory":
     """The "events" or the "inventory". `unknown` is the refusal of a file in no format that ObsPy knows."""
     otherwise = "" if is_theirs(content) else unknown
     title, kind = _sign(content) or ("a format of ObsPy's", None)
@@ -63,24 +68,36 @@ def _parse(reading: Reading, path: FilePath, content: bytes, what: str, unknown:
         content = re.sub(rb"<type>\s*duplicate\s*<", b"<type>not existing<", content)
         content = re.sub(rb"<type>\s*(not locatable|outside of network interest)\s*<", b"<type>other event<", content)
     try:
-        with warnings.catch_warnings(record=True, action="always") as cautions:
+        with warnings.catch_warnings(action="ignore"):
             # Given a name, ObsPy would expand wildcards in it, unpack archives and follow URLs.
             file = io.BytesIO(content.lstrip() if content.lstrip()[:1] == b"<" else content)
             parsed = getattr(obspy, f"read_{what}")(file, format=kind)
     except Exception as error:  # ObsPy raises plain Exceptions, among many others.
         cause = " ".join(str(error.__context__ or error).split())[:300]
-        otherwise = unknown if cause.startswith("Unknown format") else otherwise
+        if kind is None and isinstance(error, TypeError):  # As when none of its readers claims a file.
+            raise InputError(unknown) from None
         raise InputError(otherwise or f"Cannot read {path} as {title}, for its {what}: {cause}") from None
-    for message in (str(caution.message) for caution in cautions or ()):
-        if "event will be ignored" in message:
-            reading.complain(path, [], f"ObsPy cannot read an event, or its picks: {message}")
+    if kind == "QUAKEML" and (skipped := _skipped_events(content, parsed)):
+        problem = f"ObsPy skips these events and their picks, since QuakeML has no such type: {some(skipped)}."
+        reading.complain(path, [], problem)
     if otherwise and not len(parsed):
         raise InputError(unknown)
     reading.explain(path, {"all": f"by ObsPy, as {title}"})
     return parsed
 
 
-def _date(time: Any) -> np.datetime64:
+def _skipped_events(quakeml: bytes, catalogue: "Catalog") -> list[str]:
+    """The id and type of each event that is in the file but not in the catalogue."""
+    from lxml import etree
+
+    events = etree.fromstring(quakeml.lstrip()).findall("{*}eventParameters/{*}event")
+    if len(events) <= len(catalogue):
+        return []
+    kept = {str(event.resource_id) for event in catalogue}
+    return [f"{x.get('publicID')} ({x.findtext('{*}type')})" for x in events if x.get("publicID") not in kept]
+
+
+def _date(time: "UTCDateTime | None") -> np.datetime64:
     return np.datetime64("NaT", "us") if time is None else np.datetime64(time.datetime, "us")
 
 
@@ -99,7 +116,7 @@ def read_inventory(reading: Reading, path: FilePath, content: bytes, unknown: st
     return sensors.assign(name=sensors["name"].mask(apart, sensors["name"] + "." + sensors.pop("location")))
 
 
-def _sensors(network: str, station: Any) -> Iterator[tuple]:
+def _sensors(network: str, station: "Station") -> Iterator[tuple]:
     name = f"{network}.{station.code}"
     for channel in station.channels:
         # A channel's elevation is the sensor's own. Some networks repeat the ground's, and give the depth apart.
@@ -116,26 +133,26 @@ def read_origins(reading: Reading, path: FilePath, content: bytes, unknown: str)
     return _origins(reading, path, content, _parse(reading, path, content, "events", unknown)).assign(line=0)
 
 
-def _origin(event: Any) -> Any:
+def _origin(event: "Event") -> "Origin | None":
     preferred = [origin for origin in event.origins if origin.resource_id == event.preferred_origin_id]
     standing = [origin for origin in event.origins if origin.evaluation_status != "rejected"]
     return next(iter([*preferred, *standing, *event.origins]), None)
 
 
-def _origins(reading: Reading, path: FilePath, content: bytes, catalogue: Any) -> pd.DataFrame:
+def _origins(reading: Reading, path: FilePath, content: bytes, catalogue: "Catalog") -> pd.DataFrame:
     rows, rejected = [], []
     for event, name in zip(catalogue, _names(catalogue, content)):
         origin, magnitude = _origin(event), event.preferred_magnitude() or next(iter(event.magnitudes), None)
         place = [origin[axis] if origin and origin.time else None for axis in GEOGRAPHIC]
         fault = DELETED if event.event_type == "not existing" else ""
         rows.append((name, *place, _date(origin.time if origin else None), magnitude.mag if magnitude else None, fault))
-        rejected.append(bool(origin) and origin.evaluation_status == "rejected")
+        rejected.append(origin is not None and origin.evaluation_status == "rejected")
     events = pd.DataFrame(rows, columns=["name", *GEOGRAPHIC, "origin_time", "magnitude", "fault"])
     events = events.astype(dict.fromkeys([*GEOGRAPHIC, "magnitude"], float))
     return without_hypocentres(reading, path, events.assign(depth=events["depth"] / 1000), np.array(rejected, bool))
 
 
-def _names(catalogue: Any, content: bytes) -> list[str]:
+def _names(catalogue: "Catalog", content: bytes) -> list[str]:
     """The part of each id that its agency calls the event by, or all of it if that part does not tell them apart."""
     ids = [str(event.resource_id) for event in catalogue]
     short = [(re.findall(r"(?i)ev(?:ent)?_?id=([^&#]+)", x) or re.split("[/=]", x.rstrip("/")))[-1] for x in ids]
@@ -148,7 +165,7 @@ def _names(catalogue: Any, content: bytes) -> list[str]:
     return [own if is_made_up else name for name, is_made_up, own in zip(names, made_up, nordic)]
 
 
-def _extra(record: Any, name: str) -> str:
+def _extra(record: "Event | Pick", name: str) -> str:
     return str(vars(record).get("extra", {}).get(name, {}).get("value", ""))
 
 
@@ -168,7 +185,7 @@ def read_picks(reading: Reading, path: FilePath, content: bytes, stations: pd.Da
     return assemble(reading, path, events, stations, table.assign(line=lines if len(lines) == len(table) else 0))
 
 
-def _picks(event: Any) -> Iterator[tuple]:
+def _picks(event: "Event") -> Iterator[tuple]:
     origin = _origin(event)
     arrivals = {arrival.pick_id: arrival for arrival in (origin.arrivals if origin else ())}
     # NonLinLoc makes its weights from the picks' errors, which must not count twice.
@@ -195,7 +212,7 @@ def _picks(event: Any) -> Iterator[tuple]:
         yield name, ".".join(codes), _date(pick.time), str(phase), _error(pick.time_errors), weight, fault
 
 
-def _error(errors: Any) -> float:
+def _error(errors: "QuantityError | None") -> float:
     if errors is None:
         return np.nan
     sides = [side for side in (errors.lower_uncertainty, errors.upper_uncertainty) if side]

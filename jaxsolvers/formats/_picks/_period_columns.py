@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._names import SECONDS, meaning, plain
-from .._text import Header, is_number, labels_between_spaces, separator_of
+from .._text import Header, is_number, labels_between_spaces, separator_of, with_units
 from ._columns import MEASURES, SURFACE_COLUMNS
 
 _LINES_SEARCHED = 60
@@ -78,8 +78,9 @@ def find_period_header(lines: Sequence[str]) -> Header | None:
             first = next((k for k, x in enumerate(labels) if _names([x]) & {"time", *MEASURES}), len(labels))
             labels = labels[:first] + [f"{''.join(labels[first : first + 1])} {period}".strip() for period in listed]
         if period_columns(labels):
-            has_tabs = "".join(lines[number : number + 1]).count("\t") == len(labels) - 1  # A cell may then be empty.
-            return Header(number, "\t" if has_tabs else separator_of(lines[number:]), labels)
+            below = "".join(lines[number : number + 1])
+            has_tabs = below.count("\t") == len(labels) - 1  # A cell may then be empty.
+            return with_units(Header(number, "\t" if has_tabs else separator_of(lines[number:]), labels), below)
         if not is_comment:
             break
     return None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..._exceptions import InputError
 from .._names import meaning, plain, vocabulary
-from .._text import BLANKS, FilePath, Reading, Rows
+from .._text import BLANKS, FilePath, Reading, Rows, read_bytes, suffix_of
 
 _ASSOCIATORS = {"eventindex": "GaMMA", "eventidx": "PyOcto"}
 _MERGED = {("time", "time_pick"), ("time_x", "time_y")}  # The origin's and the pick's, in PyOcto's two tables joined.
@@ -33,8 +33,11 @@ def with_origin_apart(labels: list[str]) -> list[str]:
     return [names.get(label, label) for label in labels]
 
 
-def json_as_csv(path: FilePath, content: bytes) -> bytes:
-    """PhaseNet and GaMMA keep picks as a list of objects, and stations as an object with a member for each id."""
+def read_as_table(path: FilePath) -> bytes:
+    """What a file holds, with JSON as CSV: a list of picks, or an object with a member for each station's id."""
+    content = read_bytes(path)
+    if suffix_of(path) != ".json":
+        return content
     try:
         records = json.loads(content)
         if isinstance(records, dict):
@@ -66,7 +69,7 @@ def row_for_each_wave(rows: Rows, labels: list[str]) -> tuple[Rows, list[str]]:
     filled[:, 0] |= ~filled.any(1)  # So that it is counted as a missing time.
     row, which = np.nonzero(filled)
     rows, time = rows[row], np.array([index for index, *_ in found])[which]
-    cells = np.column_stack([*map(rows.codes, [*others, time]), len(rows.spellings) + which])
+    cells = np.column_stack([*map(rows.codes, others), rows.codes(time), len(rows.spellings) + which])
     spellings = np.append(rows.spellings, [name[0].upper() for _, name, _ in found])
     start, width = 1 + cells.shape[1] * np.arange(len(row)), np.full(len(row), cells.shape[1])
     rows = dataclasses.replace(rows, spellings=spellings, cells=np.append(0, cells), start=start, width=width)

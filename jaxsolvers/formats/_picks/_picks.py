@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,8 +60,7 @@ class Picks:
             object.__setattr__(self, "length_unit", "km")
         for name in ("sources", "receivers"):
             frame = _completed(name, getattr(self, name), self.axes, {})
-            named = frame if "name" in frame else frame.assign(name=(frame.index + 1).astype(str))
-            object.__setattr__(self, name, named)
+            object.__setattr__(self, name, with_names(frame))
         if "kind" in self.sources and not self.sources["kind"].dropna().isin(["shot", "event"]).all():
             raise InputError("sources.kind must be 'shot' or 'event'.")
         table = pd.DataFrame(self.table)
@@ -89,6 +87,11 @@ class Picks:
     def __repr__(self) -> str:
         sources, receivers = self.table["source"].nunique(), self.table["receiver"].nunique()
         return f"<Picks: {len(self):,} times, {sources:,} sources, {receivers:,} receivers, in {', '.join(self.axes)}>"
+
+
+def with_names(places: pd.DataFrame) -> pd.DataFrame:
+    """Sources or receivers that have no names are numbered from 1."""
+    return places if "name" in places else places.assign(name=(places.index + 1).astype(str))
 
 
 def with_kind(picks: Picks, kind: str | None) -> Picks:
@@ -118,7 +121,7 @@ def _with_classes(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(phase=phase, kind=kind.where(has_period, ""), mode=mode.astype(int))
 
 
-def _completed(name: str, given: Any, needed: Sequence[str], defaults: Mapping[str, Any]) -> pd.DataFrame:
+def _completed(name: str, given: pd.DataFrame, needed: Sequence[str], defaults: Mapping[str, object]) -> pd.DataFrame:
     frame = pd.DataFrame(given).reset_index(drop=True)
     if missing := [column for column in needed if column not in frame]:
         raise InputError(f"{name} has no column {missing[0]!r}. It needs {', '.join(needed)}.")

@@ -22,12 +22,11 @@ from .._text import (
     separator_of,
     some,
     split_lines,
-    suffix_of,
 )
 from . import _hypodd, _nonlinloc, _obspy, _velest
 from ._catalogue import DELETED, distinct, stations_in, without_hypocentres
 from ._columns import EVENT_COLUMNS, STATION_COLUMNS
-from ._pickers import json_as_csv
+from ._pickers import read_as_table
 from ._picks import GEOGRAPHIC
 from ._values import event_details, flags_in, length_unit, places_in, sensor_codes
 
@@ -46,9 +45,9 @@ def read_stations(reading: Reading, path: FilePath | None, *, projected: bool = 
     """With `projected`, a table that has both x and y and degrees is read by its x and y."""
     if path is None:
         return pd.DataFrame({"name": np.array([], object), **dict.fromkeys(GEOGRAPHIC, np.array([]))})
-    if _obspy.is_theirs(content := read_bytes(path)):
+    if _obspy.is_theirs(content := read_as_table(path)):
         return _obspy.read_inventory(reading, path, content, _unknown(path, "station"))
-    lines = split_lines(path, json_as_csv(path, content) if suffix_of(path) == ".json" else content)
+    lines = split_lines(path, content)
     rows = read_rows(path, reading, lines)
     if _nonlinloc.are_sources(rows).any():
         stations = _nonlinloc.read_sources(rows[_nonlinloc.are_sources(rows)])

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,25 @@ import pandas as pd
 from ..._exceptions import InputError
 from .._dsurftomo_control import is_control
 from .._text import (
+    NOT_TEXT,
     FilePath,
     Header,
     Reading,
     entries,
     find_header,
-    read_bytes,
     read_rows,
     read_table,
     split_lines,
-    suffix_of,
 )
 from . import _dsurftomo, _fmst, _nonlinloc, _obspy, _places, _rayinvr, _seisimager, _src_rec, _table, _velest
 from ._combine import combined
 from ._geo_eas import geo_eas
 from ._hypodd import are_headings, read_hypodd
 from ._period_columns import find_period_header
-from ._pickers import json_as_csv, note_associator, refuse_sample_numbers
+from ._pickers import note_associator, read_as_table, refuse_sample_numbers
 from ._picks import Picks
 from ._sgt import is_sgt, read_sgt
-from ._surface_waves import for_each_file, refuse_contradicted
+from ._surface_waves import PerFile, for_each_file, refuse_contradicted
 
 Files = FilePath | Sequence[FilePath]
 Columns = str | Sequence[str]
@@ -52,7 +50,6 @@ _TAKES = {
     "quakeml": {"stations"},
     "obspy": {"stations"},
 }
-_UTF_16 = b"\xff\xfe", b"\xfe\xff"
 _LINES_SEARCHED = 1000
 _TITLE_LINES = 6  # That may be mostly numbers.
 
@@ -144,7 +141,7 @@ def read_with(
     events: FilePath | None = None,
     differential: Files = (),
     format: str | None = None,
-    **surface: Any,
+    **surface: PerFile,
 ) -> Picks:
     """`surface` has the `wave`, `kind` and `period` of `read_picks`."""
     paths, lags, lists = _each_once(path), _each_once(differential), _Lists(reading, stations, events)
@@ -155,10 +152,10 @@ def read_with(
     parts, phases, kinds = {}, [], {}
     said = for_each_file(len(paths), **surface)
     for file, reading.surface in zip(paths, said):
-        content = json_as_csv(file, read_bytes(file)) if suffix_of(file) == ".json" else read_bytes(file)
+        content = read_as_table(file)
         kind = format.lower() if format else "obspy" if _obspy.is_theirs(content) else ""
-        if not kind and b"\0" in content[:200] and not content.startswith(_UTF_16):
-            raise InputError(f"{_unknown(file)} It is not UTF-8 text, nor a workbook that ends in .xlsx.")
+        if not kind and b"\0" in content[:200]:
+            raise InputError(f"{_unknown(file)} {NOT_TEXT}")
         lines = [] if kind in ("quakeml", "obspy") else split_lines(file, content)
         kinds[file] = kind = kind or _kind(file, lines, "--columns" in reading.columns)
         if kind in ("quakeml", "obspy"):
@@ -274,6 +271,6 @@ def _kind(path: FilePath, lines: list[str], has_columns: bool) -> str:
         return "src_rec"
     if not has_columns and not names and _fmst.is_fmst(data):
         return "fmst"
-    return (
-        "table" if header and (has_columns or (len(names) > 1 and len(header.labels) > 2)) else "obspy"
-    )  # The last to ask.
+    if header and (has_columns or (len(names) > 1 and len(header.labels) > 2)):
+        return "table"
+    return "obspy"  # It knows formats that have no sign by which to tell them.

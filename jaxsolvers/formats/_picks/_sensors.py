@@ -10,6 +10,8 @@ from .._text import Reading, is_number, some
 from ._columns import PARTS
 from ._join import as_id
 
+_WAVEFORM_SUFFIXES = "npz", "mseed", "sac"  # PhaseNet may name a pick's station by the whole name of its file.
+
 
 class Code(NamedTuple):
     """None stands for a part that is not given."""
@@ -22,6 +24,8 @@ class Code(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Code":
         parts = text.split(".")
+        if len(parts) > 4 and parts[-1].lower() in _WAVEFORM_SUFFIXES:
+            parts = parts[:4]
         if not 1 < len(parts) <= 4 or is_number(text) or not parts[1]:
             return cls(None, text, None, None)
         location = parts[2].strip("-").upper() if len(parts) > 2 else None

@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from ._picks import GEOGRAPHIC, Picks
 
 WAVES, KINDS = ("Rayleigh", "Love"), ("phase", "group")
 
+PerFile = float | str | Sequence[float] | Sequence[str]  # One value for all files, or one for each.
+Stated = dict[str, str | float]  # A file's "wave", "kind" and "period", as far as the user gives them.
+
 _WILDEST = 1e12  # In any unit.
 _IN_A_TITLE = {
     "Rayleigh": r"\brayleigh\b",
@@ -28,9 +31,9 @@ _IN_A_TITLE = {
 _IN_A_NAME = {"Rayleigh": "rayleigh", "Love": r"\blove", "phase": r"\bph(ase)?\b", "group": r"\bgr(oup)?\b"}
 
 
-def for_each_file(count: int, *, wave: Any = (), kind: Any = (), period: Any = ()) -> list[dict[str, Any]]:
+def for_each_file(count: int, *, wave: PerFile = (), kind: PerFile = (), period: PerFile = ()) -> list[Stated]:
     """What the user says of each file's surface waves. A "-" says nothing of that file."""
-    said: list[dict[str, Any]] = [{} for _ in range(count)]
+    said: list[Stated] = [{} for _ in range(count)]
     for what, given in {"wave": wave, "kind": kind, "period": period}.items():
         words = entries(given if isinstance(given, str) else [str(x) for x in np.ravel(() if given is None else given)])
         if len(words) not in (0, 1, count):
@@ -40,7 +43,7 @@ def for_each_file(count: int, *, wave: Any = (), kind: Any = (), period: Any = (
     return said
 
 
-def _understood(what: str, word: str) -> Any:
+def _understood(what: str, word: str) -> str | float:
     if what == "period":
         if not 0 < (period := float(pd.to_numeric(word, errors="coerce"))) < np.inf:
             raise InputError(f"--period must be a positive number of seconds, not {word!r}.")
@@ -51,7 +54,7 @@ def _understood(what: str, word: str) -> Any:
     return choices[word.lower()]
 
 
-def refuse_contradicted(picks: Picks, said: list[dict[str, Any]]) -> None:
+def refuse_contradicted(picks: Picks, said: list[Stated]) -> None:
     """What a file says of itself holds, so a flag that no pick has taken would be ignored without a word."""
     for what, value in dict.fromkeys(pair for of_file in said for pair in of_file.items()):
         if "period" not in picks.table:
@@ -72,7 +75,7 @@ def stated(reading: Reading, path: FilePath, what: str, title: str = "") -> str:
         reading.notes.append(f"{path} is read as {by_title[0]} {noun}, as its title says.")
         return by_title[0]
     if what in reading.surface:
-        return reading.surface[what]
+        return str(reading.surface[what])
     choice = by_name[0] if len(by_name) == 1 else choices[0]
     if what == "wave" or choice != choices[0]:
         reason = "as its name suggests" if len(by_name) == 1 else "since it does not say"

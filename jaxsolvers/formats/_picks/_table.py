@@ -16,7 +16,7 @@ from ._ends import common_axes, is_given, numbered, with_owners
 from ._join import Arrivals, as_id, by_id, by_id_or_picks, by_time_alone, with_listed
 from ._period_columns import Measure, period_columns
 from ._pickers import WAVE_TIMES, row_for_each_wave, with_origin_apart
-from ._picks import GEOGRAPHIC, Picks, with_kind
+from ._picks import GEOGRAPHIC, Picks, with_kind, with_names
 from ._sensors import find_sensors
 from ._surface_table import with_classes_named, with_surface_waves, words_for
 from ._surface_waves import as_a_map, with_stations_as_shots
@@ -51,25 +51,21 @@ def read_pick_table(
     is_dispersive = words is SURFACE_COLUMNS
     if is_dispersive and ("phase" not in table or not _are_phases(rows, table.columns["phase"].index, share=0)):
         frames, stations, events = as_a_map(frames, stations, events)
-    frames["source"] = frames["source"].assign(
-        **event_details(table, exact=arrivals is not None and "fault" not in table)
-    )
+    details = event_details(table, exact=arrivals is not None and "fault" not in table)
+    frames["source"] = frames["source"].assign(**details)
     has_no_events = not {"name", "x", "latitude"} & set(frames["source"])
-    if has_no_events and (
-        events is None or arrivals is None or (stations is None and "latitude" not in frames["receiver"])
-    ):
-        advice = "Associate them first, as GaMMA or PyOcto do; or give times of arrival, --events and --stations."
-        raise InputError(f"{rows.path} does not say which event each pick is of. {advice}")
     # An event that has only a number, and that number -1, is how programs that cluster picks say that they found none.
     marks_none = rows.reading.associator or (arrivals is not None and not set(PARTS) & set(frames["source"]))
     if has_no_events:
+        if events is None or arrivals is None or (stations is None and "latitude" not in frames["receiver"]):
+            advice = "Associate them first, as GaMMA or PyOcto do; or give times of arrival, --events and --stations."
+            raise InputError(f"{rows.path} does not say which event each pick is of. {advice}")
         frames["source"]["name"] = _NO_EVENT
     elif rows.reading.associator and "name" in frames["source"]:
         frames["source"]["name"] = per_distinct(frames["source"]["name"].to_numpy(object), _associated)
 
     given = {end: is_given(frame) for end, frame in frames.items()}
-    # A row with one end and no time only lists that end.
-    is_pick = (given["source"] & given["receiver"]) | (table.words("time") != "" if "time" in table else False)
+    is_pick = (given["source"] & given["receiver"]) | _have_values(table, periods)  # Others only list their one end.
     for end, listed, flag in zip(ENDS, (events, stations), ("--events", "--stations")):
         rows.refuse(is_pick & ~given[end], f"the {end} is empty.")
         given[end] |= is_pick
@@ -81,19 +77,17 @@ def read_pick_table(
         dated = None if arrivals is None else Arrivals(arrivals, _phases(table), ends["receiver"], numbers["receiver"])
         ends["source"], numbers["source"] = _joined(ends["source"], numbers["source"], events, dated, has_no_events)
     if marks_none and "name" in ends["source"]:
-        sources = ends["source"].reindex(columns=list(dict.fromkeys([*ends["source"], "fault"])))
-        ends["source"] = sources.assign(
-            fault=sources["fault"].astype(object).mask(sources["name"] == _NO_EVENT, NO_EVENT)
-        )
+        fault = ends["source"].reindex(columns=["fault"])["fault"].astype(object)
+        ends["source"] = ends["source"].assign(fault=fault.mask(ends["source"]["name"] == _NO_EVENT, NO_EVENT))
     units = [length_unit(table) if x is None else x.attrs.get("length_unit", "km") for x in (events, stations)]
     axes, unit = common_axes(table, ends, units)
 
-    table, picks = dataclasses.replace(table, rows=rows[is_pick]), pd.DataFrame(numbers)[is_pick]
-    picks, time_unit = picks.assign(time=np.nan, error=np.nan, line=table.rows.line, **_details(table)), "s"
+    table = dataclasses.replace(table, rows=rows[is_pick])
+    picks = pd.DataFrame(numbers)[is_pick].assign(time=np.nan, error=np.nan, line=table.rows.line, **_details(table))
+    time_unit = "s"
     if "time" in table:
-        ends["source"], time, time_unit = _times(
-            table, ends["source"], picks["source"].to_numpy(), axes, None if arrivals is None else arrivals[is_pick]
-        )
+        arrivals = None if arrivals is None else arrivals[is_pick]
+        ends["source"], time, time_unit = _times(table, ends["source"], picks["source"].to_numpy(), axes, arrivals)
         picks = picks.assign(time=time, error=errors_in(table, time, time_unit))
     if "residual" in table and not is_dispersive and arrivals is None and picks["time"].isna().any():
         picks = _with_residuals(table, picks, axes)
@@ -106,9 +100,7 @@ def read_pick_table(
             for name in (end, f"other_{end}"):
                 picks[name] = np.where(picks[name] < 0, -1, number[first + picks[name]])
         ends = dict.fromkeys(ENDS[:2], places)
-    sources, receivers = (
-        frame if "name" in frame else frame.assign(name=(frame.index + 1).astype(str)) for frame in ends.values()
-    )
+    sources, receivers = map(with_names, ends.values())
     table.explain()
     found = assemble(rows.reading, rows.path, sources, receivers, picks, axes, (unit, time_unit))
     return with_stations_as_shots(with_kind(found, _kind_of_sources(table)))
@@ -116,6 +108,12 @@ def read_pick_table(
 
 def _names(labels: Sequence[str]) -> set[str]:
     return {meaning(label, ANY_COLUMNS)[0] for label in labels}
+
+
+def _have_values(table: Table, periods: Sequence[Measure]) -> np.ndarray:
+    """Which rows have a time or a velocity."""
+    indices = [column.index for name, column in table.columns.items() if name in ("time", *MEASURES)]
+    return np.any([table.rows.words(index) != "" for index in indices + [x.index for x in periods]], 0)
 
 
 def _kind_of_sources(table: Table) -> str | None:
@@ -185,11 +183,8 @@ def _ends(
         own, other = (frames[name][given[name]] for name in (end, f"other_{end}"))
         if end == "receiver" and stations is not None:
             sources = ends["source"] if events is None else events.reindex(by_id(events, ends["source"]["name"]))
-            dates = (
-                np.append(origin_times(sources), np.datetime64("NaT"))[numbers["source"]]
-                if arrivals is None
-                else arrivals
-            )
+            origins = np.append(origin_times(sources), np.datetime64("NaT"))
+            dates = origins[numbers["source"]] if arrivals is None else arrivals
             names, others = (frame.get("name", frame.index).to_numpy(object) for frame in (frames[end], other))
             codes = np.append(sensor_codes(table, names)[given[end]], others)
             dates = np.append(dates[given[end]], dates[given[f"other_{end}"]])

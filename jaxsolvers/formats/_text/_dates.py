@@ -11,6 +11,7 @@ from ._numbers import BLANKS
 from ._rows import Rows
 
 _SECONDS = re.compile(r":\d\d:|T\d{6}")
+_HAS_A_YEAR = re.compile(r"\d{4}[ ,/-]|[A-Za-z]{3}[ -]\d\d ")
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?![\d/.-])")
 
 
@@ -41,15 +42,14 @@ def _full_year(year: np.ndarray) -> np.ndarray:
 def from_words(rows: Rows, words: np.ndarray, name: str, *, exact: bool = True) -> np.ndarray:
     """From any usual spelling. A blank becomes NaT. An `exact` time must give its seconds."""
     codes, distinct = pd.factorize(words)
-    text = pd.Series(distinct, dtype=object)
+    day_first = _is_day_first(rows, words, distinct)
+    text = pd.Series([_year_first(word, day_first) for word in distinct], dtype=object)
     dates = _parsed(text, "ISO8601").copy()  # pandas 2 warns of writing to what `.dt` returns.
-    if (left := dates.isna() & ~text.str.lower().isin(BLANKS)).any():
-        text = _year_first(rows, words, text[left].str.replace(r"(?<=:\d\d),", ".", regex=True))
-        dates[left] = _parsed(text, "ISO8601")
-        # The lenient parser would fill in whatever is absent from today's date, and is a hundred times as slow.
-        spelt = text[dates[left].isna() & text.str.contains(r"\d{4}[ ,/-]|[A-Za-z]{3}[ -]\d\d ")]
-        dates[spelt.index] = _parsed(spelt, "mixed")
-        rows.refuse((dates.isna() & left).to_numpy()[codes], f"the {name} is '{{}}', which is no date.", words)
+    # The lenient parser would fill in whatever is absent from today's date, and is a hundred times as slow.
+    spelt = [k for k in np.flatnonzero(dates.isna()) if _HAS_A_YEAR.search(text[k])]
+    dates[spelt] = _parsed(text[spelt], "mixed")
+    unreadable = [is_absent and word.lower() not in BLANKS for word, is_absent in zip(distinct, dates.isna())]
+    rows.refuse(np.array(unreadable, bool)[codes], f"the {name} is '{{}}', which is no date.", words)
     untimed = dates.notna().to_numpy() & [exact and not _SECONDS.search(word) for word in distinct]
     rows.refuse(untimed[codes], f"the {name} '{{}}' has no seconds.", words)
     return dates.to_numpy()[codes]
@@ -60,20 +60,23 @@ def _parsed(text: pd.Series, spelling: str) -> pd.Series:
         return pd.to_datetime(text, format=spelling, utc=True, errors="coerce").dt.tz_localize(None).dt.as_unit("us")
 
 
-def _year_first(rows: Rows, words: np.ndarray, text: pd.Series) -> pd.Series:
-    """Rewrite dates such as 31/12/1999. One order holds for the whole column, so any day past the 12th settles it."""
-    found = [match for match in map(_YEAR_LAST.match, text) if match]
-    day_first = rows.reading.day_first
-    if day_first is None:
-        day_first = any(int(match[1]) > 12 or match[2] == "." for match in found)
-        unsure = [match.string for match in found if int(match[1]) != int(match[3])]
-        if unsure and not day_first and not any(int(match[3]) > 12 for match in found):
-            line = rows.line[[word.startswith(unsure[0][:8]) for word in words]][:1]
-            message = f"'{unsure[0]}' could start with the day or the month. Pass --day-first or --month-first."
-            rows.reading.doubt(rows.path, line, message)
+def _is_day_first(rows: Rows, words: np.ndarray, distinct: np.ndarray) -> bool:
+    """In dates such as 31/12/1999. One order holds for the whole column, so any day past the 12th settles it."""
+    if rows.reading.day_first is not None:
+        return rows.reading.day_first
+    found = [match for match in map(_YEAR_LAST.match, distinct) if match]
+    if any(int(match[1]) > 12 or match[2] == "." for match in found):
+        return True
+    unsure = [match.string for match in found if int(match[1]) != int(match[3])]
+    if unsure and not any(int(match[3]) > 12 for match in found):
+        message = f"'{unsure[0]}' could start with the day or the month. Pass --day-first or --month-first."
+        rows.reading.doubt(rows.path, rows.line[words == unsure[0]][:1], message)
+    return False
 
-    def rewritten(match: re.Match[str]) -> str:
+
+def _year_first(word: str, day_first: bool) -> str:
+    """With a decimal point in its seconds."""
+    if match := _YEAR_LAST.match(word):
         day, month = (match[1], match[3]) if day_first else (match[3], match[1])
-        return f"{_full_year(np.array(int(match[4])))}-{month:0>2}-{day:0>2}"
-
-    return text.map(lambda word: rewritten(match) + word[match.end() :] if (match := _YEAR_LAST.match(word)) else word)
+        word = f"{_full_year(np.array(int(match[4])))}-{month:0>2}-{day:0>2}{word[match.end() :]}"
+    return re.sub(r"(?<=:\d\d),", ".", word) if "," in word else word

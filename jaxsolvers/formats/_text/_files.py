@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from ..._exceptions import InputError
 from ..._memory import host_memory, require_memory
@@ -19,6 +18,7 @@ MOST_BYTES = 4 * 10**9
 MOST_UNPACKED_BYTES = 2 * 10**9
 MOST_LINES = 40_000_000
 LONGEST_LINE = 10_000
+NOT_TEXT = "It is not UTF-8 text. If it is UTF-16, save it again as UTF-8; if a workbook, as .xlsx."
 
 
 def suffix_of(path: FilePath) -> str:
@@ -59,7 +59,7 @@ def _check_size(path: FilePath, size: int) -> None:
 def split_lines(path: FilePath, content: bytes) -> list[str]:
     """Of UTF-8. Bytes that are not UTF-8 become U+FFFD, so a stray accent in a comment is harmless."""
     if b"\0" in content:
-        raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it again as UTF-8; if a workbook, as .xlsx.")
+        raise InputError(f"Cannot read {path}. {NOT_TEXT}")
     text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
     if (count := text.count("\n")) > MOST_LINES:
         raise InputError(
@@ -82,5 +82,6 @@ def line_error(path: FilePath, line: int, problem: str) -> InputError:
     return InputError(f"{path}, line {line}: {problem}")
 
 
-def some(names: Sequence[Any], most: int = 8) -> str:
+def some(names: Sequence[object], most: int = 8) -> str:
+    """The first few, for a message."""
     return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -12,6 +12,7 @@ from ._numbers import is_mostly_numbers
 from ._split import is_figure, separator_of
 
 _LINES_SEARCHED = 300
+# A line with these words is a title, unless its names are all that a table needs.
 _TITLE = re.compile(r"\b(model|list|survey|catalog(ue)?|picks|stations|events)\b", re.IGNORECASE)
 _PROSE = re.compile(r" (and|against|versus|for|from|with|the) |velocit\w+[ -](vs\.? depth|depth model)", re.IGNORECASE)
 _LABEL = re.compile(r"\blat\w*.*\blon|\blon\w*.*\blat|[(\[]k?m(/s)?[)\]]", re.IGNORECASE)  # In any language.
@@ -45,24 +46,31 @@ def find_header(lines: Sequence[str], words: Mapping[str, str], suffices: Callab
     rows_alone = best = _without_header(filled, separator)
     highest: tuple = ()
     for place, line in enumerate(_first([line for _, line in filled[:100]])):
-        number, below = filled[place][0], _first([text for _, text in filled[place + 1 :] if not is_comment(text)][:20])
+        number = filled[place][0]
+        below = _first([text for _, text in filled[place + 1 :] if not is_comment(text)][:20])
         for header in _ways_to_split(number, line, separator, tabs="\t" in "".join(below[-1:])):
-            rows = (_split(text, header.separator) for text in below)
-            gap, row = next(((k, row) for k, row in enumerate(rows) if any(map(is_figure, row))), (0, []))
+            gap, row = _first_row(below, header.separator)
             if header.commented and not header.labels[0] and len(_trimmed(row)) < len(header.labels):
                 header = header._replace(labels=header.labels[1:])  # The "#" heads no column of row numbers.
-            names, fits = header.names(words), len(_trimmed(row)) <= len(header.labels) <= len(row)
-            # With few known names, or none, it must stand right above the first row, and not read as a title.
-            is_next = gap == 0 and (rows_alone is None or number <= rows_alone.line)
-            is_next = is_next and bool(names or not header.commented or _LABEL.search(line))
+            names = header.names(words)
+            fits = len(_trimmed(row)) <= len(header.labels) <= len(row)
             mostly_known = 2 * len(names) > len(header.labels) and not _PROSE.search(line)
-            could_be = (len(names) > 1 and (fits or mostly_known)) or (fits and is_next)
+            by_names = len(names) > 1 and (fits or mostly_known)
+            # With few known names, or none, it must stand right above the first row, and not be a mere comment.
+            is_next = gap == 0 and (rows_alone is None or number <= rows_alone.line)
+            by_place = fits and is_next and (names or not header.commented or _LABEL.search(line))
             rank = suffices(names), fits, len(names), -gap, not header.commented
-            if could_be and rank > highest and (suffices(names) or not _TITLE.search(line)):
-                best, highest = _with_units(header, "".join(lines[number : number + 1])), rank
+            if (by_names or by_place) and rank > highest and (suffices(names) or not _TITLE.search(line)):
+                best, highest = with_units(header, "".join(lines[number : number + 1])), rank
         if highest[:2] == (True, True) and any(map(is_figure, _split(line, separator))):
             break
     return best
+
+
+def _first_row(lines: list[str], separator: str) -> tuple[int, list[str]]:
+    """How many lines come before one that has a number or a date, and its fields."""
+    rows = enumerate(_split(line, separator) for line in lines)
+    return next(((gap, row) for gap, row in rows if any(map(is_figure, row))), (0, []))
 
 
 def _first(lines: list[str]) -> list[str]:
@@ -102,7 +110,7 @@ def _is_a_row(fields: list[str], width: int, figures: int) -> bool:
     return (len(fields) == width and sum(are_figures) >= figures) or (len(are_figures) > 1 and all(are_figures))
 
 
-def _with_units(header: Header, line: str) -> Header:
+def with_units(header: Header, line: str) -> Header:
     """The header with the row of units under it, if that line is one; or past its underline."""
     if re.fullmatch(r"[\s,;|:+]*[-=][-=\s,;|:+]*", line):
         return header._replace(line=header.line + 1)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,7 @@ class Reading:
     day_first: bool | None = None
     tolerant: bool = False
     columns: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # By the flag that gave them.
-    surface: dict[str, Any] = dataclasses.field(default_factory=dict)  # The wave, kind and period given for this file.
+    surface: dict[str, str | float] = dataclasses.field(default_factory=dict)  # This file's wave, kind and period.
     phase_codes: dict[int, str] = dataclasses.field(default_factory=dict)  # For rayinvr's.
     associator: str = ""  # GaMMA or PyOcto, if the picks are theirs.
     unnamed_events: int = 0  # How many have been given a number, in all the files so far.

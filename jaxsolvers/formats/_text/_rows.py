@@ -4,20 +4,22 @@ import dataclasses
 import math
 import unicodedata
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from ..._exceptions import InputError
 from ._files import FilePath, line_error
 from ._numbers import BLANKS, as_floats, is_mostly_numbers, is_number
 from ._reading import Reading
 
+Index = int | np.ndarray  # Of a field, from 0: the same for all rows, or one for each.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """Some lines of a file. A field's `index` counts from 0, and may differ from row to row."""
+    """Some lines of a file, with an entry for each in `line`, `start`, `width` and `remark`."""
 
     reading: Reading
     path: FilePath
@@ -32,7 +34,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.line)
 
-    def __getitem__(self, chosen: Any) -> "Rows":
+    def __getitem__(self, chosen: int | np.integer | slice | np.ndarray) -> "Rows":
         parts = (np.atleast_1d(x[chosen]) for x in (self.line, self.start, self.width, self.remark))
         return Rows(self.reading, self.path, self.decimal_mark, self.spellings, self.cells, *parts)
 
@@ -66,47 +68,48 @@ class Rows:
     def fields(self, row: int) -> list[str]:
         return list(self.spellings[self.cells[self.start[row] : self.start[row] + self.width[row]]])
 
-    def codes(self, index: Any) -> np.ndarray:
+    def codes(self, index: Index) -> np.ndarray:
         """A column, as numbers in `spellings`."""
         return self.cells[np.where(index < self.width, self.start + index, 0)]
 
-    def words(self, index: Any) -> np.ndarray:
+    def words(self, index: Index) -> np.ndarray:
         """A column, which is empty where a row is too short."""
         return self.spellings[self.codes(index)]
 
-    def each(self, index: Any, function: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
+    def each(self, index: Index, function: Callable[[str], object], dtype: DTypeLike = bool) -> np.ndarray:
         """The function of each word of a column."""
-        codes, distinct = pd.factorize(self.codes(index))
-        return np.array([function(word) for word in self.spellings[distinct]], dtype)[codes]
+        return per_distinct(self.codes(index), lambda code: function(self.spellings[code]), dtype)
 
     def error(self, row: int, problem: str) -> InputError:
         return line_error(self.path, self.line[row], problem)
 
-    def refuse(self, bad: np.ndarray, problem: str, values: Any = None, *, index: Any = None) -> None:
+    def refuse(
+        self, bad: np.ndarray, problem: str, values: np.ndarray | None = None, *, index: Index | None = None
+    ) -> None:
         """Complain of the `bad` rows. `{}` in the problem stands for the first's value, or its field `index`."""
         if bad.any():
             values = values if index is None else self.words(index)
             value = "" if values is None else str(values[bad.argmax()])[:40]
             self.reading.complain(self.path, self.line[bad], problem.replace("{}", value))
 
-    def are_numbers(self, index: Any) -> np.ndarray:
+    def are_numbers(self, index: Index) -> np.ndarray:
         return self.each(index, is_number)
 
-    def names(self, index: Any, cleaned: Callable[[str], str] = str) -> np.ndarray:
+    def names(self, index: Index, cleaned: Callable[[str], str] = str) -> np.ndarray:
         garbled = self.each(index, lambda word: "\ufffd" in word)
         self.refuse(garbled, "the name '{}' is not in UTF-8. Save the file again as UTF-8.", index=index)
         return self.each(index, lambda word: cleaned(unicodedata.normalize("NFC", word)), object)
 
-    def glimpse(self, index: Any) -> np.ndarray:
+    def glimpse(self, index: Index) -> np.ndarray:
         """A column of numbers, with NaN and no complaint for anything else."""
         return as_floats(self.words(index), self.decimal_mark)[0]
 
-    def readings(self, index: Any, name: str) -> np.ndarray:
+    def readings(self, index: Index, name: str) -> np.ndarray:
         """A column of numbers, with NaN where one is left blank."""
         return self._parsed(index, name)[0]
 
     def numbers(
-        self, index: Any, name: str, low: float = -math.inf, high: float = math.inf, *, blank: float | None = None
+        self, index: Index, name: str, low: float = -math.inf, high: float = math.inf, *, blank: float | None = None
     ) -> np.ndarray:
         """A column of finite numbers in this range. They may be left out only if there is a value for `blank`."""
         values, unreadable = self._parsed(index, name)
@@ -116,13 +119,13 @@ class Rows:
         self.refuse(~good & ~missing, f"the {name} is {{}}, but must be {allowed}.", index=index)
         return np.where(good, values, np.nan if blank is None else blank)
 
-    def whole(self, index: Any, name: str, low: int = 0, high: int = 2**53) -> np.ndarray:
+    def whole(self, index: Index, name: str, low: int = 0, high: int = 2**53) -> np.ndarray:
         """In a tolerant reading, a bad one becomes `low`."""
         values = np.nan_to_num(self.numbers(index, name, low, high), nan=low)
         self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", index=index)
         return values.astype(int)
 
-    def _parsed(self, index: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _parsed(self, index: Index, name: str) -> tuple[np.ndarray, np.ndarray]:
         codes, distinct = pd.factorize(self.codes(index))
         words = self.spellings[distinct]
         values, unsure = as_floats(words, self.decimal_mark)
@@ -134,7 +137,7 @@ class Rows:
         return np.where(unsure, np.nan, values)[codes], (unreadable | unsure)[codes]
 
 
-def per_distinct(words: np.ndarray, function: Any) -> np.ndarray:
+def per_distinct(words: np.ndarray, function: Callable[..., object], dtype: DTypeLike = object) -> np.ndarray:
     """The function of each word, which is called only once for each that differs."""
     codes, distinct = pd.factorize(words)
-    return np.array([function(word) for word in distinct], object)[codes]
+    return np.array([function(word) for word in distinct], dtype)[codes]

@@ -5,9 +5,13 @@ import io
 import itertools
 import warnings
 import zipfile
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..._exceptions import InputError
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 MOST_BYTES = 10**9  # Unpacked. A full sheet of a million picks in 14 columns takes 0.6 GB.
 MOST_CELLS = 50_000_000
@@ -34,19 +38,19 @@ def sheet_as_csv(path: str, name: str | None) -> str:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from None
 
 
-def _rows(sheet: Any, most: int) -> Any:
+def _rows(sheet: "Worksheet", most: int) -> Iterator[tuple]:
     sheet.reset_dimensions()  # Some programs state a wrong size, to which rows would be cut or padded.
     return itertools.islice(sheet.iter_rows(values_only=True), most)
 
 
-def _holds_a_table(sheet: Any) -> bool:
+def _holds_a_table(sheet: "Worksheet") -> bool:
     """As a cover sheet or a list of settings does not."""
     rows = ([str(value) for value in row if value is not None] for row in _rows(sheet, 200))
     figures = ([any(map(str.isdigit, cell)) for cell in row] for row in rows)
     return sum(any(row) if len(row) > 2 else sum(row) == 2 for row in figures) > 1
 
 
-def _as_csv(path: str, sheet: Any) -> str:
+def _as_csv(path: str, sheet: "Worksheet") -> str:
     text, cells, width = io.StringIO(), 0, 0
     writer = csv.writer(text, lineterminator="\n")
     for row in _rows(sheet, _MOST_ROWS):
