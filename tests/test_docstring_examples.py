@@ -5,22 +5,28 @@ import doctest
 import jax
 import pytest
 
-from jaxsolvers import darcy, eikonal, hydro, spiral
+from jaxsolvers import darcy, eikonal, formats, hydro, plot, spiral
 
 WITH_EXAMPLES = [
     darcy.steady,
     eikonal.reflection_times,
     eikonal.solve,
     eikonal.travel_times,
+    formats.Picks,
+    formats.check,
+    formats.read_model,
+    formats.read_picks,
     hydro.run,
+    plot.map_view,
     spiral.run,
 ]
 
 
 @pytest.mark.brief
 @pytest.mark.parametrize("function", WITH_EXAMPLES, ids=lambda f: f"{f.__module__.split('.')[1]}.{f.__name__}")
-def test_example(function):
-    (example,) = doctest.DocTestFinder().find(function, globs={})
+def test_example(function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,) = doctest.DocTestFinder(recurse=False).find(function, globs={})
     with jax.enable_x64(False):
         failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed

@@ -5,7 +5,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -30,6 +30,9 @@ from ._options import (
 from ._output import refuse_input
 from ._runtime import configure_jax
 from ._survey import Kind, Period, Wave, surface_waves
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _MODEL_SUFFIXES = {".nc", ".nc4", ".h5", ".tvel", ".nd", ".npy", ".vtk", ".hdr"}
 _OUT = (
@@ -102,12 +105,8 @@ def convert(
     for_picks = len(file) > 1 or events or catalogue or differential or format or phase_codes or wave or kind or period
     with _printing_warnings():
         if is_model or even or model_columns or file[0].name == "MOD" or suffixes & _MODEL_SUFFIXES:
-            if (
-                for_picks
-                or is_catalogue
-                or event_columns
-                or ((stations or station_columns) and suffix_of(out) != ".hdr")
-            ):
+            has_idle_stations = (stations or station_columns) and suffix_of(out) != ".hdr"
+            if for_picks or is_catalogue or event_columns or has_idle_stations:
                 raise InputError("A model is one file, and takes none of the options that describe picks.")
             model = formats.read_model(file[0], domain=domain, spacing=spacing, columns=model_columns or columns or ())
             model = evenly_spaced(model) if even else model
@@ -154,7 +153,7 @@ def _written_beside(out: Path) -> list[Path]:
     return files_of(out.with_suffix("")) if out.suffix.lower() == ".hdr" else []
 
 
-def _write_model(model: Any, out: Path, domain: Path | None, overwrite: bool) -> str:
+def _write_model(model: "xr.Dataset", out: Path, domain: Path | None, overwrite: bool) -> str:
     """Returns what it wrote, in words."""
     from .. import formats
     from ..formats.internal import stored_domain
@@ -167,7 +166,7 @@ def _write_model(model: Any, out: Path, domain: Path | None, overwrite: bool) ->
 
 
 def _write_grids(
-    model: Any, root: Path, stations: Path | None, columns: str | None, spacing: float | None, overwrite: bool
+    model: "xr.Dataset", root: Path, stations: Path | None, columns: str | None, spacing: float | None, overwrite: bool
 ) -> str:
     """Returns what it wrote, in words."""
     from .. import formats

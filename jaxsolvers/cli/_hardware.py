@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 
@@ -15,7 +14,7 @@ from ._output import warn
 _SECONDS_FOR_THE_DRIVER = 10
 
 
-def announce(engine: Engine, devices: Sequence[Any] | None) -> None:
+def announce(engine: Engine, devices: Sequence[jax.Device] | None) -> None:
     """Print the device and the backend, and warn of a GPU that could do more."""
     name, platform = device_name(devices), jax.default_backend()
     if platform == "cpu":

@@ -116,7 +116,7 @@ def _stop_requests() -> Iterator[list[int]]:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
-    def note(number: int, _: Any) -> None:
+    def note(number: int, _: object) -> None:
         requests.append(number)
         restore()
 

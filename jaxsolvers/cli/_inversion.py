@@ -42,7 +42,8 @@ def run(
     matplotlib.use("agg")
     console = Console(markup=False, highlight=False, soft_wrap=True)
     out, checkpoint = output.folder, _checkpoint_for(output.folder)
-    devices, resumes = devices_for_sources(), output.command == "invert"
+    devices = devices_for_sources()
+    resumes = output.command == "invert"
     fit = functools.partial(tomography.invert, checkpoint=checkpoint) if resumes else tomography.relocate
     if not leads(devices):
         with warnings.catch_warnings(action="ignore"):
@@ -65,9 +66,9 @@ def run(
 
     summary, unit = result.summary, picks.time_unit
     for name in ("start", "final", "held_back"):
-        if (fit := summary[name])["picks"]:
+        if (misfit := summary[name])["picks"]:
             label = name.replace("_", " ").capitalize() + ":"
-            console.print(f"{label:11}RMS {fit['rms']:.3g} {unit}, median size {fit['median_abs']:.3g} {unit}")
+            console.print(f"{label:11}RMS {misfit['rms']:.3g} {unit}, median size {misfit['median_abs']:.3g} {unit}")
     for warning in summary["warnings"]:
         console.print(f"Warning: {warning}", style="yellow")
     console.print(f"Open {out / 'report.html'}")

@@ -121,7 +121,8 @@ def invert(
 
     If a long run is stopped, the same command carries on from its last finished stage.
     """
-    spacings, errors = shared.spacings(spacing, vertical_spacing), shared.class_errors(class_error)
+    spacings = shared.spacings(spacing, vertical_spacing)
+    errors = shared.class_errors(class_error)
     if model_columns is not None and model is None:
         raise InputError("--model-columns needs --model.")
     if surface_columns is not None and surface is None and seafloor is None:

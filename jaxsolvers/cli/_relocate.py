@@ -49,7 +49,8 @@ def relocate(
     max_gap: shared.MaxGap = None,
 ) -> None:
     """Find hypocentres and origin times in a fixed model, from picks and any lags. Events need no first guess."""
-    spacings, errors = shared.spacings(spacing, vertical_spacing), shared.class_errors(class_error)
+    spacings = shared.spacings(spacing, vertical_spacing)
+    errors = shared.class_errors(class_error)
     if model_columns is not None and model is None:
         raise InputError("--model-columns needs --model.")
     configure_jax(backend)
@@ -70,9 +71,11 @@ def relocate(
         "order": order,
         "error": error,
         "errors": errors,
+        "station_delays": station_delays,
+        "reference_station": reference_station,
+        "fix_origin_times": fix_origin_times,
+        "backend": backend,
     }
-    options |= {"station_delays": station_delays, "reference_station": reference_station}
-    options |= {"fix_origin_times": fix_origin_times, "backend": backend}
     inputs = common.given_files(*picks, stations, events, model, domain, *(differential or ()))
     output = output_for("relocate", out, inputs, overwrite, catalogue=True, station_delays=station_delays is not False)
     run(lambda: (table, None), shared.title(picks), output, options)

@@ -4,9 +4,12 @@ import atexit
 import contextlib
 import gc
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ._cache import use_cache
+
+if TYPE_CHECKING:
+    from jax import Device
 
 _MOST_CPU_DEVICES = 16
 _OBJECTS_PER_COLLECTION = 100_000
@@ -50,7 +53,8 @@ def configure_jax(backend: str = "auto", *, cores_as_devices: bool | None = None
             jax.config.update("jax_num_cpu_devices", min(cpu_cores(), _MOST_CPU_DEVICES))
 
 
-def devices_for_sources() -> Any:
+def devices_for_sources() -> "list[Device] | None":
+    """All of them if there are several, and otherwise None."""
     import jax
 
     return jax.devices() if jax.device_count() > 1 else None

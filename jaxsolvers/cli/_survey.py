@@ -14,8 +14,8 @@ GRID, FIT, QUAKES, _SELECT = "Grid and start", "Fit", "Earthquakes", "Selection"
 Pair = tuple[float, float] | None
 
 Wave = Annotated[str | None, option("Input", "Rayleigh or Love, if a file does not say. A list has one for each file.")]
-Kind = Annotated[str | None, option("Input", "Likewise, whether surface waves' times are phase or group.")]
-Period = Annotated[str | None, option("Input", "Likewise, their period in s.", metavar="SECONDS")]
+Kind = Annotated[str | None, option("Input", "phase or group, for surface waves whose file does not say.")]
+Period = Annotated[str | None, option("Input", "That of surface waves whose file does not say.", metavar="SECONDS")]
 Spacing = Annotated[float | None, option(GRID, "Of an even grid, in the picks' unit of length.")]
 VerticalSpacing = Annotated[float | None, option(GRID, "Needs --spacing.")]
 Floor = Annotated[float | None, option(GRID, "Of the grid's floor.")]
@@ -28,7 +28,7 @@ StationDelays = Annotated[bool | None, option(FIT, "Invert for each receiver's d
 FixOriginTimes = Annotated[bool, option(QUAKES, "Take them as exact.", "--fix-origin-times")]
 ReferenceStation = Annotated[str | None, option(QUAKES, "Measure delays from this one's.", metavar="NAME")]
 EventSeparation = Annotated[float | None, option(QUAKES, "Add differences for events this near.", metavar="KM")]
-StationSeparation = Annotated[float | None, option(QUAKES, "Likewise for stations.", metavar="KM")]
+StationSeparation = Annotated[float | None, option(QUAKES, "Add differences for stations this near.", metavar="KM")]
 ClusterSize = Annotated[float | None, option(QUAKES, "Weight down clusters of this size.", metavar="KM")]
 Balance = Annotated[bool, option(QUAKES, "Give each type of time the same total weight.", "--balance")]
 Latitudes = Annotated[Pair, option(_SELECT, "Of events and stations.", metavar="SOUTH NORTH")]

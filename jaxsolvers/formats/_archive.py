@@ -11,7 +11,7 @@ from .._exceptions import InputError
 from ._text import FilePath
 
 
-def check_version(path: FilePath, found: Any, newest: int) -> None:
+def check_version(path: FilePath, found: object, newest: int) -> None:
     if not isinstance(found, numbers.Integral) or int(found) > newest:
         raise InputError(f"{path} has format version {found}, but this jaxsolvers reads up to {newest}. Upgrade it.")
 

@@ -64,7 +64,7 @@ def _rising(count: int | None) -> Reader:
     return _list(count, _number(), " in rising order", lambda x: all(a < b for a, b in itertools.pairwise(x)))
 
 
-def _under(section: str, **keys: tuple[Any, Reader]) -> dict[str, tuple[Any, Reader]]:
+def _under(section: str, **keys: tuple[object, Reader]) -> dict[str, tuple[object, Reader]]:
     return {f"{section}.{key}": entry for key, entry in keys.items()}
 
 
@@ -73,7 +73,7 @@ _SIZE, _COUNT, _STEPS = _number(0), _number(1, whole=True), _number(0, 1e6, whol
 _RAMP = _list(4, _SIZE, " [x1, x2, w1, w2] with x1 <= x2", lambda x: x[0] <= x[1])
 
 
-def _data_keys(section: str) -> dict[str, tuple[Any, Reader]]:
+def _data_keys(section: str) -> dict[str, tuple[object, Reader]]:
     residual, azimuth, one = ((1, 3, 1, 1), _RAMP), ((15, 30, 1, 1), _RAMP), (1.0, _SIZE)
     return {
         **_under(f"{section}.abs_time", use_abs_time=_OFF, residual_weight=residual),
@@ -85,9 +85,9 @@ def _data_keys(section: str) -> dict[str, tuple[Any, Reader]]:
     }
 
 
-def _inversion_grid_keys(suffix: str) -> dict[str, tuple[Any, Reader]]:
+def _inversion_grid_keys(suffix: str) -> dict[str, tuple[object, Reader]]:
     trapezoid = _list(3, _number(), " [g, z1, z2] with g > 0 and z1 <= z2", lambda x: x[0] > 0 and x[1] <= x[2])
-    keys: dict[str, tuple[Any, Reader]] = {
+    keys: dict[str, tuple[object, Reader]] = {
         "n_inv_dep_lat_lon": (None, _list(3, _number(2, 10_000, whole=True))),
         "trapezoid": ((1, 0, 50), trapezoid),
     }
@@ -97,7 +97,7 @@ def _inversion_grid_keys(suffix: str) -> dict[str, tuple[Any, Reader]]:
 
 
 # Each key's default, or None if it has none, and its reader.
-KEYS: dict[str, tuple[Any, Reader]] = {
+KEYS: dict[str, tuple[object, Reader]] = {
     "version": (3, _number()),
     "run_mode": (0, _one_of(0, 1, 2, 3, 4)),
     "have_tele_data": _OFF,

@@ -32,6 +32,10 @@ def write_vtk(
         cells: Fields with a value in every cell between the points.
         binary: If false, write the numbers as text, which is larger and slower.
         overwrite: Whether to replace a file that exists.
+
+    Raises:
+        InputError: If `path` exists and `overwrite` is false, or cannot be written; or if a field's shape does not fit
+            the axes.
     """
     with whole_file(path, overwrite=overwrite) as draft:
         write_rectilinear_vtk(draft, axes, points or {}, cells or {}, binary=binary)

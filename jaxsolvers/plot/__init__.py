@@ -1,7 +1,7 @@
 """Pictures of results."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
@@ -10,6 +10,9 @@ from .._exceptions import InputError
 from ._figures import hypocentres, interface_map, map_view, section
 from ._profile import profile
 from ._surface_waves import dispersion_curves, period_map
+
+if TYPE_CHECKING:
+    from ..spiral import Frozen, Result
 
 __all__ = [
     "animate",
@@ -33,10 +36,19 @@ _RESULTS = {
 }
 
 
-def show(result: Any, **options: Any) -> Figure:
-    """Draw any solver's result and return the figure. A notebook displays it; a script can save or show it.
+def show(result: object, **options: object) -> Figure:
+    """Draw any solver's result.
 
-    The options differ by solver, and are listed on its page of the manual.
+    Args:
+        result: What a solver of `eikonal`, `dispersion`, `darcy`, `hydro`, `spiral` or `tomography` returned.
+        **options: For `tomography`, `field` and `truth`; for `eikonal`, `source` and `rays`; for `darcy`, `step`,
+            `axis` and `index`; for `hydro`, `log`; for `spiral`, `field`. Each solver's page describes them.
+
+    Returns:
+        A new figure. A notebook displays it, and a script can save or show it.
+
+    Raises:
+        InputError: If `result` is no solver's, or is a batch from `vmap`.
     """
     # By name, so that drawing one solver's result imports no other solver.
     solver = type(result).__module__.removeprefix("jaxsolvers.").partition(".")[0]
@@ -46,10 +58,19 @@ def show(result: Any, **options: Any) -> Figure:
     return importlib.import_module(f"._{solver}", __name__).draw(result, **options)
 
 
-def animate(result: Any, *, field: str = "u", fps: float = 20) -> FuncAnimation:
+def animate(result: "Result | Frozen", *, field: str = "u", fps: float = 20) -> FuncAnimation:
     """Animate the snapshots of `spiral.run`, or those of `spiral.freeze` in the laboratory and frozen frames.
 
-    Keep the animation with `.save("spiral.gif")`, or display `.to_jshtml()` in a notebook.
+    Args:
+        result: Of a run with `snapshots=True`.
+        field: "u" or "v".
+        fps: Frames a second.
+
+    Returns:
+        The animation. Keep it with `.save("spiral.gif")`, or display `.to_jshtml()` in a notebook.
+
+    Raises:
+        InputError: If the result has no snapshots, or is a batch from `vmap`.
     """
     from . import _spiral
 

@@ -1,12 +1,13 @@
 """Drawing fields that lie on a grid, shared by the pictures of travel times and tomography."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps, colors
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -15,7 +16,7 @@ def new_figure(rows: int, columns: int, size: tuple[float, float]) -> tuple[Figu
     return plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Units come from users' files, and Matplotlib reads what stands between dollar signs as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -36,7 +37,7 @@ def centred_scale(values: np.ndarray) -> colors.Normalize:
     return colors.CenteredNorm(0, float(np.nanpercentile(np.abs(values), 99)) or 1)
 
 
-def draw_field(axes: Axes, field: xr.DataArray, scale: colors.Normalize, cmap: str) -> Any:
+def draw_field(axes: Axes, field: xr.DataArray, scale: colors.Normalize, cmap: str) -> ScalarMappable:
     """A 2-D field. Its vertical or northward axis runs up the page."""
     upward = next(name for name in ("depth", "z", "latitude", "y") if name in field.dims)
     (across,) = set(field.dims) - {upward}
@@ -46,11 +47,11 @@ def draw_field(axes: Axes, field: xr.DataArray, scale: colors.Normalize, cmap: s
     edges = _edges(x), _edges(y)
     extent = *edges[0][[0, -1]], *edges[1][[0, -1]]
     # Lengths are to scale, except in a section of a sphere, whose axes have different units.
-    aspect: Any = {"depth": "auto", "latitude": 1 / np.cos(np.radians(y.mean()))}.get(upward, "equal")
+    aspect = {"depth": "auto", "latitude": 1 / np.cos(np.radians(y.mean()))}.get(upward, "equal")
     axes.pcolormesh(*edges, pixels, rasterized=True)
     axes.set(aspect=aspect, xlabel=labelled(field[across]), ylabel=labelled(field[upward]), xlim=extent[:2])
     axes.set_ylim(extent[:1:-1] if upward == "depth" else extent[2:])
-    return plt.cm.ScalarMappable(scale, cmap)
+    return ScalarMappable(scale, cmap)
 
 
 def _edges(nodes: np.ndarray) -> np.ndarray:
@@ -61,7 +62,9 @@ def _edges(nodes: np.ndarray) -> np.ndarray:
     return (padded[1:] + padded[:-1]) / 2
 
 
-def add_colour_bar(figure: FigureBase, shown: Any, axes: Any, label: str) -> None:
+def add_colour_bar(
+    figure: FigureBase, shown: ScalarMappable, axes: Axes | Sequence[Axes] | np.ndarray, label: str
+) -> None:
     bar = figure.colorbar(shown, ax=axes, label=label, shrink=0.85, aspect=25, pad=0.015)
     if isinstance(shown.norm, colors.LogNorm):
         bar.set_ticks(LogLocator(subs=(1, 2, 3, 5)))

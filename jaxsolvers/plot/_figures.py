@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import numbers
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colors
@@ -29,7 +28,7 @@ from ._layers import (
     sampled,
 )
 from ._planes import Map, Plane, Section, with_unit
-from ._scene import Scene
+from ._scene import Drawable, Places, Scene
 
 Place = Sequence[float]
 
@@ -37,14 +36,14 @@ _BEFORE, _AFTER = "#8c8c8c", "#b2182b"
 
 
 def map_view(
-    result: Any,
+    result: Drawable,
     depth: float,
     *,
     field: str = "velocity",
     relative: bool = False,
     within: float | None = None,
-    events: Any = None,
-    stations: Any = None,
+    events: "Places | None" = None,
+    stations: "Places | None" = None,
     errors: bool = False,
     fade: bool = True,
     fast_axes: bool = False,
@@ -53,16 +52,16 @@ def map_view(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a 3-D model at any depth, with its stations and the events near that depth. Returns the axes.
+    """Draw a 3-D model at any depth, with its stations and the events near that depth.
 
     Args:
         result: An inversion's result or its folder; or a model, as a dataset or a file.
-        depth: Below sea level. In x, y and z, it is -z.
+        depth: In km below sea level. In x, y and z, it is -z, in the model's unit.
         field: Any of the model's variables. In a model of S alone, "velocity" is `velocity_s`.
         relative: Whether to show the departure in % from the mean of the resolved part of each level.
         within: Events this far above and below are drawn. By default, it is half the spacing of the levels there.
         events: A data frame or a file that replaces the result's own, or False for none.
-        stations: The same for stations.
+        stations: A data frame or a file that replaces the result's own, or False for none.
         errors: Whether to draw the outline of each event's 68 % ellipsoid.
         fade: Whether to grey what is not resolved.
         fast_axes: Whether to draw bars along the fastest direction, from `xi` and `eta`.
@@ -70,11 +69,27 @@ def map_view(
         cmap: A colour map, in place of the field's own.
         colorbar: Whether to add one. To share one between panels, pass `ax.images[0]` to `figure.colorbar`.
         ax: Matplotlib's axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If the model is 2-D or has no such field, or `depth` is outside it.
+
+    Examples:
+        >>> import numpy as np
+        >>> import xarray as xr
+        >>> from jaxsolvers import plot
+        >>> nodes = {"depth": [0, 10], "latitude": [42, 43], "longitude": [13, 14]}
+        >>> model = xr.DataArray(np.linspace(5, 6, 8).reshape(2, 2, 2), nodes).to_dataset(name="velocity")
+        >>> plot.map_view(model, depth=4).get_title()
+        'depth 4 km'
     """
     scene = _with_model(Scene.of(result, events, stations), errors)
     if len(scene.dims) == 2:
         raise InputError("A 2-D model has no map. Draw it with plot.section.")
-    levels, (top, bottom) = scene.axes[0], np.sort(0.0 + scene.down * scene.axes[0][[0, -1]])
+    levels = scene.axes[0]
+    top, bottom = np.sort(0.0 + scene.down * levels[[0, -1]])
     if not isinstance(depth, numbers.Real) or not top <= depth <= bottom:
         raise InputError(f"depth must be a number within the model, from {top:g} to {bottom:g}, not {depth!r}.")
     if fast_axes and not {"xi", "eta"} <= set(scene.model):
@@ -92,15 +107,15 @@ def map_view(
 
 
 def section(
-    result: Any,
+    result: Drawable,
     start: Place | None = None,
     end: Place | None = None,
     *,
     field: str = "velocity",
     relative: bool = False,
     within: float | None = None,
-    events: Any = None,
-    stations: Any = None,
+    events: "Places | None" = None,
+    stations: "Places | None" = None,
     errors: bool = False,
     fade: bool = True,
     limits: tuple[float, float] | None = None,
@@ -108,11 +123,22 @@ def section(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a vertical section, to scale, with the events and stations near it projected on it. Returns the axes.
+    """Draw a vertical section, to scale, with the events and stations near it projected on it.
 
-    `start` and `end` are each (latitude, longitude), and the section then follows the great circle; or they are (x, y).
-    A 2-D model takes neither. Events and stations are drawn if they are `within` this distance on either side, which
-    by default is a twentieth of the length. See `map_view` for the other arguments.
+    The arguments that are not listed here are those of `map_view`.
+
+    Args:
+        start: The left end: (latitude, longitude) in degrees, for a section along the great circle; or (x, y). A 2-D
+            model takes no ends.
+        end: The right end.
+        within: Events and stations this far on either side are drawn: in km on a map, and otherwise in the model's
+            unit. By default, it is a twentieth of the section's length.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If the line misses the model, or the model has no such field.
     """
     scene = _with_model(Scene.of(result, events, stations), errors)
     plane = Section.between(scene, start, end, None if within is None else _distance(within))
@@ -128,7 +154,7 @@ def section(
 
 
 def interface_map(
-    result: Any,
+    result: Drawable,
     *,
     field: str = "interface",
     limits: tuple[float, float] | None = None,
@@ -136,10 +162,18 @@ def interface_map(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a map of an interface of a 3-D model, faded where no ray comes near it. Returns the axes.
+    """Draw a map of an interface of a 3-D model, faded where no ray comes near it.
 
-    `field` may also be another interface, a spread such as "spread_interface", or the terrain. See `map_view` for the
-    other arguments.
+    The arguments that are not listed here are those of `map_view`.
+
+    Args:
+        field: An interface, a spread such as "spread_interface", or the terrain.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If the model is 2-D, or has no such surface.
     """
     scene = _with_model(Scene.of(result), False)
     if len(scene.dims) == 2 or not scene.surfaces.data_vars:
@@ -162,16 +196,16 @@ def interface_map(
 
 
 def hypocentres(
-    result: Any,
+    result: Drawable,
     start: Place | None = None,
     end: Place | None = None,
     *,
     within: float | None = None,
-    stations: Any = None,
+    stations: "Places | None" = None,
     errors: bool = False,
     ax: Axes | Sequence[Axes] | None = None,
-) -> Any:
-    """Draw the relocated events before and after: on a map, or on the section from `start` to `end`. Returns the axes.
+) -> Axes | Sequence[Axes]:
+    """Draw the relocated events before and after: on a map, or on the section from `start` to `end`.
 
     Args:
         result: The result of `invert` or `relocate`, or its folder; or its catalogue, as a data frame or a file.
@@ -182,6 +216,12 @@ def hypocentres(
         errors: Whether to draw the outline of each event's 68 % ellipsoid.
         ax: Two of Matplotlib's axes, for before and after, which by default are those of a new figure. Or one, to have
             both on it, with a line for each event's move.
+
+    Returns:
+        The axes, one or two.
+
+    Raises:
+        InputError: If no event was relocated, or none lies beside the section.
     """
     scene = Scene.of(result, None, stations)
     if "shift_down" not in scene.events or scene.events["shift_down"].isna().all():
@@ -239,8 +279,8 @@ def draw_plane(
     field: str,
     relative: bool,
     fade: bool,
-    limits: Any,
-    cmap: Any,
+    limits: tuple[float, float] | None,
+    cmap: str | colors.Colormap | None,
     colorbar: bool,
     ax: Axes | None,
     size: tuple[float, float],
@@ -261,7 +301,7 @@ def draw_plane(
     return ax
 
 
-def _restyled(style: Style, limits: Any, cmap: Any) -> Style:
+def _restyled(style: Style, limits: tuple[float, float] | None, cmap: str | colors.Colormap | None) -> Style:
     """Limits that are given make a linear scale, so that panels with the same limits have the same colours."""
     if limits is not None:
         if np.shape(limits) != (2,) or not -np.inf < limits[0] < limits[1] < np.inf:
@@ -285,7 +325,7 @@ def _check_errors(scene: Scene, errors: bool) -> None:
         raise InputError("errors needs events with ellipsoids, as an inversion's catalogue has them.")
 
 
-def _distance(within: Any) -> float:
+def _distance(within: object) -> float:
     if not isinstance(within, numbers.Real) or not float(within) >= 0:
         raise InputError(f"within must be a distance of 0 or more, not {within!r}.")
     return float(within)

@@ -1,10 +1,11 @@
 """The planes on which a scene is drawn: a map, and a vertical section."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from .._earth import EARTH_RADIUS, in_space, near_longitude
 from .._exceptions import InputError
@@ -83,7 +84,7 @@ class Section:
     reach: float
 
     @classmethod
-    def between(cls, scene: Scene, start: Any, end: Any, reach: float | None) -> "Section":
+    def between(cls, scene: Scene, start: ArrayLike | None, end: ArrayLike | None, reach: float | None) -> "Section":
         """The ends are (latitude, longitude) or (x, y). By default it reaches a twentieth of its length."""
         if len(scene.dims) == 2:
             if start is not None or end is not None or reach is not None:
@@ -150,7 +151,7 @@ def with_unit(name: str, scene: Scene) -> str:
     return plain(f"{name} ({scene.unit})") if scene.unit else name
 
 
-def _end(scene: Scene, name: str, given: Any) -> np.ndarray:
+def _end(scene: Scene, name: str, given: ArrayLike | None) -> np.ndarray:
     try:
         first, second = np.asarray(given, float).reshape(2)
     except (TypeError, ValueError):

@@ -15,7 +15,18 @@ _COLOURS = {"p": "#24527a", "s": "#b2182b"}
 
 
 def profile(result: "Result", *, ax: Axes | None = None) -> Axes:
-    """Draw the `layers` of an inversion with `layered=True`, in bands of one standard error. Returns the axes."""
+    """Draw the `layers` of an inversion with `layered=True`, in bands of one standard error.
+
+    Args:
+        result: That of `tomography.invert`.
+        ax: Matplotlib's axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes, with velocity across and depth down, in the picks' units.
+
+    Raises:
+        InputError: If the result has no layers.
+    """
     layers = getattr(result, "layers", None)
     if layers is None:
         raise InputError("plot.profile draws the result of tomography.invert with layered=True.")

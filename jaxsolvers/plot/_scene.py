@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,12 @@ from .._arguments import one_of
 from .._earth import central_longitude, km_per_unit, near_longitude
 from .._exceptions import InputError
 from ..formats.internal import Reading, are_surface_waves, are_teleseisms, is_relocated_catalogue, read_stations
+
+if TYPE_CHECKING:
+    from ..tomography import Result
+
+Drawable: TypeAlias = "Result | xr.Dataset | pd.DataFrame | str | os.PathLike[str]"
+Places: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Literal[False]"  # Events or stations; False is none.
 
 _UNRESOLVED, _RESOLVED = 0.05, 0.3
 _LAYOUTS = (("depth", "latitude", "longitude"), ("z", "y", "x"), ("z", "x"))
@@ -44,7 +50,7 @@ class Scene:
     surfaces: xr.Dataset = dataclasses.field(default_factory=xr.Dataset)
 
     @classmethod
-    def of(cls, result: Any, events: Any = None, stations: Any = None) -> "Scene":
+    def of(cls, result: Drawable, events: "Places | None" = None, stations: "Places | None" = None) -> "Scene":
         """`events` and `stations` are tables or files that replace the result's own, or False for none."""
         model, own_events, own_stations, are_shots = _parts(result)
         given = own_events if events is None else events, own_stations if stations is None else stations
@@ -168,15 +174,10 @@ class Scene:
         return (seen | binary_closing(seen, iterations=2)).reshape([len(x) for x in self.axes]).astype(float)
 
 
-def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
+def _parts(result: Drawable) -> tuple[xr.Dataset, Places, Places, bool]:
     """The model, its events, its stations, and whether those events are shots."""
     if hasattr(result, "picks") and hasattr(result, "catalogue"):
-        picks = result.picks
-        used = picks.table[
-            (result.residuals["left_out"] == "") & ~are_surface_waves(picks.table) & ~are_teleseisms(picks)
-        ]
-        events = _in_use(picks.sources if result.catalogue is None else result.catalogue, used, "source")
-        return result.to_xarray(), events, stations_of(result), _are_shots(picks, events)
+        return _parts_of_inversion(cast("Result", result))
     if isinstance(result, xr.Dataset):
         return result, False, False, False
     if isinstance(result, pd.DataFrame):
@@ -196,11 +197,19 @@ def _parts(result: Any) -> tuple[xr.Dataset, Any, Any, bool]:
     return stored, events.exists() and events, stations.exists() and _with_delays(stations), False
 
 
+def _parts_of_inversion(result: "Result") -> tuple[xr.Dataset, Places, Places, bool]:
+    picks = result.picks
+    are_local = ~are_surface_waves(picks.table) & ~are_teleseisms(picks)
+    used = picks.table[(result.residuals["left_out"] == "") & are_local]
+    events = _in_use(picks.sources if result.catalogue is None else result.catalogue, used, "source")
+    return result.to_xarray(), events, stations_of(result), _are_shots(picks, events)
+
+
 def _are_shots(picks: formats.Picks, local: pd.DataFrame) -> bool:
     return not picks.has_events or ("kind" in local and bool((local["kind"] == "shot").all()))
 
 
-def stations_of(result: Any) -> pd.DataFrame:
+def stations_of(result: "Result") -> pd.DataFrame:
     """The receivers that were used, and the stations from which surface waves start."""
     picks = result.picks
     used = picks.table[result.residuals["left_out"] == ""]
@@ -222,7 +231,7 @@ def _with_delays(path: Path) -> pd.DataFrame:
     return stations[delays.notna().any(axis=1).to_numpy()] if len(delays) == len(stations) else stations
 
 
-def _table(name: str, given: Any) -> pd.DataFrame:
+def _table(name: str, given: Places) -> pd.DataFrame:
     if given is False:
         return pd.DataFrame()
     if isinstance(given, pd.DataFrame):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.animation import FuncAnimation
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def animate(result: Result | Frozen, *, field: str = "u", fps: float = 20) -> Fu
     frames = np.asarray(result.snapshots)[:, "uv".index(field)]
     figure, paint = _scene(result, field, frames)
 
-    def show_frame(number: int) -> list[Any]:
+    def show_frame(number: int) -> list[Artist]:
         paint(frames[number], number)
         return []
 

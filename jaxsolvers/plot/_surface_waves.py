@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -40,9 +40,20 @@ def period_map(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a surface wave's map at the measured period nearest to this one, with the stations. Returns the axes.
+    """Draw a surface wave's map at the measured period nearest to this one, with the stations.
 
-    `field` is any variable of `result.maps`. See `map_view` for the other arguments.
+    The arguments that are not listed here are those of `map_view`.
+
+    Args:
+        result: That of `tomography.invert`, on picks with surface waves.
+        period: In s.
+        field: Any variable of `result.maps`.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If the result has no such map, or `fast_axes` is asked of one with no anisotropy.
     """
     maps = _maps_of(result)
     one_of("field", field, list(maps.data_vars))
@@ -51,7 +62,7 @@ def period_map(
     measured, branch = _periods_of(maps[field]), maps[field].attrs["branch"]
     nearest = measured[np.abs(np.log(measured / period)).argmin()]
     # A branch's fields end alike, and the first one's have no ending.
-    ending = next(str(name) for name in _speeds(maps) if maps[name].attrs["branch"] == branch).removeprefix("velocity")
+    ending = next(name for name in _speeds(maps) if maps[name].attrs["branch"] == branch).removeprefix("velocity")
     own = {str(name).removesuffix(ending): x for name, x in maps.items() if x.attrs["branch"] == branch}
     flat, field = xr.Dataset(own).sel(period=nearest, drop=True), field.removesuffix(ending)
     if fast_axes and "xi" not in flat:
@@ -74,7 +85,7 @@ def period_map(
 def draw_maps(result: "Result", field: str = "velocity") -> Figure:
     """A row for each branch, with short, middle and long periods."""
     maps = _maps_of(result)
-    endings = [str(name).removeprefix("velocity") for name in _speeds(maps)]
+    endings = [name.removeprefix("velocity") for name in _speeds(maps)]
     one_of("field", field, list(maps.data_vars))
     fields = [field + ending for ending in endings if field + ending in maps]
     chosen = [_spread_out(_periods_of(maps[name]), _MAPS_OF_BRANCH) for name in fields]
@@ -89,7 +100,17 @@ def draw_maps(result: "Result", field: str = "velocity") -> Figure:
 
 
 def dispersion_curves(result: "Result") -> Figure:
-    """Draw the paths' measured speeds against period, with the model's: for all paths together, and for a few pairs."""
+    """Draw the paths' measured speeds against period, with the model's: for all paths together, and for a few pairs.
+
+    Args:
+        result: That of `tomography.invert`, on picks with surface waves.
+
+    Returns:
+        A new figure of six panels.
+
+    Raises:
+        InputError: If the result has no surface waves.
+    """
     _maps_of(result)
     table = result.residuals[(result.residuals["left_out"] == "") & (result.residuals["period"] > 0)]
     speeds = {name: table["distance"] / table[name] for name in ("observed", "predicted")}
@@ -130,15 +151,15 @@ def _draw_band(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
     ax.plot(by_period["predicted"].median(), ".-", color=colour, markersize=2, label="predicted")
 
 
-def _maps_of(result: Any) -> xr.Dataset:
-    if getattr(result, "maps", None) is None:
+def _maps_of(result: "Result") -> xr.Dataset:
+    if (maps := getattr(result, "maps", None)) is None:
         raise InputError("result must be that of tomography.invert, on picks with surface waves.")
-    return result.maps
+    return maps
 
 
-def _speeds(maps: xr.Dataset) -> list[Any]:
+def _speeds(maps: xr.Dataset) -> list[str]:
     """The name of each branch's."""
-    return [name for name in maps.data_vars if str(name).startswith("velocity")]
+    return [name for name in map(str, maps.data_vars) if name.startswith("velocity")]
 
 
 def _periods_of(field: xr.DataArray) -> np.ndarray:

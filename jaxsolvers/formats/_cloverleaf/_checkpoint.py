@@ -18,8 +18,18 @@ _FIELDS = "density", "energy", "x_velocity", "y_velocity", "time", "step"
 _KEYS = {name: name for name in _FIELDS} | {"dt": "timestep"}  # From a state's attributes to the file's arrays.
 
 
-def write_checkpoint(state: "State", path: FilePath, *, notes: Any = None, overwrite: bool = False) -> None:
-    """Save a state, and any `notes` that JSON can hold. The file appears whole or not at all."""
+def write_checkpoint(state: "State", path: FilePath, *, notes: object = None, overwrite: bool = False) -> None:
+    """Save a hydrodynamic state. The file appears whole or not at all.
+
+    Args:
+        state: What to save, with its grid, time and time step.
+        path: The new file, which is a NumPy `.npz` archive.
+        notes: Anything that JSON can hold, to keep beside the state.
+        overwrite: Whether to replace a file that exists.
+
+    Raises:
+        InputError: If `path` exists and `overwrite` is false, or cannot be written.
+    """
     arrays: dict[str, Any] = {key: np.asarray(getattr(state, name)) for name, key in _KEYS.items()}
     arrays |= {"spacing": state.grid.spacing, "origin": state.grid.origin, "notes": json.dumps(notes).encode()}
     with whole_file(path, overwrite=overwrite) as draft, draft.open("wb") as file:
@@ -27,7 +37,18 @@ def write_checkpoint(state: "State", path: FilePath, *, notes: Any = None, overw
 
 
 def read_checkpoint(path: FilePath) -> tuple["State", Any]:
-    """The state and the notes that `write_checkpoint` saved."""
+    """Read what `write_checkpoint` saved.
+
+    Args:
+        path: The checkpoint.
+
+    Returns:
+        The state, in the precision that it was saved in, and the notes.
+
+    Raises:
+        InputError: If the file is unreadable, damaged or of a later version; or if it holds float64, and JAX's 64-bit
+            mode is off.
+    """
     import jax
     import jax.numpy as jnp
 

@@ -24,7 +24,20 @@ KNOWN_KINETIC_ENERGY = {
 
 @dataclasses.dataclass(frozen=True)
 class Region:
-    """One `state` line. The background has no geometry. A circle or a point lies at (xmin, ymin)."""
+    """One `state` line of a deck, in the deck's units.
+
+    Attributes:
+        density: Of the gas in the region.
+        energy: Its specific internal energy.
+        xvel: Its velocity along x.
+        yvel: Its velocity along y.
+        geometry: "rectangle", "circle" or "point"; or None for the background, which fills the box.
+        xmin: A rectangle's left side, or the x of a circle's centre or of a point.
+        xmax: A rectangle's right side.
+        ymin: A rectangle's lower side, or the y of a circle's centre or of a point.
+        ymax: A rectangle's upper side.
+        radius: A circle's.
+    """
 
     density: float = 0.0
     energy: float = 0.0
@@ -40,7 +53,25 @@ class Region:
 
 @dataclasses.dataclass(frozen=True)
 class Deck:
-    """A CloverLeaf problem. The attributes are the deck's keywords, and `states` are in the order of painting."""
+    """A CloverLeaf problem, as `read_deck` gives it. The attributes are the deck's keywords.
+
+    Attributes:
+        states: The regions, background first. Each is painted over those before it.
+        x_cells: How many cells lie between `xmin` and `xmax`.
+        y_cells: How many lie between `ymin` and `ymax`.
+        xmin: The box's left wall.
+        ymin: Its lower wall.
+        xmax: Its right wall.
+        ymax: Its upper wall.
+        initial_timestep: The step before the first, from which that may rise.
+        max_timestep: The longest step.
+        timestep_rise: The factor by which a step may exceed the one before.
+        end_time: The run stops at this time or at `end_step`, whichever comes first.
+        end_step: The most steps.
+        summary_frequency: The steps between summaries of mass and energy, or 0 for none.
+        visit_frequency: The steps between files of the fields, or 0 for none.
+        test_problem: The number of a problem whose final kinetic energy is known, or 0.
+    """
 
     states: tuple[Region, ...]
     x_cells: int = 10
@@ -75,7 +106,7 @@ class Deck:
         )
 
     def initial_state(self) -> "State":
-        """The states painted onto the mesh. It is in float64 if JAX's 64-bit mode is on."""
+        """Return the regions painted on the mesh. The state is in float64 if JAX's 64-bit mode is on."""
         from ...grid import Grid
         from ...hydro import initial_state
 
@@ -86,11 +117,10 @@ class Deck:
         density, energy, u, v = (np.empty(shape) for shape in [(nx, ny)] * 2 + [(nx + 1, ny + 1)] * 2)
         for region in self.states:
             covered = _covered(region, x, y, dx, dy)
-            cells, nodes = (
-                covered[1:-1, 1:-1],
-                covered[1:, 1:] | covered[1:, :-1] | covered[:-1, 1:] | covered[:-1, :-1],
-            )
-            density[cells], energy[cells], u[nodes], v[nodes] = region.density, region.energy, region.xvel, region.yvel
+            cells = covered[1:-1, 1:-1]
+            nodes = covered[1:, 1:] | covered[1:, :-1] | covered[:-1, 1:] | covered[:-1, :-1]
+            density[cells], energy[cells] = region.density, region.energy
+            u[nodes], v[nodes] = region.xvel, region.yvel
         grid = Grid((nx, ny), spacing=(dx, dy), origin=(self.xmin + dx / 2, self.ymin + dy / 2))
         return initial_state(grid, density, energy, u, v, dt=self.initial_timestep)
 

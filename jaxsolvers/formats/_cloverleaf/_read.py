@@ -31,7 +31,15 @@ _GEOMETRIES = {
 def read_deck(path: FilePath, *, max_cells: int = _MOST_CELLS) -> Deck:
     """Read a deck as CloverLeaf does, but warn of unknown words and refuse impossible values by their line.
 
-    A deck with more than `max_cells` cells is refused.
+    Args:
+        path: The deck, such as `clover.in`.
+        max_cells: The most cells that its mesh may have.
+
+    Returns:
+        The problem, whose `initial_state()` and `scheme` are for `hydro.run`.
+
+    Raises:
+        InputError: If the file is unreadable, has no background state or an impossible value, or has too many cells.
     """
     words = _Words(path)
     settings: dict[str, Any] = {}

@@ -4,7 +4,6 @@ import dataclasses
 import re
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,12 @@ from .._names import SECONDS
 from .._picks import GEOGRAPHIC, Picks
 from .._picks._catalogue import origin_times
 from .._picks._join import by_id
+from .._results import HasCatalogue
 from .._text import some
 from ._read import APPRAISAL
 
 
-def as_catalogue(given: Any) -> pd.DataFrame:
+def as_catalogue(given: pd.DataFrame | HasCatalogue) -> pd.DataFrame:
     """The events of a table or of an inversion's result, each with a name."""
     events = getattr(given, "catalogue", given)
     if not isinstance(events, pd.DataFrame):
@@ -28,7 +28,7 @@ def as_catalogue(given: Any) -> pd.DataFrame:
     return events.assign(name=names.where(names != "", (events.index + 1).astype(str)))
 
 
-def with_catalogue(picks: Picks, catalogue: Any) -> Picks:
+def with_catalogue(picks: Picks, catalogue: pd.DataFrame | HasCatalogue) -> Picks:
     """With the catalogue's hypocentres, origin times and errors. The times of arrival are kept."""
     events, sources = as_catalogue(catalogue), picks.sources
     if missing := [axis for axis in picks.axes if axis not in events]:
@@ -65,7 +65,7 @@ def on_a_map(events: pd.DataFrame, title: str) -> pd.DataFrame:
     return numbers.assign(name=events["name"].astype(str), origin_time=times.fillna(pd.Timestamp(0)), placed=placed)
 
 
-def distinct_labels(names: Iterable[Any], forbidden: str, longest: int = 200) -> list[str]:
+def distinct_labels(names: Iterable[object], forbidden: str, longest: int = 200) -> list[str]:
     """The names without the characters that match `forbidden`, and with a number wherever they would then repeat."""
     wanted = [re.sub(forbidden, "_", str(name))[-longest:] or "_" for name in names]
     # Some labels become files' names, and some disks ignore letter case.
@@ -80,6 +80,6 @@ def distinct_labels(names: Iterable[Any], forbidden: str, longest: int = 200) ->
     return labels
 
 
-def warn_of_new_names(what: str, names: Iterable[Any], labels: Iterable[str]) -> None:
+def warn_of_new_names(what: str, names: Iterable[object], labels: Iterable[str]) -> None:
     if changed := [f"{name} as {label}" for name, label in zip(names, labels) if str(name) != label]:
         warnings.warn(f"These {what} are written under other names: {some(changed, 4)}.", stacklevel=4)

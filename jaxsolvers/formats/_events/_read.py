@@ -26,13 +26,20 @@ _WORDS = EVENT_COLUMNS | {plain(name): name for name in (*APPRAISAL, "relocated"
 
 
 def read_catalogue(path: FilePath, *, columns: str | Sequence[str] = (), day_first: bool | None = None) -> pd.DataFrame:
-    """Read a list of events, with a row for each: `name`, its position, and perhaps `origin_time` and `magnitude`.
+    """Read a list of events, without those that it marks as deleted.
 
     Args:
         path: An inversion's `catalogue.csv`, whose shifts, errors and counts are read too; or any file that
             `read_picks` takes as `events`.
         columns: What a table's columns hold, as `event_columns` of `read_picks`.
         day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
+
+    Returns:
+        A row for each event: its `name`; `depth` in km with `latitude` and `longitude` in degrees, or `x`, `y` and `z`
+        (up) in the file's unit; and, if the file has them, `origin_time` in UTC and `magnitude`.
+
+    Raises:
+        InputError: If the file is unreadable, lists no events, has a bad value, or does not say which column is which.
     """
     reading = new_reading(event_columns=columns, day_first=day_first)
     events = _read_relocated(reading, path) if is_relocated_catalogue(path) else read_events(reading, path)

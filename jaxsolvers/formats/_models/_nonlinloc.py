@@ -5,9 +5,8 @@ import glob
 import math
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from .._names import KILOMETRES
 from .._picks import GEOGRAPHIC
 from .._picks._places import read_stations
 from .._picks._read import Columns, new_reading
+from .._results import HasModel
 from .._text import FilePath, some
 from .._whole_file import whole_files
 from ._lambert import Lambert
@@ -53,7 +53,7 @@ class _Box:
 
 
 def write_nonlinloc(
-    model: Any,
+    model: xr.Dataset | HasModel,
     root: FilePath,
     *,
     stations: FilePath | pd.DataFrame | None = None,
@@ -61,7 +61,7 @@ def write_nonlinloc(
     spacing: float | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write a 3-D model as NonLinLoc's grids, and return the files. They appear all together or not at all.
+    """Write a 3-D model as NonLinLoc's grids. The files appear all together or not at all.
 
     Args:
         model: A dataset, or an inversion's result.
@@ -73,6 +73,13 @@ def write_nonlinloc(
         spacing: Of the nodes, in the model's unit of length. By default it is the model's finest, or as near to that
             as a million nodes allow.
         overwrite: Whether to replace files that exist.
+
+    Returns:
+        The files: `ROOT.grids.in`, and then each grid's header and buffer.
+
+    Raises:
+        InputError: If the model is no volume, or its grids would not fit the memory; or if a file exists and
+            `overwrite` is false, or cannot be written.
     """
     given, root = as_dataset(model), Path(root)
     model = in_kilometres(given)
@@ -218,5 +225,5 @@ def _statements(box: _Box, labels: list[str], places: np.ndarray) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _spelt(numbers: Any) -> str:
+def _spelt(numbers: Iterable[float]) -> str:
     return " ".join(f"{x:.6f}" for x in numbers)

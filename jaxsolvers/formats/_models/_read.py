@@ -26,9 +26,6 @@ def read_model(
 ) -> xr.Dataset:
     """Read a velocity model: NetCDF, TomoATT's HDF5, tomoDD's or DSurfTomo's MOD, TauP's, a table, or `.npy`.
 
-    The result has `velocity`, `velocity_s` or both. A 1-D model's only coordinate is `depth`; it is linear between
-    rows, and a repeated depth is a jump.
-
     Args:
         path: The model.
         domain: For TomoATT's HDF5, which holds no coordinates: the YAML that gives them. By default it is the one in
@@ -37,6 +34,23 @@ def read_model(
         spacing: For `.npy`, which holds none either. Its rows go down from z = 0, and its columns along from x = 0.
         columns: What a table's columns or NetCDF's variables hold: all of a table's in order, as in
             `"top/km,vp/km/s,-"`, or some, as in `"depth/km=Tiefe"`.
+
+    Returns:
+        `velocity`, `velocity_s` or both, and any other fields that the file has, on its coordinates. They are in the
+        file's units, which each has as its attribute `units` if the file states them. A 1-D model's only coordinate is
+        `depth`; it is linear between rows, and a repeated depth is a jump.
+
+    Raises:
+        InputError: If the file is unreadable or too large, has a bad value, or does not say which column is which; or
+            if it holds no coordinates, and neither `domain` nor `spacing` gives them.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from jaxsolvers import formats
+        >>> _ = Path("layers.csv").write_text("top (km),vp (km/s)\\n0,5.5\\n12,6.5\\n")
+        >>> model = formats.read_model("layers.csv")
+        >>> model["depth"].values.tolist(), model["velocity"].values.tolist()
+        ([0.0, 12.0, 12.0], [5.5, 5.5, 6.5])
     """
     reading, suffix = Reading(columns={FLAG: entries(columns)} if columns else {}), Path(path).suffix.lower()
     try:

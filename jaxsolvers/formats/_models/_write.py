@@ -1,8 +1,8 @@
 """Writing models, for ParaView, GMT, TomoATT and spreadsheets."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from ..._earth import in_space
 from ..._exceptions import InputError
 from .._names import KILOMETRES
 from .._picks import GEOGRAPHIC
+from .._results import HasModel
 from .._spreadsheet import write_csv
 from .._text import FilePath
 from .._vtk import write_curved_vtk, write_rectilinear_vtk
@@ -19,7 +20,9 @@ from ._netcdf import slowest_first, write_netcdf
 from ._tomoatt import write_tomoatt
 
 
-def write_model(model: Any, path: FilePath, *, domain: FilePath | None = None, overwrite: bool = False) -> None:
+def write_model(
+    model: xr.Dataset | HasModel, path: FilePath, *, domain: FilePath | None = None, overwrite: bool = False
+) -> None:
     """Write a model. The file appears whole or not at all.
 
     Args:
@@ -29,9 +32,17 @@ def write_model(model: Any, path: FilePath, *, domain: FilePath | None = None, o
         domain: For `.h5`, the YAML of the TomoATT project on whose nodes to write it. By default they are even nodes
             over the whole model, and the file's attributes give their domain.
         overwrite: Whether to replace a file that exists.
+
+    Raises:
+        InputError: If `path` exists and `overwrite` is false, cannot be written, or has another suffix; or if the
+            format cannot hold this model.
     """
     model, suffix = as_dataset(model), Path(path).suffix.lower()
-    writers: dict[str, Any] = {".nc": write_netcdf, ".vtk": _write_vtk, ".csv": _write_csv}
+    writers: dict[str, Callable[[xr.Dataset, Path], None]] = {
+        ".nc": write_netcdf,
+        ".vtk": _write_vtk,
+        ".csv": _write_csv,
+    }
     writers[".h5"] = functools.partial(write_tomoatt, yaml=domain)
     if suffix not in writers:
         raise InputError(f"Cannot tell how to write {path}. End it in .nc, .vtk, .csv or .h5.")
@@ -41,7 +52,7 @@ def write_model(model: Any, path: FilePath, *, domain: FilePath | None = None, o
         writers[suffix](model, draft)
 
 
-def as_dataset(model: Any) -> xr.Dataset:
+def as_dataset(model: xr.Dataset | HasModel) -> xr.Dataset:
     model = model.to_xarray() if hasattr(model, "to_xarray") else model
     if not isinstance(model, xr.Dataset):
         raise InputError(f"model must be an xarray Dataset or a solver's result, not a {type(model).__name__}.")

@@ -45,8 +45,8 @@ class Report:
     """What `check` found. Print it, or take `to_dict()` for JSON.
 
     Attributes:
-        sources: How many the picks name.
-        receivers: Likewise.
+        sources: How many shots or events the picks name.
+        receivers: How many geophones or stations they name.
         picks: Every time in the file, differential and unusable ones too.
         differential: How many of them are differences.
         usable: How many an inversion can use.
@@ -75,7 +75,7 @@ class Report:
     problems: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `jaxsolvers check --json` prints."""
+        """Return what `jaxsolvers check --json` prints: the attributes, and a `format_version`."""
         problems = [{**vars(problem), "count": len(problem.lines)} for problem in self.problems]
         return {"format_version": 1, **vars(self), "problems": problems}
 
@@ -101,10 +101,25 @@ class Report:
 
 
 def check(picks: Picks | Files, stations: FilePath | None = None, **options: Any) -> Report:
-    """Count a file's picks and list its problems, each with its lines. The arguments are those of `read_picks`.
+    """Count a file's picks and list its problems, each with its lines. It reads on past bad values and doubts.
 
-    Unlike `read_picks`, it reads on past bad values and doubts. It raises only if it cannot count the picks, as
-    when it does not know the format or which column is which.
+    Args:
+        picks: A file of picks, or several that make one survey; or picks that are read already.
+        stations: As for `read_picks`.
+        **options: The other keywords of `read_picks`.
+
+    Returns:
+        The counts, the extent, how each column was read, and the problems.
+
+    Raises:
+        InputError: Only if it cannot count the picks, as when it does not know the format or which column is which.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from jaxsolvers import formats
+        >>> _ = Path("line.csv").write_text("shot x,geophone x,time (ms)\\n0,5,9.5\\n0,10,l8.5\\n")
+        >>> [(problem.kind, problem.lines) for problem in formats.check("line.csv").problems]
+        [('bad value', (3,))]
     """
     said = {name: options.pop(name) for name in _SAID_OF_FILES if name in options}
     reading = dataclasses.replace(new_reading(**said), tolerant=True)
@@ -184,10 +199,8 @@ def _unusable(picks: Picks, fault: np.ndarray) -> Iterator[Finding]:
         yield from findings_at(table[fault == reason], kind, message)
     absolute = (table["other_source"] < 0) & ~table["fault"].isin([UNREADABLE, NO_EVENT])
     yield from findings_at(table[absolute & are_placeholders(picks)], "zero time", "the time is 0, so it is left out.")
-    negative, is_out = (
-        absolute & (table["time"] < 0) & ~are_residuals(table),
-        (fault == "time is negative") | (not picks.has_events),
-    )
+    negative = absolute & (table["time"] < 0) & ~are_residuals(table)
+    is_out = (fault == "time is negative") | (not picks.has_events)
     for chosen, outcome in ((is_out, "It is left out."), (~is_out, "Is the origin time late?")):
         yield from findings_at(table[negative & chosen], "negative time", f"the time is negative. {outcome}")
 

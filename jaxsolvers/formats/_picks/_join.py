@@ -5,7 +5,7 @@ Each function gives rows of the catalogue, with -1 for an event that is not in i
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def as_id(name: str) -> str:
     return match[1] if (match := re.fullmatch(r"\+?0*(\d+?)(\.0*)?", name)) else name.upper()
 
 
-def by_id(listed: pd.DataFrame, names: Any) -> np.ndarray:
+def by_id(listed: pd.DataFrame, names: pd.Series | np.ndarray) -> np.ndarray:
     """Letter case and leading zeros count only where they tell two entries apart."""
     known = listed["name"].tolist()
 

@@ -40,9 +40,20 @@ class Picks:
             A teleseism may have a `residual` against a reference Earth in place of its time. That is moved to `time`,
             and marked in `is_residual`.
         axes: ("x", "z") or ("x", "y", "z") with z up, or ("depth", "latitude", "longitude") in km and degrees.
-        length_unit: On a map it is km, whatever is given.
-        time_unit: For labels only.
+        length_unit: Of the positions. On a map it is km, whatever is given.
+        time_unit: Of `time` and `error`, such as "s" or "ms".
         notes: What the reader had to decide.
+
+    Raises:
+        InputError: If a table lacks a column, or a pick names a row that is not there.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from jaxsolvers import formats
+        >>> places = pd.DataFrame({"x": [0.0, 5.0, 10.0], "z": 0.0})
+        >>> times = pd.DataFrame({"source": 0, "receiver": [1, 2], "time": [0.01, 0.02]})
+        >>> formats.Picks(places, places, times, axes=("x", "z"))
+        <Picks: 2 times, 1 sources, 2 receivers, in x, z>
     """
 
     sources: pd.DataFrame

@@ -70,14 +70,14 @@ def read_picks(
     kind: Columns = (),
     period: float | str | Sequence[float] = (),
 ) -> Picks:
-    """Read picks. A bad value, or a layout that could mean two things, raises an `InputError`.
+    """Read travel-time picks, with their sources and receivers, from any of the formats below.
 
     Args:
         path: A file of picks, or several that make one survey.
         stations: Positions for picks that only name their stations: a table, hypoDD's or VELEST's list, NonLinLoc's
             `GTSRCE` lines, or an inventory that ObsPy reads.
-        events: Likewise for sources: a table, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue that
-            ObsPy reads.
+        events: Hypocentres and origin times: a table, hypoDD's or GrowClust's list, NonLinLoc's .hyp, or a catalogue
+            that ObsPy reads. They replace a phase file's own, and the times of arrival are kept.
         differential: hypoDD's dt.ct and dt.cc files.
         format: "table", "geo-eas", "sgt", "seisimager", "rayinvr", "src_rec", "hypodd", "velest", "nonlinloc",
             "dsurftomo", "fmst", "quakeml" or "obspy". By default, the content tells.
@@ -88,8 +88,24 @@ def read_picks(
         day_first: Whether 01/02/2024 is in February. It is needed only if no date in the file shows that.
         phase_codes: What the numbers in rayinvr's tx.in mean, as in `"1=Pg,3=PmP,5=Pn"`.
         wave: "Rayleigh" or "Love", for surface waves whose file does not say: one for all files, or one for each.
-        kind: Likewise, "phase" or "group".
-        period: Likewise, in s.
+        kind: "phase" or "group", in the same way as `wave`.
+        period: In s, for files of one period, in the same way as `wave`.
+
+    Returns:
+        A row for every time in the files, with a `fault` on those that must not be used. On a map, lengths are in km
+        and times in s; otherwise they keep the first file's units.
+
+    Raises:
+        InputError: If a file is unreadable or in no known format, has a bad value, or could mean two things. The
+            message names the line, and any option that settles it. `check` lists all such problems at once.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from jaxsolvers import formats
+        >>> _ = Path("line.csv").write_text("shot x,geophone x,time (ms)\\n0,5,9.5\\n0,10,18.5\\n")
+        >>> picks = formats.read_picks("line.csv")
+        >>> picks.table["time"].tolist(), picks.time_unit
+        ([9.5, 18.5], 'ms')
     """
     reading = new_reading(columns, station_columns, event_columns, day_first, phase_codes)
     surface = {"wave": wave, "kind": kind, "period": period}

@@ -1,6 +1,5 @@
 """Surface waves in a table: their periods, waves, kinds and modes, and their times from whichever columns give them."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -90,14 +89,10 @@ def _classes_in(table: Table, title: str, phase: np.ndarray, periods: Sequence[M
         is_surface = np.full(len(rows), True)
         wave = np.full(len(rows), stated(reading, rows.path, "wave", title), object)
     rows.refuse(is_surface & ~(period > 0) & (not periods), "a surface wave needs a period that is positive.")
-    surface, kind, mode = (
-        dataclasses.replace(table, rows=rows[is_surface]),
-        np.full(len(rows), "", object),
-        0 * rows.line,
-    )
+    kind, mode = np.full(len(rows), "", object), np.zeros(len(rows), int)
     if "kind" in table:
         spelt = _KINDS | dict.fromkeys(map(plain, BLANKS), "phase")
-        kind[is_surface] = surface.rows.each(table.index("kind"), lambda word: spelt.get(plain(word), ""), object)
+        kind[is_surface] = rows[is_surface].each(table.index("kind"), lambda word: spelt.get(plain(word), ""), object)
         rows.refuse(is_surface & (kind == ""), "the kind is '{}', not phase or group.", index=table.index("kind"))
     if "mode" in table:
         is_first = rows.each(table.index("mode"), lambda word: word.lower() in (*BLANKS, "fundamental"))

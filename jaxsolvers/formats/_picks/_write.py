@@ -2,10 +2,11 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._exceptions import InputError
 from .._events._hypodd import station_list_for, write_phases, write_stations
@@ -13,6 +14,7 @@ from .._events._prepare import with_catalogue
 from .._events._quakeml import write_quakeml
 from .._events._write import QUAKEML_SUFFIXES
 from .._phases import are_residuals
+from .._results import HasCatalogue
 from .._text import FilePath
 from .._usable import are_surface_waves, has_no_position, unplaced
 from .._whole_file import whole_file
@@ -21,7 +23,7 @@ from ._write_sgt import write_sgt
 from ._write_src_rec import write_src_rec
 from ._write_table import write_pick_table
 
-_WRITERS: dict[str, Any] = {
+_WRITERS: dict[str, Callable[[Picks, Path], None]] = {
     "sgt": write_sgt,
     "src_rec": write_src_rec,
     "table": write_pick_table,
@@ -39,7 +41,7 @@ def write_picks(
     path: FilePath,
     *,
     format: str | None = None,
-    catalogue: Any = None,
+    catalogue: pd.DataFrame | HasCatalogue | None = None,
     drop_unplaced: bool = False,
     overwrite: bool = False,
 ) -> None:
@@ -57,6 +59,10 @@ def write_picks(
             of the picks, whose times of arrival are kept.
         drop_unplaced: Leave out, with a warning, the picks that lack a position which the format needs.
         overwrite: Whether to replace a file that exists.
+
+    Raises:
+        InputError: If `path` exists and `overwrite` is false, or cannot be written; or if the format cannot hold
+            these picks, as when an end has no position and `drop_unplaced` is false.
     """
     if format is not None and format.lower() not in _WRITERS:
         raise InputError(f"format must be one of {', '.join(_WRITERS)}, not {format!r}.")

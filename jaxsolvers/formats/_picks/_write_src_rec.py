@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,5 +77,5 @@ def _as_names(names: pd.Series) -> np.ndarray:
     return fields
 
 
-def _joined(*columns: Iterable[Any]) -> np.ndarray:
+def _joined(*columns: Iterable[object]) -> np.ndarray:
     return np.array([" ".join(map(str, row)) for row in zip(*(np.asarray(c).tolist() for c in columns))], object)
