@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import jax.numpy as jnp
 import pytest
 
 from jaxsolvers import InputError, formats
@@ -24,6 +25,12 @@ def test_check_exits_with_zero_whenever_it_can_count(tmp_path, capsys):
     assert [(p["kind"], p["lines"]) for p in found["problems"]] == [("bad value", [3]), ("missing station", [2, 5])]
     assert status("check", tmp_path / "a") == 0 and "line 3: the time is 'late'" in capsys.readouterr().out
     assert status("check", tmp_path / "absent") == 2
+
+
+def test_an_allocation_that_fails_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr(formats, "check", lambda *_, **__: jnp.ones((2**28, 2**28)).block_until_ready())
+    assert status("check", "picks.csv") == 2
+    assert capsys.readouterr().err.startswith("jaxsolvers: Out of memory.")
 
 
 def test_convert_keeps_an_earlier_file(tmp_path):

@@ -241,3 +241,8 @@ def test_real_models_of_other_programs(data):
     model = formats.read_model(data / "files/mymodel.nd")
     assert model["velocity_s"].sel(depth=31).values.tolist() == [4, 4.49094]
     assert list(formats.read_model(data / "files/vzmodel.txt")) == ["velocity"]
+
+
+def test_terrain_with_no_height_at_all_is_refused(save):
+    with pytest.raises(InputError, match="gives no z at any"):
+        formats.read_terrain(save("a.csv", "x,y,elevation\n0,0,\n10,0,\n"))

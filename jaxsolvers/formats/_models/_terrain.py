@@ -31,11 +31,13 @@ def read_terrain(path: FilePath, *, columns: str | Sequence[str] = ()) -> xr.Dat
         The height `z`: on the grid's axes, or along `point` with a coordinate for each axis.
 
     Raises:
-        InputError: If the file is unreadable, or does not say which column is which.
+        InputError: If the file is unreadable, has no heights, or does not say which column is which.
     """
     reading = Reading(columns={_FLAG: entries(columns)} if columns else {})
     is_grid = Path(path).suffix.lower() in (".nc", ".nc4", ".cdf", ".grd")
     field = _grid(reading, path) if is_grid else _points(reading, path)
+    if field.isnull().all():
+        raise InputError(f"{path} gives no {field.name} at any of its places.")
     unit = field.attrs["units"]
     if "latitude" in field.coords:
         unit = unit or ("km" if field.name == "depth" else "m")
