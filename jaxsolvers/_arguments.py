@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from ._exceptions import InputError
 
@@ -39,7 +40,7 @@ def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
     return array
 
 
-def scalar(name: str, value: Any, dtype: Any) -> Array:
+def scalar(name: str, value: Any, dtype: DTypeLike) -> Array:
     """`value` as one number of this dtype."""
     return shaped(name, value, ()).astype(dtype)
 
@@ -62,7 +63,7 @@ def refuse_batch(name: str, is_batch: Any) -> None:
         raise InputError(f"{name} needs one result, not a batch: pick a member with jax.tree.map.")
 
 
-def float_type(*arrays: Any) -> Any:
+def float_type(*arrays: Any) -> np.dtype:
     """The precision to compute in: that of the arrays, or JAX's default if they hold no floats."""
     return jnp.promote_types(jnp.result_type(*arrays, float), np.float32)
 
@@ -73,7 +74,7 @@ def constant(tree: T) -> T:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def without_derivative(value: Any, reason: str) -> Any:
+def without_derivative(value: T, reason: str) -> T:
     """`value`, for an argument that acts only by whole cells. Its slope of zero would look like an optimum."""
     return value
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 
@@ -16,7 +16,7 @@ Engine = Literal["xla", "pallas", "native"]
 _AMPERE = 8.0
 
 
-def choose_engine(backend: Backend, devices: Sequence[Any] | None = None, *, on_cpu: Engine = "xla") -> Engine:
+def choose_engine(backend: Backend, devices: Sequence[jax.Device] | None = None, *, on_cpu: Engine = "xla") -> Engine:
     """What will run. `on_cpu` is the solver's faster choice there.
 
     "pallas" means kernels as they are laid out for a GPU. A CPU can run those too, as native code with a warp's lanes.
@@ -37,7 +37,7 @@ def choose_engine(backend: Backend, devices: Sequence[Any] | None = None, *, on_
     return backend
 
 
-def device_name(devices: Sequence[Any] | None = None) -> str:
+def device_name(devices: Sequence[jax.Device] | None = None) -> str:
     """Such as "cpu" or "NVIDIA H200"."""
     return str((devices or jax.devices())[0].device_kind)
 

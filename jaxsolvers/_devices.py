@@ -1,7 +1,6 @@
 """The devices that a user gives, and their mesh when sources are spread."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +11,7 @@ from ._exceptions import InputError
 SOURCES = "sources"  # That mesh's one axis.
 
 
-def checked_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
+def checked_devices(devices: Sequence[jax.Device]) -> tuple[jax.Device, ...]:
     """The user's `devices`, as a tuple."""
     if not isinstance(devices, list | tuple | np.ndarray) or not all(isinstance(d, jax.Device) for d in devices):
         raise InputError(f"devices must be a list of JAX devices, such as jax.devices(), not {devices!r}.")
@@ -21,6 +20,6 @@ def checked_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(devices)
 
 
-def source_mesh(devices: Sequence[Any]) -> Mesh:
+def source_mesh(devices: Sequence[jax.Device]) -> Mesh:
     """A solver and the inversion round it must use equal meshes, or JAX moves arrays between the two."""
     return Mesh(np.array(devices), (SOURCES,))

@@ -192,7 +192,7 @@ def raising(function: Callable[P, T]) -> Callable[P, T]:
 
 # Under a bare `vmap`, the branch could not place a status that lies on several devices.
 @functools.partial(jax.jit, static_argnums=1)
-def _raise_if_failed(status: Any, mesh: Any = None) -> Array:
+def _raise_if_failed(status: Any, mesh: jax.sharding.AbstractMesh | None = None) -> Array:
     """True, or a callback that raises."""
     if mesh is not None:  # If one device alone raised, the others would wait for it until XLA aborts.
         whole: dict[str, Any] = {"in_specs": jax.P(), "out_specs": jax.P()}

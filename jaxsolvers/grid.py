@@ -38,10 +38,18 @@ class _Lattice:
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Grid(_Lattice):
-    """A Cartesian grid of 1 to 3 axes. Point `i` lies at `origin + i * spacing`.
+    """A Cartesian grid of 1 to 3 axes. Point `i` lies at `origin + i * spacing`, in any unit of length.
 
-    `spacing` and `origin` are each a number or one per axis. For travel times the points are nodes;
-    for flow they are the centres of cells. `from_axes` makes uneven nodes, and `from_edges` uneven cells.
+    For travel times the points are nodes; for flow they are the centres of cells. `from_axes` makes uneven nodes, and
+    `from_edges` uneven cells.
+
+    Args:
+        shape: The number of points along each axis.
+        spacing: A number, or one per axis.
+        origin: The coordinates of the first point: a number, or one per axis.
+
+    Raises:
+        InputError: If a count or a spacing is not positive, or a value is not finite.
     """
 
     shape: tuple[int, ...]
@@ -58,10 +66,16 @@ class Grid(_Lattice):
 
     @classmethod
     def from_axes(cls, *axes: ArrayLike) -> "Grid":
-        """The grid with nodes at these coordinates, one rising array per axis. Their spacing may vary.
+        """The grid with nodes at given coordinates, whose spacing may vary.
 
         Travel times, priors and tomography take such a grid. For flow, whose points are cells' centres, see
         `from_edges`.
+
+        Args:
+            *axes: One rising array of coordinates for each axis.
+
+        Raises:
+            InputError: If an array does not rise, or has fewer than two values.
         """
         nodes = [_rising(f"axis {axis}", x) for axis, x in enumerate(axes)]
         grid = cls([x.size for x in nodes], [np.ptp(x) / (x.size - 1) for x in nodes], [x[0] for x in nodes])
@@ -72,7 +86,14 @@ class Grid(_Lattice):
 
     @classmethod
     def from_edges(cls, *edges: ArrayLike) -> "Grid":
-        """The grid of the centres of the cells between these edges, one rising array per axis."""
+        """The grid of the centres of cells, whose widths may vary.
+
+        Args:
+            *edges: For each axis, the rising coordinates of the cells' edges: one more than there are cells.
+
+        Raises:
+            InputError: If an array does not rise, or has fewer than two values.
+        """
         faces = [_rising(f"The edges of axis {axis}", x) for axis, x in enumerate(edges)]
         widths = [np.diff(x) for x in faces]
         grid = cls([w.size for w in widths], origin=[(x[0] + x[1]) / 2 for x in faces])
@@ -128,11 +149,19 @@ class Grid(_Lattice):
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class SphericalGrid(_Lattice):
-    """Nodes evenly spaced in depth (km, positive down), latitude and longitude (degrees), in that axis order.
+    """Nodes evenly spaced in depth, latitude and longitude, in that axis order, on a sphere of radius 6371 km.
 
-    Each range includes its ends. The Earth is a sphere of radius 6371 km. Longitudes may follow either
-    convention, and the box may cross 180°: `longitude=(179, -179)` is two degrees wide. `from_axes` makes
-    uneven nodes.
+    Each range includes its ends. `from_axes` makes uneven nodes.
+
+    Args:
+        shape: The numbers of depths, latitudes and longitudes, each at least 2.
+        depth: `(top, bottom)`, in km and positive down.
+        latitude: `(south, north)`, in degrees, short of the poles.
+        longitude: `(west, east)`, in degrees and in either convention. The box may cross 180°: `(179, -179)` is two
+            degrees wide.
+
+    Raises:
+        InputError: If a range is empty, or leaves the Earth.
     """
 
     shape: tuple[int, ...]
@@ -161,7 +190,16 @@ class SphericalGrid(_Lattice):
 
     @classmethod
     def from_axes(cls, depth: ArrayLike, latitude: ArrayLike, longitude: ArrayLike) -> "SphericalGrid":
-        """The grid with nodes at these rising coordinates. Their spacing may vary, and longitudes may cross 180°."""
+        """The grid with nodes at given rising coordinates, whose spacing may vary.
+
+        Args:
+            depth: In km, positive down.
+            latitude: In degrees.
+            longitude: In degrees. They may cross 180°.
+
+        Raises:
+            InputError: If an array does not rise, or has fewer than two values.
+        """
         longitude = shaped("longitude", longitude)
         if longitude.ndim == 1:
             longitude = longitude + np.append(0, 360 * np.cumsum(np.diff(longitude) < -180)).astype(longitude.dtype)

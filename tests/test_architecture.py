@@ -1,8 +1,11 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import dataclasses
 import graphlib
 import importlib
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +83,35 @@ def test_public_names_are_listed_and_documented(name):
     # A dataclass or a named tuple with no docstring is given its signature for one.
     docs = {public: getattr(module, public).__doc__ or "" for public in module.__all__}
     assert [public for public, doc in docs.items() if not doc or doc.startswith(f"{public}(")] == []
+
+
+def callables(module):
+    """Each public function, class and method: its name, its docstring, and what has its parameters."""
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if not inspect.isclass(thing):
+            yield name, thing.__doc__, thing
+            continue
+        if not issubclass(thing, Exception):
+            # Equinox hides a module's own `__init__` behind that of its metaclass.
+            yield name, thing.__doc__, thing.__init__ if dataclasses.is_dataclass(thing) else thing
+        for member, method in inspect.getmembers(thing, inspect.isroutine):
+            if not member.startswith("_") and (getattr(method, "__module__", None) or "").startswith("jaxsolvers"):
+                yield f"{name}.{member}", method.__doc__, method
+
+
+@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "cli", "formats", "plot", "tomography"})])
+def test_docstrings_name_every_parameter(name):
+    """In a list of arguments, or in backticks."""
+    missing = [
+        f"{public}: {parameter}"
+        for public, doc, function in callables(importlib.import_module(f"jaxsolvers.{name}".rstrip(".")))
+        for parameter in inspect.signature(function).parameters
+        if parameter != "self"
+        and not parameter.startswith("_")
+        and not re.search(rf"`{parameter}\b|^ *\**{parameter}:", doc or "", re.MULTILINE)
+    ]
+    assert missing == []
 
 
 def test_help_and_reading_files_need_no_jax():

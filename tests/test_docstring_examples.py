@@ -5,10 +5,11 @@ import doctest
 import jax
 import pytest
 
-from jaxsolvers import darcy, eikonal, formats, hydro, plot, spiral
+from jaxsolvers import darcy, dispersion, eikonal, formats, hydro, inverse, plot, spiral
 
 WITH_EXAMPLES = [
     darcy.steady,
+    dispersion.velocities,
     eikonal.reflection_times,
     eikonal.solve,
     eikonal.travel_times,
@@ -17,6 +18,7 @@ WITH_EXAMPLES = [
     formats.read_model,
     formats.read_picks,
     hydro.run,
+    inverse.minimize,
     plot.map_view,
     spiral.run,
 ]

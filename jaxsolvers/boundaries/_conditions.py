@@ -49,7 +49,7 @@ class Flux(Condition):
 
 
 class Robin(Condition):
-    """The outward flux per unit area is `conductance * (the field on the face - value)`."""
+    """The outward flux per unit area is `conductance` × (the field on the face − `value`)."""
 
     conductance: Value = eqx.field(converter=as_pytree)
     value: Value = eqx.field(default=0.0, converter=as_pytree)
@@ -71,7 +71,7 @@ FacePairs = list[tuple[Condition, Condition]]  # The low and the high face of ea
 _ON_A_FIELD = Dirichlet | Neumann | Flux | Robin | Periodic | Wall
 
 
-def values_of(face: Condition) -> list[Any]:
+def values_of(face: Condition) -> list[Value]:
     """The condition's arguments, in order."""
     return [getattr(face, field.name) for field in dataclasses.fields(face)]
 
@@ -116,7 +116,7 @@ def _paired(faces: Faces) -> list[tuple[Any, Any]]:
     return pairs
 
 
-def plane_faces(faces: Faces | None, is_allowed: Callable[[Any], bool], allowed: str) -> FacePairs:
+def plane_faces(faces: Faces | None, is_allowed: Callable[[Condition], bool], allowed: str) -> FacePairs:
     """The unevaluated pairs of two axes, for a solver that takes only the `allowed` conditions. None gives walls."""
     pairs = _paired([Wall(), Wall()] if faces is None else faces)
     if len(pairs) != 2:
@@ -125,7 +125,7 @@ def plane_faces(faces: Faces | None, is_allowed: Callable[[Any], bool], allowed:
     return pairs
 
 
-def _require(pairs: FacePairs, is_allowed: Callable[[Any], bool], allowed: str) -> None:
+def _require(pairs: FacePairs, is_allowed: Callable[[Condition], bool], allowed: str) -> None:
     for axis, pair in enumerate(pairs):
         for side, face in enumerate(pair):
             if not is_allowed(face):

@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 
 from .._exceptions import InputError
 from .._status import Status, enforce, nan_if_failed
-from ..boundaries import Condition, Dirichlet, Faces, Value, Wall
+from ..boundaries import Dirichlet, Wall
+from ..boundaries.internal import Condition, Faces, Value
 from ..grid import Grid
 from ._cells._connections import OnConnections
 from ._flow import Fields, Flow, measure
@@ -72,7 +73,7 @@ def steady(
         InputError: If an argument has a wrong shape or an impossible value, or fluid is added to a closed region.
         ConvergenceError: If `max_iterations` do not give an accurate pressure and mass balance.
 
-    Examples:
+    Example:
         >>> from jaxsolvers import Grid, boundaries, darcy
         >>> ends = boundaries.Dirichlet(4.0), boundaries.Dirichlet(0.0)
         >>> print(*(f"{p:.2f}" for p in darcy.steady(Grid(4), 1.0, [ends]).pressure))

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from .._arguments import scalar, shaped, whole
 from .._exceptions import InputError
 from .._status import check_each, enforce, is_traced, nan_if_failed
-from ..boundaries import Faces, as_pytree
+from ..boundaries.internal import Faces, as_pytree
 from ..grid import Grid
 from ._flow import Flow
 from ._model._model import Model, Options, Permeability, along
@@ -47,10 +47,13 @@ def transient(
     The steps are chosen by an estimate of their error, and stop wherever a rate, a face or a mask jumps. If one jumps
     at a reported time, the flow is that just before.
 
-    The other arguments are those of `steady`. The faces' values, `source`, `active`, `fixed`, `fixed_pressure` and
-    the wells' controls may be functions of time. An inactive cell keeps the pressure that it last had.
+    The faces' values, `source`, `active`, `fixed`, `fixed_pressure` and the wells' controls may be functions of time.
+    An inactive cell keeps the pressure that it last had.
 
     Args:
+        grid: Its points are the centres of the cells, in m.
+        permeability: In m²: a number, an array of `grid.shape`, or a tuple with one per axis. It sets the dtype.
+        faces: Per axis, the `(low, high)` conditions, as in `steady`.
         pressure: At `start_time`, in Pa: a number or an array of `grid.shape`.
         times: When to report, in s: a list in rising order after `start_time`.
         storage: The volume of fluid stored per unit volume and pressure, in 1/Pa: a number or such an array.
@@ -63,6 +66,12 @@ def transient(
             for jumps. Any step is stable. A gradient's memory grows as its square root.
         theta: By default the steps are of second order and do not ring: SDIRK2, or BDF2 with `substeps`. Give 1 for
             backward Euler, 0.5 for Crank-Nicolson, or anything between.
+        rtol: The relative residual for each solve, as in `steady`.
+        max_iterations: The most iterations for each solve.
+        devices: Split the grid between these devices.
+        throw: Whether a failure raises. If not, the result is NaN and its `status` says why.
+        **options: `viscosity`, `source`, `gravity`, `density`, `wells`, `active`, `fixed` and `fixed_pressure`, as in
+            `steady`.
 
     Returns:
         A `Flow` whose arrays have a first axis of times, so that `pressure` is `(len(times), *grid.shape)`.

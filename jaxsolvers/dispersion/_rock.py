@@ -15,9 +15,13 @@ _FASTER_THAN_ANY_ROCK = 8.0
 
 
 def brocher(vs: ArrayLike) -> tuple[Array, Array]:
-    """Vp in km/s and density in g/cm³ of crustal rock, from Vs in km/s, by Brocher's (2005) regressions.
+    """Vp and density of crustal rock, from Vs, by Brocher's (2005) regressions.
 
-    Rock beyond their range keeps the Vp/Vs and the density of its end. Above 8, as speeds in m/s are, both are NaN.
+    Args:
+        vs: In km/s, of any shape. Rock beyond the regressions' range keeps the Vp/Vs and the density of its end.
+
+    Returns:
+        Vp in km/s and density in g/cm³, with that shape. Where `vs` is above 8, as speeds in m/s are, both are NaN.
     """
     speed = 1.0 * jnp.asarray(vs)
     speed *= jnp.where(speed > _FASTER_THAN_ANY_ROCK, jnp.nan, 1)

@@ -84,8 +84,8 @@ def velocities(
         periods: Shape `(count,)`, in any order.
         thickness: Shape `(*columns, layers)`, from the top down. A layer of no thickness changes nothing.
         vp: Shape `(*columns, layers + 1)`, whose last entry is the half-space. Leading axes broadcast.
-        vs: Likewise. If it is 0 in the top layer, that is water.
-        density: Likewise, or one number.
+        vs: With the shape of `vp`. If it is 0 in the top layer, that is water.
+        density: With the shape of `vp`, or one number.
         wave: "rayleigh" or "love".
         mode: 0 is the fundamental. Modes are numbered at each period in order of their phase speed.
         radius: That of the planet, such as 6371 for the Earth in km, to allow for its curvature by flattening.
@@ -97,13 +97,24 @@ def velocities(
 
     Raises:
         InputError: For shapes that do not fit, or values that no rock has.
+
+    Example:
+        A Love wave is as slow as the top layer at short periods, and as fast as the half-space at long ones.
+
+        >>> from jaxsolvers import dispersion
+        >>> curve = dispersion.velocities([0.5, 500.0], [30.0], [6.0, 8.0], [3.5, 4.5], 3.0, wave="love")  # s and km
+        >>> print(*(f"{speed:.1f}" for speed in curve.phase))
+        3.5 4.5
     """
     one_of("wave", wave, WAVES)
-    periods, layers = shaped("periods", periods), _as_layers(thickness, vp, vs, density)
+    periods = shaped("periods", periods)
+    layers = _as_layers(thickness, vp, vs, density)
     if periods.ndim != 1 or len(periods) == 0:
         raise InputError(f"periods must be a list of numbers, but its shape is {periods.shape}.")
-    options = WAVES[wave], choose_engine(backend, on_cpu="native"), np.int32(whole("mode", mode, 0, HIGHEST_MODE))
-    curve = _curve(*options, periods, layers, None if radius is None else shaped("radius", radius, ()))
+    engine = choose_engine(backend, on_cpu="native")
+    number = np.int32(whole("mode", mode, 0, HIGHEST_MODE))
+    radius = None if radius is None else shaped("radius", radius, ())
+    curve = _curve(WAVES[wave], engine, number, periods, layers, radius)
     return enforce(curve.status, curve) if throw else curve
 
 

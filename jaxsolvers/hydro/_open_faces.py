@@ -13,7 +13,8 @@ from jax.typing import ArrayLike, DTypeLike
 
 from .._arguments import shaped
 from .._status import Status, check_each
-from ..boundaries import Condition, FacePairs, Periodic, Wall, face_name
+from ..boundaries import Periodic, Wall
+from ..boundaries.internal import Condition, FacePairs, face_name
 from ..grid import Grid
 from ._gas import EquationOfState, sound_speed_squared
 

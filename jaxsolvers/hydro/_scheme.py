@@ -10,7 +10,8 @@ from jax.typing import ArrayLike, DTypeLike
 from .._arguments import scalar
 from .._exceptions import InputError
 from .._status import Status, check
-from ..boundaries import Condition, FacePairs, Faces, Periodic, Wall, plane_faces
+from ..boundaries import Periodic, Wall
+from ..boundaries.internal import Condition, FacePairs, Faces, plane_faces
 from ..grid import Grid
 from ._gas import AIR, EquationOfState, IdealGas
 from ._mesh import WallKind, Walls

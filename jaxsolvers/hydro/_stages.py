@@ -29,7 +29,13 @@ Pair = Sequence[ArrayLike]
 
 
 class PdV(NamedTuple):
-    """The density and energy after `pdv`. If the status is a failure, they are NaN."""
+    """What `pdv` returns.
+
+    Attributes:
+        density: In each cell once its nodes have moved, (nx, ny). It is NaN after a failure.
+        energy: The specific internal energy then, (nx, ny). It is NaN after a failure.
+        status: Whether every cell kept a positive volume. It matters only with `throw=False`.
+    """
 
     density: Array
     energy: Array

@@ -32,6 +32,12 @@ def gather(values: ArrayLike, indices: ArrayLike, *, check: bool = True, backend
         backend: `"xla"` is XLA's own operation. `"pallas"`, or on a CPU `"native"`, is the kernel, for float32 and
             float64. `"auto"` is XLA's too, but it adds into several copies of a target that has few entries for its
             indices, and on a recent GPU a large `scatter_set` finds its last writers with the kernel.
+
+    Returns:
+        An array of shape `(*indices.shape, *values.shape[1:])`.
+
+    Raises:
+        InputError: If the indices are not integers or, with `check`, one is out of range.
     """
     values = _indexable("values", values)
     slots = as_slots(indices, len(values), check)
@@ -48,8 +54,19 @@ def scatter_add(
 ) -> Array:
     """Return `target` with each `values[i]` added at `indices[i]`. Repeated indices all count.
 
-    A GPU, and the kernel on a CPU, add them in an order that varies, unless `indices` is a `ScatterPlan`.
-    The options are those of `gather`; the values of padding are dropped.
+    Args:
+        target: Indexed along its first axis. Further axes are components.
+        indices: Of any shape and integer type, or a `ScatterPlan`. Without a plan a GPU, and the kernel on a CPU, add
+            in an order that varies.
+        values: A number, or an array of shape `(*indices.shape, *target.shape[1:])`.
+        check: Whether an index outside `0 .. len(target) - 1` is an error. If not, its value is dropped.
+        backend: As in `gather`.
+
+    Returns:
+        A new array, with the shape and dtype of `target`.
+
+    Raises:
+        InputError: If `values` does not fit the indices or the target or, with `check`, an index is out of range.
     """
     target = _indexable("target", target)
     if isinstance(indices, ScatterPlan):
@@ -67,7 +84,18 @@ def scatter_set(
 ) -> Array:
     """Return `target` with each `values[i]` written at `indices[i]`. Of repeated indices, the last wins.
 
-    The options are those of `gather`; the values of padding are dropped.
+    Args:
+        target: Indexed along its first axis. Further axes are components.
+        indices: Of any shape and integer type.
+        values: A number, or an array of shape `(*indices.shape, *target.shape[1:])`.
+        check: Whether an index outside `0 .. len(target) - 1` is an error. If not, its value is dropped.
+        backend: As in `gather`.
+
+    Returns:
+        A new array, with the shape and dtype of `target`.
+
+    Raises:
+        InputError: If `values` does not fit the indices or the target or, with `check`, an index is out of range.
     """
     target = _indexable("target", target)
     slots = as_slots(indices, len(target), check)

@@ -51,7 +51,7 @@ class Partition(eqx.Module):
     _rounds: tuple[tuple[int | None, int], ...] = eqx.field(static=True)
 
     def __init__(
-        self, sizes: Sequence[int], ghosts: Sequence[ArrayLike], *, devices: Sequence[Any] | None = None
+        self, sizes: Sequence[int], ghosts: Sequence[ArrayLike], *, devices: Sequence[jax.Device] | None = None
     ) -> None:
         counts = np.asarray(sizes)
         if counts.ndim != 1 or counts.dtype.kind not in "iu" or not counts.size or counts.min() < 0:
@@ -73,7 +73,18 @@ class Partition(eqx.Module):
             self._sent, self._received = jax.device_put(tables, self.sharding)
 
     def local_indices(self, rank: int, indices: ArrayLike) -> np.ndarray:
-        """Where these entries of the whole vector lie in a rank's row. Call this outside `jit`."""
+        """Where entries of the whole vector lie in a rank's row. Call this outside `jit`.
+
+        Args:
+            rank: Whose row, from 0.
+            indices: Entries of the whole vector, of any shape.
+
+        Returns:
+            Their places in the row, with the same shape.
+
+        Raises:
+            InputError: If the rank neither owns an entry nor has it as a ghost.
+        """
         if not isinstance(rank, int | np.integer) or not 0 <= rank < self.shape[0]:
             raise InputError(f"rank must be one of the {self.shape[0]} ranks, not {rank!r}.")
         own, ghosts = self.ranges[rank], np.asarray(self.ghosts[rank])
@@ -84,7 +95,17 @@ class Partition(eqx.Module):
         return np.where(is_owned, entries - own.start, len(own) + np.searchsorted(ghosts, entries)).astype(np.int32)
 
     def distribute(self, vector: ArrayLike) -> Array:
-        """A whole vector as a distributed one, whose ghosts and padding are zero."""
+        """Share a whole vector out between the devices.
+
+        Args:
+            vector: Shape `(sum(sizes), *components)`.
+
+        Returns:
+            A distributed vector, whose ghosts and padding are zero.
+
+        Raises:
+            InputError: If the shape is wrong.
+        """
         xp: Any = jnp if isinstance(vector, Array) else np  # From the host, each device gets only its own row.
         whole = xp.asarray(vector)
         refuse_wrapping("vector", whole)
@@ -95,18 +116,46 @@ class Partition(eqx.Module):
         return jax.device_put(xp.stack(rows), self.sharding)
 
     def collect(self, distributed: ArrayLike) -> Array:
-        """The owned entries, as one whole vector."""
+        """Join the owned entries into one whole vector.
+
+        Args:
+            distributed: Shape `(*partition.shape, *components)`.
+
+        Returns:
+            An array of shape `(sum(sizes), *components)`.
+
+        Raises:
+            InputError: If the shape is wrong.
+        """
         rows = self._checked(distributed)
         return jnp.concatenate([rows[rank, : len(own)] for rank, own in enumerate(self.ranges)])
 
     def update_ghosts(self, distributed: ArrayLike) -> Array:
-        """Overwrite every ghost with its owner's value. The transpose is `compress(..., "add")`."""
+        """Overwrite every ghost with its owner's value. The transpose is `compress(..., "add")`.
+
+        Args:
+            distributed: Shape `(*partition.shape, *components)`.
+
+        Returns:
+            A new distributed vector.
+
+        Raises:
+            InputError: If the shape is wrong.
+        """
         return _update(self, self._checked(distributed))
 
     def compress(self, distributed: ArrayLike, operation: Literal["add", "insert", "min", "max"] = "add") -> Array:
         """Combine every ghost with its owner's value, and then set the ghosts to zero.
 
-        `"min"` and `"max"` count every ghost, one left at zero too. `"insert"` keeps the owner's value.
+        Args:
+            distributed: Shape `(*partition.shape, *components)`.
+            operation: `"min"` and `"max"` count every ghost, one left at zero too. `"insert"` keeps the owner's value.
+
+        Returns:
+            A new distributed vector.
+
+        Raises:
+            InputError: If the shape is wrong, or the operation is unknown or needs real numbers.
         """
         rows = self._checked(distributed)
         if operation not in ("add", "insert", "min", "max"):

@@ -19,6 +19,8 @@ from .._exceptions import InputError
 from .._interrupt import awaited
 from .._status import failures_noted
 
+PyTree = Any  # Of float arrays, with the structure of the parameters.
+
 _DIRECTIONS = optax.scale_by_lbfgs(memory_size=20)
 _SUFFICIENT_DECREASE = 1e-4
 _FLATTENING = 0.9
@@ -37,7 +39,7 @@ class Fit:
         converged: Whether the loss has stopped falling, other than against parameters where it is undefined.
     """
 
-    parameters: Any
+    parameters: PyTree
     losses: np.ndarray
     aux: Any
     converged: bool
@@ -45,7 +47,7 @@ class Fit:
 
 def minimize(
     loss: Callable[..., Any],
-    start: Any,
+    start: PyTree,
     *,
     args: tuple[Any, ...] = (),
     steps: int = 100,
@@ -66,20 +68,34 @@ def minimize(
         floor: The part of the loss that no step can remove, or a function that finds it from the fit at the start.
         has_aux: Whether the loss also returns something to keep.
         callback: Called with the fit at the start and after every step. Return True to stop.
+
+    Returns:
+        The last fit. Its `parameters` have the structure of `start`.
+
+    Raises:
+        InputError: If the loss or its gradient is not finite at the start.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from jaxsolvers import inverse
+        >>> fit = inverse.minimize(lambda p: jnp.cosh(p["depth"] - 2), {"depth": 0.0})
+        >>> print(f"{fit.parameters['depth']:.2f}")
+        2.00
     """
 
-    def evaluate(parameters: Any) -> _Point:
+    def evaluate(parameters: PyTree) -> _Point:
         value, gradient = _value_and_gradient(loss, has_aux, parameters, args)
         value, aux = value if has_aux else (value, None)
         return _Point(parameters, float(awaited(value)), gradient, aux)
 
-    def try_out(parameters: Any) -> _Point:
+    def try_out(parameters: PyTree) -> _Point:
         with failures_noted() as failures:
             trial = evaluate(parameters)
             jax.block_until_ready(trial.gradient)
         return dataclasses.replace(trial, value=math.inf) if failures else trial
 
-    start, steps = as_parameters(start), whole("steps", steps, 0)
+    start = as_parameters(start)
+    steps = whole("steps", steps, 0)
     point = evaluate(start)
     fit = Fit(start, np.array([point.value]), point.aux, converged=False)
     stop = callback is not None and callback(fit)
@@ -105,21 +121,21 @@ def minimize(
     return fit
 
 
-def as_parameters(start: Any) -> Any:
+def as_parameters(start: PyTree) -> PyTree:
     # Python numbers would be weakly typed, and the loss compiled again once they turn into arrays.
     return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x, float)), start)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Point:
-    parameters: Any
+    parameters: PyTree
     value: float
-    gradient: Any
+    gradient: PyTree
     aux: Any
 
 
 def _line_search(
-    evaluate: Callable[[Any], _Point], here: _Point, ascent: Any, length: float
+    evaluate: Callable[[PyTree], _Point], here: _Point, ascent: PyTree, length: float
 ) -> tuple[_Point | None, bool]:
     """A point down `ascent` that meets the weak Wolfe conditions, else the lowest one found, else None.
 
@@ -151,22 +167,22 @@ def _line_search(
 
 
 @eqx.filter_jit
-def _value_and_gradient(loss: Callable[..., Any], has_aux: bool, parameters: Any, args: tuple[Any, ...]) -> Any:
+def _value_and_gradient(loss: Callable[..., Any], has_aux: bool, parameters: PyTree, args: tuple[Any, ...]) -> Any:
     return jax.value_and_grad(loss, has_aux=has_aux)(parameters, *args)
 
 
 @jax.jit
-def _dot(a: Any, b: Any) -> Array:
+def _dot(a: PyTree, b: PyTree) -> Array:
     return (ravel_pytree(a)[0] * ravel_pytree(b)[0]).sum()
 
 
 @jax.jit
-def moved(parameters: Any, direction: Any, length: float) -> Any:
+def moved(parameters: PyTree, direction: PyTree, length: float) -> PyTree:
     return jax.tree.map(lambda x, d: x + length * d, parameters, direction)
 
 
 @jax.jit
-def _direction(gradient: Any, memory: Any, parameters: Any) -> tuple[Any, Any]:
+def _direction(gradient: PyTree, memory: optax.OptState, parameters: PyTree) -> tuple[PyTree, optax.OptState]:
     # As one vector, since the time to compile this grows with the number of arrays.
     flat, unravel = ravel_pytree(parameters)
     ascent, memory = _DIRECTIONS.update(ravel_pytree(gradient)[0], memory, flat)
@@ -174,6 +190,6 @@ def _direction(gradient: Any, memory: Any, parameters: Any) -> tuple[Any, Any]:
 
 
 @functools.partial(jax.jit, keep_unused=True)
-def _blank_memory(parameters: Any) -> Any:
+def _blank_memory(parameters: PyTree) -> optax.OptState:
     """On the parameters' devices from the start, or `_direction` would compile twice."""
     return _DIRECTIONS.init(ravel_pytree(parameters)[0])

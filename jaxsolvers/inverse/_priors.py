@@ -28,11 +28,11 @@ class _FilteredNoise(eqx.Module):
         self._filters = jax.device_put(tuple(tuple(matrix.astype(dtype) for matrix in scale) for scale in filters))
 
     def zeros(self) -> tuple[Array, ...]:
-        """The noises for which the field is zero."""
+        """The noise for which the field is zero: a tuple of arrays, to start an inversion from."""
         return tuple(jnp.zeros([f.shape[1] for f in scale], self.deviation.dtype) for scale in self._filters)
 
     def field(self, noise: Sequence[Array]) -> Array:
-        """The field on the grid."""
+        """The field, of the grid's shape, for a `noise` with the shapes that `zeros` gives."""
         total = jnp.zeros((), self.deviation.dtype)
         for scale, part in zip(self._filters, noise, strict=True):
             for axis_filter in scale:
@@ -42,7 +42,7 @@ class _FilteredNoise(eqx.Module):
         return total * (self.deviation / math.sqrt(len(self._filters)))
 
     def penalty(self, noise: Sequence[Array]) -> Array:
-        """Minus the logarithm of the prior density, up to a constant."""
+        """Half the sum of squares of `noise`: minus the logarithm of its prior density, up to a constant."""
         return jnp.stack([jnp.sum(part**2) for part in noise]).sum() / 2
 
 
@@ -58,6 +58,9 @@ class GaussianPrior(_FilteredNoise):
             per axis.
         deviation: The field's standard deviation at every point, shared equally by the scales.
         dtype: The field's type; JAX's default float if not given.
+
+    Raises:
+        InputError: If a width or the deviation is not positive.
     """
 
     def __init__(
@@ -75,9 +78,19 @@ class GaussianPrior(_FilteredNoise):
 
 
 class StaggeredPrior(_FilteredNoise):
-    """A field that is the mean of `count` coarse grids of multilinear cells, each shifted along the diagonal.
+    """A field that is the mean of several coarse grids of multilinear cells, each shifted along the diagonal.
 
-    The shifts hide the coarse cells' edges. It is used like `GaussianPrior`, and `spacing` is a number or one per axis.
+    The shifts hide the coarse cells' edges. It is used like `GaussianPrior`.
+
+    Args:
+        grid: Where the field lies.
+        spacing: Of the coarse grids, in the grid's coordinates: a number, or one per axis.
+        count: How many coarse grids there are.
+        deviation: The field's standard deviation, on average over the points.
+        dtype: The field's type; JAX's default float if not given.
+
+    Raises:
+        InputError: If a spacing, the count or the deviation is not positive.
     """
 
     def __init__(
@@ -117,9 +130,18 @@ def _filter(points: np.ndarray, width: float) -> np.ndarray:
 
 
 def bounded(start: ArrayLike, change: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> Array:
-    """`start + change` for a small change, bending smoothly so as never to leave `(lower, upper)`.
+    """`start + change` for a small change, bending smoothly so as never to leave the bounds.
 
-    `start` must lie strictly between the bounds. For a positive quantity, pass logarithms.
+    The arguments share one unit, and broadcast together. For a positive quantity, pass logarithms.
+
+    Args:
+        start: Strictly between the bounds.
+        change: Of any size.
+        lower: The limit for a large negative change.
+        upper: The limit for a large positive change.
+
+    Returns:
+        The changed values.
     """
     below, above = jnp.subtract(start, lower), jnp.subtract(upper, start)
     span = below + above

@@ -64,7 +64,7 @@ class Descent:
 
     def gradient(self, state: State, solved: Solved, residuals: np.ndarray) -> np.ndarray:
         """By ln(slowness), ξ and η at each node: the kernels times the volume of a cell."""
-        slowness, xi, eta, _ = solved.gradient(self.misfit.charges(residuals, state))
+        slowness, xi, eta, _ = solved.gradient(self.misfit.adjoint_sources(residuals, state))
         return np.stack([slowness * state.model[0], xi, eta])
 
     def direction(self, state: State, solved: Solved, residuals: np.ndarray, exponent: float) -> np.ndarray:
@@ -87,7 +87,7 @@ class Descent:
         return direction
 
     def _density(self, state: State, solved: Solved) -> np.ndarray:
-        """The adjoint field P of a unit charge at each end of every row, and for ξ and η its horizontal share."""
+        """The adjoint field P of a unit source at each end of every row, and for ξ and η its horizontal share."""
         ones, slowness = self.misfit.used.astype(float), state.model[0]
         by_slowness, _, _, by_zeta = solved.gradient(self.misfit.to_arrivals(ones, ones))
         # These derivatives are P s and -P T_r², and the horizontal slope squared is s² - T_r².

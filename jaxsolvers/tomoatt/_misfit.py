@@ -77,7 +77,7 @@ class Misfit:
             weight[rows] = weigh(moved, distance_ramp=ramp, azimuth_ramp=ramp).table["weight"]
         return weight
 
-    def charges(self, residuals: np.ndarray, state: State) -> np.ndarray:
+    def adjoint_sources(self, residuals: np.ndarray, state: State) -> np.ndarray:
         """Per arrival, the sum of weight × ramps × residual over its rows."""
         pull = self.path_weights(state) * residuals
         for kind, (ramp, _) in self.ramps.items():

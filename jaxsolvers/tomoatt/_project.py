@@ -4,10 +4,12 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from .._earth import near_longitude
 from .._exceptions import InputError
+from ..eikonal import Solution, SweepSolution
 from ..formats import Picks, read_picks
 from ..formats.internal import GEOGRAPHIC, Settings, line_error, read_station_corrections, read_volumes, some, waves
 from ..grid import SphericalGrid
@@ -15,7 +17,10 @@ from ..tomography.internal import Survey
 
 FORWARD, TOMOGRAPHY, RELOCATION, JOINT, LAYERED = range(5)
 
-Say = Callable[[str], None]
+Printer = Callable[[str], None]
+Devices = tuple[jax.Device, ...] | None
+# The local events' solution and the teleseisms' volumes of times, if they are kept.
+Fields = tuple[Solution | SweepSolution | None, jax.Array | None]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class Project:
     survey: Survey  # Of every row.
     distant: np.ndarray  # Per event: whether it is teleseismic.
     start: State
-    warn: Say
+    warn: Printer
 
     @property
     def mode(self) -> int:
@@ -57,7 +62,7 @@ def box_of(grid: SphericalGrid) -> np.ndarray:
     return np.array([grid.depth, grid.latitude, grid.longitude]).T
 
 
-def load_project(settings: Settings, warn: Say) -> Project:
+def load_project(settings: Settings, warn: Printer) -> Project:
     mode = settings["run_mode"]
     if mode in (RELOCATION, JOINT) and not settings["source.swap_src_rec"]:
         raise settings.error("source.swap_src_rec", "must be true to relocate events.")
@@ -90,7 +95,7 @@ def _read_model(settings: Settings, grid: SphericalGrid) -> np.ndarray:
     return np.multiply.outer([1, 0, 0], 1 / velocity[:, north, east, None, None])
 
 
-def _read_picks(settings: Settings, warn: Say) -> Picks:
+def _read_picks(settings: Settings, warn: Printer) -> Picks:
     path = settings.file("source.src_rec_file")
     picks = read_picks(path, format="src_rec")
     table, names = picks.table, picks.receivers["name"]
@@ -143,7 +148,7 @@ def _find_distant(settings: Settings, picks: Picks, survey: Survey, grid: Spheri
     return distant & np.isin(np.arange(len(distant)), survey.arrivals[:, 1])
 
 
-def _corrections(settings: Settings, picks: Picks, warn: Say) -> np.ndarray:
+def _corrections(settings: Settings, picks: Picks, warn: Printer) -> np.ndarray:
     key, names = "model_update.initial_sta_correction_file", picks.receivers["name"]
     if not (settings["model_update.use_sta_correction"] and settings[key]):
         return np.zeros(len(names))

@@ -45,8 +45,8 @@ class Relocation:
             residuals = self.misfit.residuals(times, state)
             self.results.objective(self.done, "relocation", self.misfit, residuals, None)
             self.done += 1
-            charges = self.misfit.charges(residuals, state)
-            gradient = np.column_stack([np.bincount(event, charges * x, len(moving)) for x in (*slopes.T, 1.0)])
+            adjoint_sources = self.misfit.adjoint_sources(residuals, state)
+            gradient = np.column_stack([np.bincount(event, adjoint_sources * x, len(moving)) for x in (*slopes.T, 1.0)])
             gradient *= self.scale / self.km
             change = (np.column_stack([state.hypocentres, state.origin_shifts]) - start) * self.km
             # An unknown at its limit may still come back from it.

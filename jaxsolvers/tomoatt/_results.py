@@ -1,7 +1,6 @@
 """Which of TomoATT's files a run writes, and when."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from ..formats.internal import (
     write_volumes,
 )
 from ._misfit import Misfit
-from ._project import FORWARD, JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Project, Say, State
+from ._project import FORWARD, JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Printer, Project, State
+from ._smoothing import Nodes
 from ._times import Solved, Solver
 
 _UPDATING = TOMOGRAPHY, JOINT, LAYERED
@@ -40,7 +40,7 @@ RESULT_PATTERNS = {
 
 
 class Results:
-    def __init__(self, solver: Solver, folder: Path, report: Say) -> None:
+    def __init__(self, solver: Solver, folder: Path, report: Printer) -> None:
         self.project: Project = solver.project
         self.paths, self.folder, self.report = solver.paths, folder, report
         self.src_rec = SrcRecWriter(self.project.picks, self.project.settings.file("source.src_rec_file"))
@@ -94,7 +94,7 @@ class Results:
         if self._wanted("output_final_model"):
             write_volumes(self.folder / "final_model.h5", self._velocities(state), self.dtype)
 
-    def inversion_grids(self, families: Any) -> None:
+    def inversion_grids(self, families: list[list[Nodes]]) -> None:
         if families:
             write_inversion_grids(self.folder / "inversion_grid.txt", families)
 

@@ -11,7 +11,7 @@ from ..formats.internal import Settings, read_settings
 from ._descent import Descent
 from ._lbfgs import QuasiNewton
 from ._misfit import Misfit
-from ._project import FORWARD, JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Say, load_project
+from ._project import FORWARD, JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Printer, load_project
 from ._relocation import Relocation
 from ._results import Results
 from ._times import Solver
@@ -27,8 +27,8 @@ def run(
     parameters: str | Path,
     out: str | Path | None = None,
     *,
-    warn: Say = warnings.warn,
-    report: Say = lambda line: None,
+    warn: Printer = warnings.warn,
+    report: Printer = lambda line: None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Path:
     """Run a TomoATT project, in any of its modes 0 to 4, and write TomoATT's output files.
@@ -58,7 +58,7 @@ def run(
 
 
 def run_settings(
-    settings: Settings, folder: Path, *, warn: Say, report: Say, devices: Sequence[jax.Device] | None
+    settings: Settings, folder: Path, *, warn: Printer, report: Printer, devices: Sequence[jax.Device] | None
 ) -> None:
     """Run a project and write its results to an empty folder. Each key that plays no part is named in a warning."""
     for note in settings.notes:
@@ -70,7 +70,7 @@ def run_settings(
     if mode in (TOMOGRAPHY, JOINT) and settings["output_setting.output_source_field"]:
         warn("output_setting.output_source_field writes the time fields, but no adjoint fields.")
     with jax.enable_x64(True):
-        solver = Solver(load_project(settings, warn), devices)
+        solver = Solver(load_project(settings, warn), None if devices is None else tuple(devices))
         modes = {FORWARD: _forward, TOMOGRAPHY: _invert, RELOCATION: _relocate, JOINT: _joint, LAYERED: _invert}
         modes[mode](solver, Results(solver, folder, report))
     if unused := settings.unused():

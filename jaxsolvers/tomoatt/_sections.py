@@ -1,7 +1,5 @@
 """TomoATT's uses of a 1-D Earth: the teleseisms that enter its box, and its inversion for layers."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +12,7 @@ from .._status import Status
 from ..grid import Grid
 from ..tomography import earth_model
 from ..tomography.internal import EARTH_MODELS, LayeredTimes, Section
-from ._project import Project, box_of
+from ._project import Devices, Fields, Project, box_of
 
 _GLOBAL_DEPTHS = (-100.5, 3000.5)  # km
 _GLOBAL_SPACING = (2.0, 0.18 * KM_PER_DEGREE)
@@ -50,14 +48,14 @@ class LayeredPaths(eqx.Module):
     """The times of a survey's arrivals in a model that is a single column. One solve serves each distinct depth."""
 
     section: Grid = eqx.field(static=True)
-    devices: Any = eqx.field(static=True)
+    devices: Devices = eqx.field(static=True)
     to_rows: Array  # The matrix from the column's slowness to the section's.
     starts: Array
     ends: Array
     pairs: Array
 
     @staticmethod
-    def of(project: Project, devices: Any) -> "LayeredPaths":
+    def of(project: Project, devices: Devices) -> "LayeredPaths":
         grid, (low, high) = project.grid, box_of(project.grid)
         start, end = (np.clip(points, low, high) for points in project.survey.ends)
         if project.settings["source.swap_src_rec"]:
@@ -75,7 +73,7 @@ class LayeredPaths(eqx.Module):
         )
         return LayeredPaths(section.grid, devices, *map(jnp.asarray, arrays))
 
-    def __call__(self, medium: Array, hypocentres: Array) -> tuple[Array, tuple[Status, tuple[Any, Any]]]:
+    def __call__(self, medium: Array, hypocentres: Array) -> tuple[Array, tuple[Status, Fields]]:
         rows = (self.to_rows * medium[0].ravel().astype(self.to_rows.dtype)).sum(1, keepdims=True)
         slowness, ends = jnp.broadcast_to(rows, self.section.shape), (self.starts, self.ends)
         times, status = eikonal.travel_times(

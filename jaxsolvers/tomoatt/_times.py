@@ -13,7 +13,7 @@ from .. import eikonal
 from .._status import Status
 from ..grid import SphericalGrid
 from ..tomography.internal import Earth, FirstArrivals, Wave, plan_waves
-from ._project import JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Project, State, box_of
+from ._project import JOINT, LAYERED, RELOCATION, TOMOGRAPHY, Devices, Fields, Project, State, box_of
 from ._sections import LayeredPaths, incoming_times
 
 
@@ -31,21 +31,22 @@ class Paths(eqx.Module):
     sweeps: tuple[tuple[str, Any], ...] = eqx.field(static=True)  # Options for Lax-Friedrichs; empty for upwind.
     anisotropic: bool = eqx.field(static=True)
     keep_fields: bool = eqx.field(static=True)
-    devices: Any = eqx.field(static=True)
+    devices: Devices = eqx.field(static=True)
     stations: Array
     local: Wave | None
     distant: Teleseisms | None
     order: Array  # From the local arrivals followed by the distant ones, to the survey's order.
 
     @staticmethod
-    def of(project: Project, devices: Any) -> "Paths":
+    def of(project: Project, devices: Devices) -> "Paths":
         settings, survey = project.settings, project.survey
         far = project.distant[survey.arrivals[:, 1]]
         local = distant = None
         sweeps: tuple[tuple[str, Any], ...] = ()
         if not far.all():
             near = dataclasses.replace(survey, arrivals=survey.arrivals[~far])
-            (local,), sweeps = plan_waves(near, False, settings["source.swap_src_rec"]).values(), _sweeps(project)
+            (local,) = plan_waves(near, False, settings["source.swap_src_rec"]).values()
+            sweeps = _sweeps(project)
         if far.any():
             events, solve = np.unique(survey.arrivals[far, 1], return_inverse=True)
             pairs = np.column_stack([solve, survey.arrivals[far, 2]])
@@ -58,15 +59,15 @@ class Paths(eqx.Module):
         order = jnp.asarray(np.argsort(np.argsort(far, kind="stable")))
         return Paths(project.grid, sweeps, bool(anisotropic), keep_fields, devices, stations, local, distant, order)
 
-    def __call__(self, medium: Array, hypocentres: Array) -> tuple[Array, tuple[Status, tuple[Any, Any]]]:
+    def __call__(self, medium: Array, hypocentres: Array) -> tuple[Array, tuple[Status, Fields]]:
         """`medium` stacks slowness, ξ, η and ζ. Also returns the local and the distant fields, if they are kept."""
         # Lax-Friedrichs stops on a tolerance in seconds, which float32 could fail to reach.
         slowness, *strengths = medium.astype(jnp.float64 if self.sweeps else jnp.float32)
         anisotropy = eikonal.Anisotropy(*strengths) if self.anisotropic else None
         upwind: dict[str, Any] = {"order": 1, "anisotropy": anisotropy, "devices": self.devices, "throw": False}
         readings = []
-        near: Any = None
-        far: Any = None
+        near: eikonal.Solution | eikonal.SweepSolution | None = None
+        far_times = None
         if self.local is not None:
             starts, ends = self.local.ends(hypocentres, self.stations)
             model, pairs = (self.grid, slowness, starts), self.local.pairs
@@ -87,10 +88,10 @@ class Paths(eqx.Module):
             far = eikonal.solve_from(self.grid, slowness, given.reshape(-1, *self.grid.shape), **upwind)
             times, status = far.at(self.stations, pairs=self.distant.pairs, throw=False)
             readings.append((times + entry[self.distant.pairs[:, 0], 0], status))
-            far = far.times + entry[..., None, None] if self.keep_fields else None
+            far_times = far.times + entry[..., None, None] if self.keep_fields else None
         status = readings[0][1] if len(readings) == 1 else readings[0][1] & readings[1][1]
         times = jnp.concatenate([times.astype(float) for times, _ in readings])[self.order]
-        return times, (status, (near if self.keep_fields else None, far))
+        return times, (status, (near if self.keep_fields else None, far_times))
 
 
 def _sweeps(project: Project) -> tuple[tuple[str, Any], ...]:
@@ -114,19 +115,19 @@ class Solved:
     """The travel times of one state."""
 
     times: np.ndarray  # Per arrival.
-    near: Any
-    far: Any
+    near: eikonal.Solution | eikonal.SweepSolution | None
+    far: Array | None
     _pullback: Any
 
-    def gradient(self, charges: np.ndarray) -> np.ndarray:
-        """The derivative of Σ charge × time by slowness, ξ, η and ζ at each node."""
-        return np.asarray(_pull_back(self._pullback, charges))
+    def gradient(self, adjoint_sources: np.ndarray) -> np.ndarray:
+        """The derivative of Σ adjoint source × time by slowness, ξ, η and ζ at each node."""
+        return np.asarray(_pull_back(self._pullback, adjoint_sources))
 
 
 class Solver:
-    def __init__(self, project: Project, devices: Any) -> None:
+    def __init__(self, project: Project, devices: Devices) -> None:
         self.project = project
-        self.paths: Any = (LayeredPaths if project.mode == LAYERED else Paths).of(project, devices and tuple(devices))
+        self.paths: Any = (LayeredPaths if project.mode == LAYERED else Paths).of(project, devices)
 
     def points(self, state: State) -> np.ndarray:
         """The hypocentres, with those outside the box, which are never read, put on it."""
@@ -151,7 +152,7 @@ class Solver:
 
 
 @jax.jit
-def _evaluate(paths: Paths, medium: Array, hypocentres: Array) -> Any:
+def _evaluate(paths: Paths, medium: Array, hypocentres: Array) -> tuple[Array, tuple[Status, Fields]]:
     return paths(medium, hypocentres)
 
 
@@ -161,14 +162,16 @@ def _linearise(paths: Paths, medium: Array, hypocentres: Array) -> Any:
 
 
 @jax.jit
-def _pull_back(pullback: Any, charges: Array) -> Array:
-    return pullback(charges)[0]
+def _pull_back(pullback: Any, adjoint_sources: Array) -> Array:
+    return pullback(adjoint_sources)[0]
 
 
 @jax.jit
-def _with_slopes(fields: Any, hypocentres: Array, pairs: Array) -> Any:
+def _with_slopes(
+    fields: eikonal.Solution | eikonal.SweepSolution, hypocentres: Array, pairs: Array
+) -> tuple[Array, tuple[Array, Status]]:
     # Each time depends on one event, so moving all events together gives every slope.
-    def moved(offset: Array) -> Any:
+    def moved(offset: Array) -> tuple[Array, tuple[Array, Status]]:
         times, status = fields.at(hypocentres + offset, pairs=pairs, throw=False)
         return times, (times, status)
 

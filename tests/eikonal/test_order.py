@@ -22,12 +22,12 @@ def problem(grid, slowness, sources, backend="xla"):
 
 
 @pytest.mark.parametrize("backend", ["xla", "pallas", "auto"])
-def test_any_ranks_give_the_same_times(backend):
+def test_any_priorities_give_the_same_times(backend):
     rng, grid = np.random.default_rng(0), Grid((35, 27))
     slowness = rng.uniform(0.3, 1, grid.shape)
     slowness[8:26, 8:18] = np.inf
     scheme, medium, source = problem(grid, slowness, [(1.5, 2.0), (30.0, 20.3)], backend)
-    solve = jax.jit(lambda rank: _fixed_point.fixed_point(scheme, medium, source, rank))
+    solve = jax.jit(lambda priority: _fixed_point.fixed_point(scheme, medium, source, priority))
     unordered = np.zeros((2, *scheme.engine.tiling.counts))
     expected = solve(unordered).values
     assert ((expected < 1.01) == np.isfinite(slowness)).all()
@@ -37,15 +37,15 @@ def test_any_ranks_give_the_same_times(backend):
         np.testing.assert_allclose(solved.values, expected, rtol=1e-11)
 
 
-def test_guessed_ranks_follow_turning_rays():
+def test_guessed_priorities_follow_turning_rays():
     """With v = 1 + z / 20, far tiles at the surface are reached from below, which no straight ray would tell."""
     grid = Grid((400, 120))
     scheme, medium, source = problem(
         grid, np.broadcast_to(1 / (1 + grid.axes[1] / 20), grid.shape), [(0.0, 0.0)], "auto"
     )
     tiling = scheme.engine.tiling
-    rank = jax.jit(lambda: _fixed_point._guessed_ranks(scheme, medium, source))()[0]
+    priority = jax.jit(lambda: _fixed_point._guessed_priorities(scheme, medium, source))()[0]
     x, z = ((place + 0.5) * side - 0.5 for place, side in zip(np.indices(tiling.counts), tiling.tile))
     exact = np.arccosh(1 + (x**2 + z**2) / (2 * 20 * (20 + z)))
     for axis in (0, 1):
-        assert np.mean(np.sign(np.diff(rank, axis=axis)) == np.sign(np.diff(exact, axis=axis))) > 0.95
+        assert np.mean(np.sign(np.diff(priority, axis=axis)) == np.sign(np.diff(exact, axis=axis))) > 0.95

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from ..._exceptions import InputError
 from ..._status import Status, check_each, check_finite, enforce, nan_if_failed
-from ...boundaries import Faces
+from ...boundaries.internal import Faces
 from ...grid import Grid
 from .._flow import Flow
 from .._model._model import Model, Options, number, on_cells, specific_weight
@@ -89,11 +89,12 @@ def advance_fluid(
 ) -> FluidStep:
     """Advance the pore pressure by `dt`, while each grain moves from its position at its velocity.
 
-    The grains set the porosity, the Kozeny-Carman permeability and the compaction source. The other arguments are
-    those of `steady`, except that every pressure is the excess over hydrostatic: `gravity` and `density` only add
-    buoyancy to the forces.
+    The grains set the porosity, the Kozeny-Carman permeability and the compaction source. Every pressure is the
+    excess over hydrostatic, so `gravity` and `density` only add buoyancy to the forces.
 
     Args:
+        grid: Its points are the centres of the cells, in m.
+        faces: Per axis, the `(low, high)` conditions, as in `steady`.
         pressure: At the start of the step, in Pa: a number or an array of `grid.shape`.
         positions: At the start of the step, in m, with shape (count, 3). They set the result's dtype.
         velocities: Their means over the step, in m/s, with the same shape.
@@ -106,6 +107,11 @@ def advance_fluid(
             error. The change in porosity is never clipped.
         max_permeability: Cap the permeability at this, in m².
         theta: 1 for backward Euler, 0.5 for Crank-Nicolson, or anything between.
+        rtol: The relative residual for each solve, as in `steady`.
+        max_iterations: The most iterations for each solve.
+        throw: Whether a failure raises. If not, the result is NaN and its `status` says why.
+        **options: `viscosity`, `source`, `gravity`, `density`, `wells`, `active`, `fixed` and `fixed_pressure`, as in
+            `steady`.
 
     Returns:
         A `FluidStep`. Its `pressure` has `grid.shape`, and its `forces` are (count, 3), in N.

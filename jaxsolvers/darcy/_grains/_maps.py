@@ -18,7 +18,8 @@ from jax.typing import ArrayLike, DTypeLike
 
 from ..._exceptions import InputError
 from ..._status import Status, check_each, check_finite, enforce
-from ...boundaries import Condition, Dirichlet, Faces, Periodic, Value, Wall, fill_ghosts
+from ...boundaries import Dirichlet, Periodic, Wall, fill_ghosts
+from ...boundaries.internal import Condition, Faces, Value
 from ...grid import Grid
 from ...indexing import gather, scatter_add
 from .._model._model import along, conditions, number, on_cells

@@ -15,15 +15,11 @@ from ..._arguments import float_type, scalar
 from ..._devices import checked_devices
 from ..._exceptions import InputError
 from ..._status import Status, check, check_finite, is_traced
-from ...boundaries import (
+from ...boundaries import Dirichlet, Flux, Neumann, Periodic, Robin
+from ...boundaries.internal import (
     Condition,
-    Dirichlet,
     FacePairs,
     Faces,
-    Flux,
-    Neumann,
-    Periodic,
-    Robin,
     Value,
     as_pytree,
     face_name,

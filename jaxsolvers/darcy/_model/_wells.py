@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from ..._arguments import without_derivative
 from ..._exceptions import InputError
 from ..._status import Status, check_each
-from ...boundaries import Value, as_pytree
+from ...boundaries.internal import Value, as_pytree
 from ...grid import Grid
 from ...indexing import gather
 from .._cells._matrix import Completions, at_cells

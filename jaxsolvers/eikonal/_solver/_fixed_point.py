@@ -16,7 +16,7 @@ from .._stencil._medium import Medium, Source
 from .._stencil._seeding import anchoring, seed_of
 from .._stencil._upwind import REACHED_BELOW, UNREACHED, Plain, dot, total
 from .._tiles._nodewise import Around, over_nodes
-from .._tiles._priorities import at_tile_centres, ranks_of, solved_ranks
+from .._tiles._priorities import at_tile_centres, priorities_of, solved_priorities
 from .._tiles._tiling import Engine, Relaxed, relax
 from .._tiles._volumes import per_volume, shifted
 from ._linear_rule import Linear, System
@@ -50,21 +50,21 @@ def _seed(geometry: Geometry, index: Vector, medium: Medium, source: Source | No
     )
 
 
-def _guessed_ranks(scheme: Scheme, medium: Medium, source: Source) -> Array:
+def _guessed_priorities(scheme: Scheme, medium: Medium, source: Source) -> Array:
     """From a solve with one node for each tile."""
     tiling = scheme.engine.tiling
     engine = scheme.engine.for_shape(tiling.counts)
     coarse = dataclasses.replace(scheme, geometry=scheme.geometry.coarsened(tiling.tile), engine=engine, ordered=False)
     solved = fixed_point(coarse, *at_tile_centres(coarse.geometry, tiling, medium, source), None)
-    return ranks_of(scheme.geometry, tiling, solved.values, source)
+    return priorities_of(scheme.geometry, tiling, solved.values, source)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 @functools.partial(jax.jit, static_argnums=0, inline=True)  # So that programs with equal solves share a trace.
-def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Array | None) -> Relaxed:
+def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, priority: Array | None) -> Relaxed:
     """Solve for tau, which is UNREACHED where no wave arrives.
 
-    `rank` may give the order of the tiles in a similar solve.
+    `priority` may give the order of the tiles in a similar solve.
     """
     tiling, dtype = scheme.engine.tiling, medium.slowness.dtype
     axes = len(tiling.shape)
@@ -78,28 +78,31 @@ def fixed_point(scheme: Scheme, medium: Medium, source: Source | None, rank: Arr
         places = zip(node_numbers(tiling.counts, dtype), tiling.tile, per_volume(source, axes).position)
         near = [jnp.abs((place + 0.5) * side - 0.5 - at) <= (side - 1) / 2 + 2 for place, side, at in places]
         awake = functools.reduce(jnp.logical_and, near)
-    if rank is None:
-        rank = _guessed_ranks(scheme, medium, source) if source and scheme.ordered else jnp.zeros(awake.shape, dtype)
+    if priority is None and source and scheme.ordered:
+        priority = _guessed_priorities(scheme, medium, source)
+    elif priority is None:
+        priority = jnp.zeros(awake.shape, dtype)
     rule = Arrival(scheme.geometry, scheme.tolerance, scheme.takes_shortcut(medium, source))
     front = Front.of(scheme.geometry, medium, source, len(start))
-    return relax(scheme.engine, rule, start, medium, front, rank, awake, scheme.most_levels)
+    return relax(scheme.engine, rule, start, medium, front, priority, awake, scheme.most_levels)
 
 
 @functools.partial(fixed_point.defjvp, symbolic_zeros=True)
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Relaxed, Any]:
     solved = fixed_point(scheme, *primals)
     weights, partials, changes = _linearised_about(scheme, solved.values, primals[:2], tangents[:2])
-    push = over_nodes(_inner_product, scheme.engine.name, scheme.geometry, partials, changes)
-    rank = solved_ranks(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
+    right_side = over_nodes(_inner_product, scheme.engine.name, scheme.geometry, partials, changes)
+    priority = solved_priorities(scheme.geometry, scheme.engine.tiling, solved.values, primals[1])
 
-    def unspread(x: Array) -> Array:
-        leans = enumerate(weights)
-        return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in leans)
+    def matvec(x: Array) -> Array:
+        by_axis = enumerate(weights)
+        return x - total(jnp.abs(w) * jnp.where(w > 0, shifted(x, a, -1, 0), shifted(x, a, 1, 0)) for a, w in by_axis)
 
-    def spread(outward: bool, _: Any, push: Array) -> Array:
-        return _solve_linear(scheme, System(push, weights), rank, outward)
+    def solve(outward: bool, _: Any, right_side: Array) -> Array:
+        return _solve_linear(scheme, System(right_side, weights), priority, outward)
 
-    change = lax.custom_linear_solve(unspread, push, functools.partial(spread, True), functools.partial(spread, False))
+    tangent, adjoint = functools.partial(solve, True), functools.partial(solve, False)
+    change = lax.custom_linear_solve(matvec, right_side, tangent, adjoint)
     return solved, Relaxed(change, zero_from_primal(solved.converged))
 
 
@@ -136,11 +139,13 @@ def _inner_product(geometry: Geometry, index: Vector, partials: list[Array], cha
     return dot(zip(partials, changes))
 
 
-def _solve_linear(scheme: Scheme, system: System, rank: Array, outward: bool) -> Array:
+def _solve_linear(scheme: Scheme, system: System, priority: Array, outward: bool) -> Array:
     """Solve the linearised update or its transpose. NaN marks a solve that did not converge."""
-    axes = tuple(range(1, system.push.ndim))
-    rank = rank if outward else -rank
-    largest = scheme.engine.largest_by_tile(system.push)
-    rule, limit, negligible = Linear(scheme.tolerance, outward), 2 * scheme.most_levels, 1e-3 * largest.max(axes)
-    solved = relax(scheme.engine, rule, jnp.zeros_like(system.push), system, negligible, rank, largest != 0, limit)
+    axes = tuple(range(1, system.right_side.ndim))
+    priority = priority if outward else -priority
+    largest = scheme.engine.largest_by_tile(system.right_side)
+    negligible = 1e-3 * largest.max(axes)
+    rule = Linear(scheme.tolerance, outward)
+    start = jnp.zeros_like(system.right_side)
+    solved = relax(scheme.engine, rule, start, system, negligible, priority, largest != 0, 2 * scheme.most_levels)
     return jnp.where(jnp.expand_dims(solved.converged, axes), solved.values, jnp.nan)

@@ -16,14 +16,14 @@ from .._stencil._upwind import dot
 
 
 class System(NamedTuple):
-    """x = `push` + the weighted neighbours of x."""
+    """x = `right_side` + the weighted neighbours of x."""
 
-    push: Array
+    right_side: Array
     weights: Sequence[Array]
 
 
 class Node(NamedTuple):
-    push: Array
+    right_side: Array
     takes: Sequence[Vector]  # Per axis, the weights of the neighbours behind and ahead.
     gives: Sequence[Vector]  # Whether they have a weight of this node.
     negligible: Array
@@ -56,10 +56,10 @@ class Linear:
             upwind.append((jnp.maximum(own, 0), jnp.maximum(-own, 0)))
             downwind.append((jnp.maximum(-behind, 0), jnp.maximum(ahead, 0)))
         takes, gives = (upwind, downwind) if self.outward else (downwind, upwind)
-        return Node(system.push, takes, [[weight > 0 for weight in sides] for sides in gives], negligible)
+        return Node(system.right_side, takes, [[weight > 0 for weight in sides] for sides in gives], negligible)
 
     def update(self, now: Array, below: Vector, above: Vector, node: Node) -> Array:
-        return dot([pair for w, *sides in zip(node.takes, below, above) for pair in zip(w, sides)], node.push)
+        return dot([pair for w, *sides in zip(node.takes, below, above) for pair in zip(w, sides)], node.right_side)
 
     def moved(self, old: Array, new: Array, node: Node) -> Array:
         return jnp.abs(new - old) > self.tolerance * (jnp.abs(new) + node.negligible)

@@ -44,7 +44,7 @@ class Plan:
     grid: AnyGrid
     order: int
     engine: Engine
-    devices: tuple[Any, ...] | None
+    devices: tuple[jax.Device, ...] | None
 
     @staticmethod
     def of(grid: AnyGrid, order: int, backend: Backend, devices: Sequence[jax.Device] | None) -> "Plan":
@@ -85,7 +85,7 @@ class Plan:
         shortcut = self.engine != "xla" and (self.grid.ndim == 3 or self.grid.size >= 2**16)
         return Scheme(geometry_of(self.grid), engine, tolerance, ordered, shortcut=shortcut)
 
-    def _tile_engine(self, count: int, is_tilted: bool) -> Any:
+    def _tile_engine(self, count: int, is_tilted: bool) -> KernelEngine | XlaEngine:
         shape = self.grid.shape
         if self.engine == "native":
             return KernelEngine(Tiling.of(shape, _CPU_TILES[len(shape)]), LaneTiles())
@@ -108,7 +108,8 @@ class Plan:
         only fill up the last batch repeat the last real one, and have numbers past the end. Every device gets
         the sums, and the rows too if they are `small`.
         """
-        count, teams = len(jax.tree.leaves(sources)[0]), len(self.devices or [None])
+        count = len(jax.tree.leaves(sources)[0])
+        teams = len(self.devices or [None])
         batches = -(-count // (teams * max(most_nodes // self.grid.size, 1)))
         size = -(-count // (teams * batches))
         numbers = jnp.arange(teams * batches * size, dtype=jnp.int32).reshape(teams * batches, size)

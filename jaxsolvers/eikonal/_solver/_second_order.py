@@ -15,7 +15,7 @@ from .._stencil._medium import Medium, Source
 from .._stencil._seeding import freedom_at
 from .._stencil._upwind import REACHED_BELOW, UNREACHED, Guarded, Plain, elliptical_flow, total
 from .._tiles._nodewise import CENTRE, Around, Stencil, over_nodes
-from .._tiles._priorities import solved_ranks
+from .._tiles._priorities import solved_priorities
 from .._tiles._tiling import Relaxed
 from ._fixed_point import Scheme, fixed_point
 
@@ -30,8 +30,10 @@ def second_order(scheme: Scheme, medium: Medium, source: Source | None) -> Relax
     def improved(before: Relaxed) -> Relaxed:
         tau = Around(before.values, reach=2, beyond=UNREACHED)
         slowness = over_nodes(_corrected_slowness, *on_nodes, tau, medium, source, least, static=static)
-        rank = solved_ranks(scheme.geometry, scheme.engine.tiling, before.values, source) if scheme.ordered else None
-        after = fixed_point(scheme, medium._replace(slowness=slowness), source, rank)
+        priority = None
+        if scheme.ordered:
+            priority = solved_priorities(scheme.geometry, scheme.engine.tiling, before.values, source)
+        after = fixed_point(scheme, medium._replace(slowness=slowness), source, priority)
         return after._replace(converged=before.converged & after.converged)
 
     solved = fixed_point(scheme, medium, source, None)

@@ -141,18 +141,18 @@ class KernelEngine:
         return launch(_largest_by_tile, inputs, largest, programs=programs, name="largest_by_tile", lanes=lanes)
 
     def run(
-        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
+        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, priority: Array, awake: Array
     ) -> Relaxed:
         name = type(rule).__name__.lower()
         registers = rule.registers(fields) if start.dtype == np.float32 else None
         teams, programs = self._teams(len(start), most_levels, registers or 128)
         lanes = lanes_for(self.name, start.dtype)
-        per_tile = jax.ShapeDtypeStruct(rank.shape, np.int32)
+        per_tile = jax.ShapeDtypeStruct(priority.shape, np.int32)
         queue = jax.ShapeDtypeStruct((teams.count, 2, teams.tiles), np.int32)
         counters = jnp.zeros((teams.count, _counters_per_team(most_levels)), np.int32)
         schedule = launch(
             _first_turns,
-            (self.tiling, teams, rank.size, rank.astype(np.float32), awake.astype(np.int32)),
+            (self.tiling, teams, priority.size, priority.astype(np.float32), awake.astype(np.int32)),
             Schedule(per_tile, per_tile, queue, counters, jax.ShapeDtypeStruct((len(start),), np.int32)),
             programs=teams.count * -(-teams.tiles // WARP),
             name="first_turns",
@@ -220,13 +220,13 @@ def _largest_by_tile(lanes: Lanes, inputs: tuple[Tiling, Array, Buffer], largest
 
 
 def _first_turns(lanes: Lanes, inputs: Any, schedule: Schedule) -> None:
-    tiling, teams, tiles, ranks, awake = inputs
+    tiling, teams, tiles, priorities, awake = inputs
     team, within = lax.rem(lanes.program, teams.count), lax.div(lanes.program, teams.count) * lanes.count + lanes.lane
     tile = team * teams.tiles + within
     exists = (within < teams.tiles) & (tile < tiles)
     member, place = tiling.locate(tile)
-    beside = [lanes.load(ranks, other, exists & there, np.nan) for other, there in faces(tiling, tile, place)]
-    turn = first_turn(lanes.load(ranks, tile, exists), beside, lanes.load(awake, tile, exists) != 0)
+    beside = [lanes.load(priorities, other, exists & there, np.nan) for other, there in faces(tiling, tile, place)]
+    turn = first_turn(lanes.load(priorities, tile, exists), beside, lanes.load(awake, tile, exists) != 0)
     lanes.store(schedule.turns, tile, turn, exists)
     lanes.store(schedule.visited, tile, -1, exists)
     lanes.store(schedule.settled, member, 1, exists)

@@ -1,7 +1,8 @@
 """The order in which a front crosses the tiles. It changes the work of a solve, not its result.
 
 Left alone, levels spread as diamonds. Where rays bend, a tile is then visited before the tiles that it depends on,
-and again after each of them. So a tile waits for the neighbours that the front reaches sooner: those of lower rank.
+and again after each of them. So a tile waits for the neighbours that the front reaches sooner.
+Its priority rises with the time of arrival, and the smallest goes first.
 """
 
 import jax
@@ -17,7 +18,7 @@ from ._tiling import Tiling, strides
 from ._volumes import per_volume
 
 
-def ranks_of(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
+def priorities_of(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
     """The time² at each tile's centre, from tau there."""
     tau, source = lax.stop_gradient((tau, source))
     if source is None:
@@ -26,11 +27,11 @@ def ranks_of(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | No
     return tau * tau * squared_distance(geometry, centres, per_volume(source, len(tiling.shape)))
 
 
-def solved_ranks(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
+def solved_priorities(geometry: Geometry, tiling: Tiling, tau: Array, source: Source | None) -> Array:
     """From the solution of a similar problem."""
     lower, upper = _beside_centres(tiling, lax.stop_gradient(tau))
     centre = jnp.where(jnp.maximum(lower, upper) < REACHED_BELOW, (lower + upper) / 2, jnp.minimum(lower, upper))
-    return ranks_of(geometry, tiling, centre, source)
+    return priorities_of(geometry, tiling, centre, source)
 
 
 def at_tile_centres(coarse: Geometry, tiling: Tiling, medium: Medium, source: Source) -> tuple[Medium, Source]:

@@ -1,7 +1,8 @@
 """When a tile joins the queue. All that decides it is one integer per tile, so one atomic addition settles it.
 
-A tile's first turn comes once each neighbour of lower rank has had its own. It is visited then only if it has been
-activated; after that, it joins the queue whenever it is activated. Taking a tile from the queue clears its integer.
+A tile's first turn comes once each neighbour that precedes it (see `_priorities`) has had its own. It is visited then
+only if it has been activated; after that, it joins the queue whenever it is activated. Taking a tile from the queue
+clears its integer.
 """
 
 from collections.abc import Sequence
@@ -16,11 +17,11 @@ _ACTIVATED = np.int32(1 << 7)  # how often it has been activated;
 _WAITING = np.int32(1 << 28)  # and how many neighbours it waits for.
 
 
-def first_turn(rank: Array, beside: Sequence[Array], awake: Array) -> Array:
-    """A tile's integer at the start, from the rank `beside` each face. That is NaN beyond the grid."""
+def first_turn(priority: Array, beside: Sequence[Array], awake: Array) -> Array:
+    """A tile's integer at the start, from the priority `beside` each face. That is NaN beyond the grid."""
     turn = jnp.where(awake, _ACTIVATED, np.int32(0))
     for face, other in enumerate(beside):
-        turn += (other > rank) * np.int32(1 << face) + (other < rank) * _WAITING
+        turn += (other > priority) * np.int32(1 << face) + (other < priority) * _WAITING
     return turn + (turn != 0) * _HAS_TURN
 
 

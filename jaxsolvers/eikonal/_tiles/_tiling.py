@@ -131,13 +131,13 @@ class Engine(Protocol):
         """The largest magnitude in each tile of a stack of volumes."""
 
     def run(
-        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
+        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, priority: Array, awake: Array
     ) -> Relaxed:
         """See `relax`."""
 
 
 def relax(
-    engine: Engine, rule: Rule, start: Array, fields: Any, sources: Any, rank: Array, awake: Array, most_levels: int
+    engine: Engine, rule: Rule, start: Array, fields: Any, sources: Any, priority: Array, awake: Array, most_levels: int
 ) -> Relaxed:
     """Relax a stack of volumes to the rule's fixed point.
 
@@ -145,7 +145,7 @@ def relax(
         start: The first values, one volume per source.
         fields: A pytree of stacks of volumes, each of one volume or one per source.
         sources: A pytree of arrays with one number per source.
-        rank: Per source and tile. A tile is not visited until its neighbours of lower rank have had a turn.
+        priority: Per source and tile. A tile is not visited until its neighbours with smaller values have had a turn.
         awake: Per source and tile, whether it needs a visit even if no neighbour moves.
         most_levels: When to give up.
     """
@@ -173,4 +173,4 @@ def relax(
         result = jax.tree.map(lambda x: x.reshape(size, count, *x.shape[1:]), run(*merged))
         return result, Relaxed(True, True)  # type: ignore[arg-type]
 
-    return run(start, fields, sources, rank, awake)
+    return run(start, fields, sources, priority, awake)

@@ -45,13 +45,14 @@ class XlaEngine:
         return lax.reduce_window(jnp.abs(volumes), -np.inf, lax.max, window, window, padding)
 
     def run(
-        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, rank: Array, awake: Array
+        self, rule: Rule, most_levels: int, start: Array, fields: Any, sources: Any, priority: Array, awake: Array
     ) -> Relaxed:
-        # Two tiles must agree on which is first, so both read stored ranks: recomputed ones could round differently.
-        tiles, stored_rank = rank.size, neighbours_of(rank, 1, jnp.nan, surely=True)
-        beside = [stored_rank(axis, side) for axis in range(rank.ndim - 1) for side in (-1, 1)]
-        turns = first_turn(stored_rank(0, 0), beside, awake).ravel()
-        odd = jnp.broadcast_to(self.tiling.colours(), rank.shape).ravel() == 1
+        # Two tiles must agree on which is first, so both read stored priorities: recomputed, they could round apart.
+        tiles = priority.size
+        stored_priority = neighbours_of(priority, 1, jnp.nan, surely=True)
+        beside = [stored_priority(axis, side) for axis in range(priority.ndim - 1) for side in (-1, 1)]
+        turns = first_turn(stored_priority(0, 0), beside, awake).ravel()
+        odd = jnp.broadcast_to(self.tiling.colours(), priority.shape).ravel() == 1
         counted = jnp.cumsum(is_queued(turns) & jnp.stack([~odd, odd]), 1, jnp.int32)
         slot = jnp.where(is_queued(turns), jnp.where(odd, tiles + counted[1], counted[0]) - 1, 2 * tiles)
 
@@ -181,8 +182,8 @@ def _chunks(length: Array, chunk: int) -> Array:
 
 
 def _append(queue: Array, end: Array, tile: Array, chosen: Array) -> tuple[Array, Array]:
-    rank = jnp.cumsum(chosen, dtype=jnp.int32)
-    return _put(queue, end + rank - 1, tile, chosen), end + rank[-1]
+    place = jnp.cumsum(chosen, dtype=jnp.int32)
+    return _put(queue, end + place - 1, tile, chosen), end + place[-1]
 
 
 def _take(array: Array, index: Array) -> Array:

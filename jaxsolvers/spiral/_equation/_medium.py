@@ -12,19 +12,8 @@ from jax.typing import ArrayLike
 from ..._arguments import float_type, one_of, shaped, without_derivative
 from ..._exceptions import InputError
 from ..._status import Status, check, check_finite, is_traced
-from ...boundaries import (
-    Condition,
-    Dirichlet,
-    FacePairs,
-    Faces,
-    Flux,
-    Neumann,
-    Periodic,
-    Wall,
-    face_name,
-    plane_faces,
-    values_of,
-)
+from ...boundaries import Dirichlet, Flux, Neumann, Periodic, Wall
+from ...boundaries.internal import Condition, FacePairs, Faces, face_name, plane_faces, values_of
 from ...grid import Grid
 from ._inputs import check_grid, checked_mask
 from ._reactions import Model, Reaction, TipLevels

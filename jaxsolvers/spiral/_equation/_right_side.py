@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array
 
 from ..._exceptions import InputError
-from ...boundaries import Dirichlet, at_time, face_name
+from ...boundaries import Dirichlet
+from ...boundaries.internal import at_time, face_name
 from ._diffusion import Conductances, conductances_of, diffuse
 from ._medium import Medium
 from ._reactions import Pair, Reaction
