@@ -135,7 +135,8 @@ class _ForEachMember:
 
     def __call__(self, lanes: Lanes, arguments: Any, outputs: Any) -> None:
         inputs, programs, strides = arguments
-        member, lanes.program = lax.div(lanes.program, programs), lax.rem(lanes.program, programs)
+        member = lax.div(lanes.program, programs)
+        lanes.program = lax.rem(lanes.program, programs)
         remaining = iter(strides)
 
         def own(x: Any) -> Any:

@@ -219,8 +219,10 @@ class _Writer(Lowering[Value]):
     ) -> list[Value]:
         """A variable that starts uniform may not stay so. The loop is then written again, with a vector for it."""
         known = self._loop_lanes.get(id(body), [0] * len(start))
-        lanes, length = [max(x.lanes, count) for x, count in zip(start, known)], len(self.lines)
-        slots, (top, inside, end) = self._slots(start, lanes), (self._label() for _ in range(3))
+        lanes = [max(x.lanes, count) for x, count in zip(start, known)]
+        length = len(self.lines)
+        slots = self._slots(start, lanes)
+        top, inside, end = (self._label() for _ in range(3))
         self._put(slots, start)
         self.lines += [f"br label %{top}", f"{top}:"]
         self._jump(self.run(test, for_test + self._get(slots))[0], inside, end)
@@ -258,7 +260,9 @@ class _Writer(Lowering[Value]):
 
     def load(self, index: Value, mask: Value, other: Value, buffer: int) -> Value:
         if index.start:
-            at, mask, other = self._address(buffer, other, index.start), self._vector(mask), self._vector(other)
+            at = self._address(buffer, other, index.start)
+            mask = self._vector(mask)
+            other = self._vector(other)
             whole = f"load {other.type}, ptr {at}, align 4"
             masked = f"call {other.type} @llvm.masked.load(ptr {at}, i32 4, {mask}, {other})"
             return self._whole_or_masked(mask, whole, masked, other)
@@ -268,7 +272,8 @@ class _Writer(Lowering[Value]):
             return self.select(mask, found, other)
         index, mask, other = self._alike(index, mask, other)
         index = self.select(mask, index, self.constant(0, _INT))
-        at, every = self._address(buffer, other, index), self._vector(self.constant(True, _BOOL))
+        at = self._address(buffer, other, index)
+        every = self._vector(self.constant(True, _BOOL))
         found = self._intrinsic("masked.gather", other, f"<{index.lanes} x ptr> {at}", "i32 4", every, other)
         return self.select(mask, found, other)
 
@@ -283,7 +288,9 @@ class _Writer(Lowering[Value]):
 
     def store(self, index: Value, mask: Value, value: Value, buffer: int) -> None:
         if index.start:
-            at, mask, value = self._address(buffer, value, index.start), self._vector(mask), self._vector(value)
+            at = self._address(buffer, value, index.start)
+            mask = self._vector(mask)
+            value = self._vector(value)
             masked = f"call void @llvm.masked.store({value}, ptr {at}, i32 4, {mask})"
             self._whole_or_masked(mask, f"store {value}, ptr {at}, align 4", masked)
             return
@@ -330,10 +337,8 @@ class _Writer(Lowering[Value]):
         starts = self._lanes_of(self.select(mask, index, self.constant(-1, _INT)))
         for lane, start in enumerate(starts):
             row, first = rows[lane % RUN], lane - lane % RUN
-            run, wanted = (
-                self._shuffled(row, row, range(first, first + RUN)),
-                self.compare("ge", start, self.constant(0, _INT)),
-            )
+            run = self._shuffled(row, row, range(first, first + RUN))
+            wanted = self.compare("ge", start, self.constant(0, _INT))
             self.lines.append(f"store {run}, {self._addresses(buffer, run, start, wanted)}, align 4")
 
     def atomic(self, index: Value, mask: Value, value: Value, buffer: int, how: str) -> Value:

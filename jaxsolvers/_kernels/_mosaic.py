@@ -64,7 +64,8 @@ def call(
             body(*references[: len(inputs)], *in_order(changed, references[len(inputs) :]))
 
         options = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane, reduction_scratch_bytes=0)
-        blocks, groups = pl.cdiv(programs, _warps_in_a_block(kernel)), _warps_in_a_block(kernel) // _WARPS_IN_A_GROUP
+        blocks = pl.cdiv(programs, _warps_in_a_block(kernel))
+        groups = _warps_in_a_block(kernel) // _WARPS_IN_A_GROUP
         mesh = plgpu.Mesh(
             grid=(blocks,), grid_names=("block",), num_threads=groups, thread_name="group", kernel_name=kernel.name
         )
@@ -195,7 +196,8 @@ class _Writer(Lowering[Value]):
 
         types = [x.value.type for x in start]
         loop = scf.WhileOp(types, [x.value for x in start])
-        before, after = loop.before.blocks.append(*types), loop.after.blocks.append(*types)
+        before = loop.before.blocks.append(*types)
+        after = loop.after.blocks.append(*types)
         with ir.InsertionPoint(before):
             scf.condition(self.run(test, for_test + typed(before.arguments))[0].value, list(before.arguments))
         with ir.InsertionPoint(after):

@@ -74,7 +74,8 @@ def machine_code(text: str, processor: Processor) -> bytes:
 
 
 def optimised(text: str, processor: Processor) -> llvm.ModuleRef:
-    machine, module = processor.machine(), llvm.parse_assembly(text, llvm.create_context())
+    machine = processor.machine()
+    module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)

@@ -58,7 +58,8 @@ class Problem:
 
         lowest = min(branch.mode for branch in data.branches)
         chosen = np.concatenate([numbers for branch, numbers in data.branches.items() if branch.mode == lowest])
-        sampled, log_speeds = np.log1p(_SAMPLED_DEPTH * wavelengths[chosen] / top), np.log(1.1 * data.speeds[chosen])
+        sampled = np.log1p(_SAMPLED_DEPTH * wavelengths[chosen] / top)
+        log_speeds = np.log(1.1 * data.speeds[chosen])
         trend = np.linalg.lstsq(np.vander(sampled - sampled.mean(), 2), log_speeds)[0]
         # A mode exists only if the half-space is faster than it is.
         log_vs = trend[1] + max(trend[0], 0.05) * (self.log_depth - sampled.mean())
@@ -72,7 +73,8 @@ class Problem:
         """The trend, and stiff lids on a slow layer. A reversal is seldom found from a start that has none."""
         yield self.start
         log_vs, log_ratio = np.split(self.start, 2)
-        slowest, down = np.log(self.data.speeds.min()), np.linspace(0, 1, _LAYERS + 1)
+        slowest = np.log(self.data.speeds.min())
+        down = np.linspace(0, 1, _LAYERS + 1)
         for foot in _LID_FEET:
             beneath = np.interp(down, (foot + _SLOW_LAYER, 1), (slowest, log_vs[-1]))
             yield np.append(np.where(down < foot, slowest + _LID_CONTRAST, beneath), log_ratio)

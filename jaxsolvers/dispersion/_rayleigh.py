@@ -88,7 +88,8 @@ def _propagator(trial: Trial, layer: Layer, x: Array, maths: Maths) -> _Propagat
     is_stiff = q_s > STIFF
     root_p, root_s = (jnp.sqrt(jnp.where(is_stiff, q, 1)) for q in (q_p, q_s))
     gap = ((trial.speed / layer.vs) ** 2 - (trial.speed / layer.vp) ** 2) / (root_p + root_s)
-    loss, shortfall = maths.expm1(-x * gap), _shortfall(trial, layer, root_p * root_s)
+    loss = maths.expm1(-x * gap)
+    shortfall = _shortfall(trial, layer, root_p * root_s)
     cosh_rise, sinh = s.decay**2 * loss**2 / 2, -(s.decay**2) * loss * (1 + loss / 2)
     stiff = (
         cosh_rise - shortfall * sines,

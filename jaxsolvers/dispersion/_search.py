@@ -91,7 +91,8 @@ class _Kernel:
 
 def _search(problem: _Problem) -> Array:
     fastest, zero = problem.layer(problem.layers).vs, jnp.zeros_like(problem.period)
-    tolerance, none = 2 * float(jnp.finfo(zero.dtype).eps), zero.astype(np.float32)
+    tolerance = 2 * float(jnp.finfo(zero.dtype).eps)
+    none = zero.astype(np.float32)
 
     def is_open(bracket: _Bracket) -> Array:
         low, high = bracket.low.speed, bracket.high.speed

@@ -144,7 +144,8 @@ def _curve(wave: Wave, engine: Engine, mode: Array, periods: Array, layers: Laye
     message = "periods must be positive and finite, but is {value} at index {index}."
     status = check_each(~((periods > 0) & (periods < jnp.inf)), periods, message) & check_layers(layers)
     if radius is not None:
-        radius, depth = radius.astype(dtype), layers.thickness.sum(-1).max(initial=0)
+        radius = radius.astype(dtype)
+        depth = layers.thickness.sum(-1).max(initial=0)
         message = "radius is {radius}, but the layers reach a depth of {depth}. Give both in the same unit."
         status &= check(~((depth < 0.999 * radius) & (radius < jnp.inf)), message, radius=radius, depth=depth)
 

@@ -140,7 +140,8 @@ class Points:
     def locate(self, grid: AnyGrid, dtype: DTypeLike) -> tuple[Array, Status]:
         """The points in fractional node indices. One that is outside by more than rounding is a fault."""
         offset, position, outside = self._placed(grid, jnp.asarray(self.values, jnp.result_type(self.values, dtype)))
-        origin, last = np.array(grid.origin, offset.dtype), np.array(grid.shape, offset.dtype) - 1
+        origin = np.array(grid.origin, offset.dtype)
+        last = np.array(grid.shape, offset.dtype) - 1
         bounds = ", ".join(f"{x[0]:.7g} to {x[-1]:.7g}" for x in grid.axes)
         message = f"{self.name}[{{index}}] at {{value}} lies outside the grid, which spans {bounds}."
         status = check_each(outside, offset + origin, message)

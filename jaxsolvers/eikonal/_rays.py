@@ -71,14 +71,16 @@ def trace(
             # With anisotropy, a node near the source may have no earlier neighbour.
             homing = has_arrived(position) | (interpolated(seeds, position) > 0) | (tips.returns > 1)
             moved = jnp.where(homing, _step_towards(position, home), moved)
-        idle, returns = jnp.where(on_node, 1, tips.idle + 1), tips.returns + (stalled & on_node)
+        idle = jnp.where(on_node, 1, tips.idle + 1)
+        returns = tips.returns + (stalled & on_node)
         return tips._replace(position=moved, idle=idle, returns=returns)
 
     def advance(carry: tuple[Array, _Tips, Array]) -> tuple[Array, _Tips, Array]:
         step, tips, path = carry
         nodes, shares = corners(geometry.shape, tips.position)
         near = jnp.where(shares > 0, around(times, member, nodes), jnp.inf)
-        time, node = near.min(-1, keepdims=True), jnp.take_along_axis(nodes, near.argmin(-1, keepdims=True), -1)
+        time = near.min(-1, keepdims=True)
+        node = jnp.take_along_axis(nodes, near.argmin(-1, keepdims=True), -1)
         found = _Tips(tips.position, node, time, 0 * tips.idle, 0 * tips.returns)
         tips = jax.tree.map(lambda new, old: jnp.where(time < tips.time, new, old), found, tips)
         tips = moved_on(tips)
@@ -88,7 +90,8 @@ def trace(
         step, tips, _ = carry
         return (step < vertices - 2) & ~has_arrived(tips.position).all()
 
-    vertices, zero = int(_LONGEST * sum(geometry.shape) / _STEP), jnp.zeros_like(start[..., :1], jnp.int32)
+    vertices = int(_LONGEST * sum(geometry.shape) / _STEP)
+    zero = jnp.zeros_like(start[..., :1], jnp.int32)
     tips = _Tips(start, zero, jnp.full_like(zero, jnp.inf, tau.dtype), zero, zero)
     steps, tips, path = lax.while_loop(under_way, advance, (jnp.int32(0), tips, lax.broadcast(start, [vertices])))
     lost = ~has_arrived(tips.position)

@@ -234,5 +234,6 @@ class _InnerTile(_Tile):
 
     def _load(self, field: Field, di: int, dj: int) -> Array:
         assert max(abs(di), abs(dj)) <= _REACH
-        (i, j), columns = self._points, field.values.shape[1]
+        i, j = self._points
+        columns = field.values.shape[1]
         return self._lanes.load(self._buffers[id(field.values)], i * columns + (di * columns + dj) + j)

@@ -132,7 +132,8 @@ def _scatter_add(target: Array, slots: Array, values: Array, method: _Method) ->
 def _scatter_set(target: Array, slots: Array, values: Array, method: _Method) -> Array:
     if values.size == 0 or target.size == 0:
         return target
-    rows, slots = values.astype(target.dtype).reshape(slots.size, *target.shape[1:]), slots.ravel()
+    rows = values.astype(target.dtype).reshape(slots.size, *target.shape[1:])
+    slots = slots.ravel()
     # XLA promises no order among repeats, so each entry's last writer is found first.
     if method in ("pallas", "native") or (
         method == "replicas" and len(slots) >= _plain.WORTH_A_LAUNCH and choose_engine("auto") == "pallas"

@@ -37,7 +37,9 @@ def sums(rows: Array, slots: Array, size: int) -> Array:
 
 def last_writers(slots: Array, size: int) -> Array:
     """For each entry, the last position in `slots` that names it, or -1."""
-    count, tiles, crowded = len(slots), -(-len(slots) // _TILE), replicas_for(len(slots), (size,)) > 1
+    count = len(slots)
+    tiles = -(-len(slots) // _TILE)
+    crowded = replicas_for(len(slots), (size,)) > 1
     # Atomics that miss the cache take four times as long, so a target a few times too large is done a part at a time.
     parts = -(-size // _CACHED) if size <= min(_MOST_PARTS * _CACHED, 4 * count) else 1
     part_size = -(-size // parts)
@@ -119,7 +121,8 @@ def _launch_sums(rows: Array, slots: Array, *, size: int) -> Array:
         differs = functools.reduce(operator.or_, [slot != first for *_, slot in entries])
         lax.cond(~lanes.any(differs) & (first >= 0) & (first < size), add_together, add_each)
 
-    empty, programs = jnp.zeros((size, replicas, components), rows.dtype), _programs(count, size * replicas, components)
+    empty = jnp.zeros((size, replicas, components), rows.dtype)
+    programs = _programs(count, size * replicas, components)
     return launch(kernel, (rows, slots), empty, programs=programs, name="scatter_add").sum(1)
 
 
@@ -146,7 +149,8 @@ def _define(primitive: Primitive, launch: Callable[..., Array], transpose: Primi
         if table_axis is not None or primitive is _sums_p:  # Each member has its own stretch of one longer table.
             table = lax.broadcast(table, (members,)) if table_axis is None else jnp.moveaxis(table, table_axis, 0)
             first = size * lax.iota(np.int32, members)[:, None]
-            slots, size = jnp.where((slots >= 0) & (slots < size), slots + first, -1), size * members
+            slots = jnp.where((slots >= 0) & (slots < size), slots + first, -1)
+            size = size * members
         rows = primitive.bind(table.reshape(-1, table.shape[-1]), slots.ravel(), size=size)
         return rows.reshape(members, -1, table.shape[-1]), 0
 

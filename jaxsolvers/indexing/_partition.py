@@ -217,7 +217,8 @@ def _plan_messages(
     ranges: Sequence[range], ghosts: Sequence[np.ndarray], padding: int
 ) -> tuple[tuple[tuple[int | None, int], ...], np.ndarray, np.ndarray]:
     """The rounds, and the tables of what is sent and received. Every rank's messages are padded to one length."""
-    ranks, starts = len(ranges), [own.start for own in ranges] + [ranges[-1].stop]
+    ranks = len(ranges)
+    starts = [own.start for own in ranges] + [ranges[-1].stop]
     cuts = np.stack([np.searchsorted(g, starts) for g in ghosts])  # Sorted ghosts come from one owner after another.
     counts = np.diff(cuts)  # By reader and owner.
     pairs = np.argwhere(counts).tolist()

@@ -107,7 +107,8 @@ class StaggeredPrior(_FilteredNoise):
             # Between its nodes a hat function's mean square is 2/3.
             return np.maximum(1 - np.abs(cells[:, None] - np.arange(math.ceil(cells[-1]) + 1)), 0) * math.sqrt(1.5)
 
-        steps, count = _lengths("spacing", spacing, grid.ndim), whole("count", count, 1)
+        steps = _lengths("spacing", spacing, grid.ndim)
+        count = whole("count", count, 1)
         filters = [[hats(x, step, k / count) for x, step in zip(grid.axes, steps)] for k in range(count)]
         super().__init__(filters, deviation, dtype)
 

@@ -69,7 +69,8 @@ class Descent:
 
     def direction(self, state: State, solved: Solved, residuals: np.ndarray, exponent: float) -> np.ndarray:
         """The smooth gradient, scaled so that its largest value inside the box is one."""
-        gradient, recording = self.gradient(state, solved, residuals), self.results.wants_kernels(self.done, self.total)
+        gradient = self.gradient(state, solved, residuals)
+        recording = self.results.wants_kernels(self.done, self.total)
         gradient = gradient * self.live
         density = self._density(state, solved) * self.live if exponent or recording else gradient
         smooth = np.asarray(self.smoother(gradient, density, exponent))
@@ -100,7 +101,8 @@ class Descent:
     ) -> float:
         section = "model_update.optim_method_0"
         if self.settings[f"{section}.step_method"] == 0:
-            shorten, (down, up) = objective >= before, (self.settings[f"{section}.step_length_decay"], 1.0)
+            shorten = objective >= before
+            down, up = self.settings[f"{section}.step_length_decay"], 1.0
         else:
             a, b = (x[0] if self.smoother.free[0] else x for x in (direction, last))
             limit = np.cos(np.radians(self.settings[f"{section}.step_length_gradient_angle"]))

@@ -74,7 +74,8 @@ class QuasiNewton(Descent):
         solved = solved or self.solver.solve(state)
         residuals = self.misfit.residuals(solved.times, state)
         self.direction(state, solved, residuals, 0.0)
-        objective, last = self._objective(state, solved, residuals), self.done + steps
+        objective = self._objective(state, solved, residuals)
+        last = self.done + steps
 
         def record(fit: inverse.Fit) -> None:
             nonlocal state, solved
@@ -86,7 +87,8 @@ class QuasiNewton(Descent):
                 self.results.objective(
                     self.done, self.stage, self.misfit, self.misfit.residuals(solved.times, state), change
                 )
-                state, solved = dataclasses.replace(state, model=model), Solved(times, None, None, None)
+                state = dataclasses.replace(state, model=model)
+                solved = Solved(times, None, None, None)
                 self.done += 1
                 self.results.after_step(self.done, self.total, state)
 

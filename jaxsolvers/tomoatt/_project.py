@@ -128,7 +128,8 @@ def _survey(picks: Picks, grid: SphericalGrid) -> Survey:
 
 
 def _find_distant(settings: Settings, picks: Picks, survey: Survey, grid: SphericalGrid) -> np.ndarray:
-    (low, high), table = box_of(grid), picks.table
+    low, high = box_of(grid)
+    table = picks.table
     distant, lost = (((x < low - 1e-9) | (x > high + 1e-9)).any(1) for x in (survey.sources, survey.receivers))
 
     def refuse(flagged: np.ndarray, end: str, problem: str) -> None:

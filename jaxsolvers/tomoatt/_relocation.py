@@ -52,7 +52,8 @@ class Relocation:
             # An unknown at its limit may still come back from it.
             gradient[(np.abs(change) >= self.limit - 1e-9) & (gradient * change <= 0) & (change != 0)] = 0
             gradient[:, self.limit == 0] = 0
-            size, objective = np.linalg.norm(gradient, axis=1), self._per_event(self.misfit.weight * residuals**2)
+            size = np.linalg.norm(gradient, axis=1)
+            objective = self._per_event(self.misfit.weight * residuals**2)
             moving &= (size >= self.tolerance) & (size > 0)
             self.cap[objective > self.previous] *= self.decay
             self.previous = objective
@@ -65,6 +66,7 @@ class Relocation:
         return state
 
     def _inside(self, points: np.ndarray) -> np.ndarray:
-        (low, high), half = box_of(self.project.grid), np.array(self.project.grid.spacing) / 2
+        low, high = box_of(self.project.grid)
+        half = np.array(self.project.grid.spacing) / 2
         points[:, 0] = np.abs(points[:, 0])
         return np.where(points < low, low + half, np.where(points > high, high - half, points))

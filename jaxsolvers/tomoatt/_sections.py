@@ -36,10 +36,13 @@ def incoming_times(project: Project, events: np.ndarray) -> tuple[np.ndarray, np
         event = project.picks.sources["name"][events[distance.max(1).argmax()]]
         raise InputError(f"Event {event} is over {_FARTHEST:g}° from part of the domain, which is the limit.")
 
-    section, earth = Section.of(_GLOBAL_DEPTHS, distance.max(), _GLOBAL_SPACING, EARTH_RADIUS), earth_model(name)
-    velocity, times = np.interp(section.depths, earth["depth"], earth["velocity"]), np.empty_like(distance)
+    section = Section.of(_GLOBAL_DEPTHS, distance.max(), _GLOBAL_SPACING, EARTH_RADIUS)
+    earth = earth_model(name)
+    velocity = np.interp(section.depths, earth["depth"], earth["velocity"])
+    times = np.empty_like(distance)
     for level in np.unique(hypocentres[:, 0]):
-        layered, mine = LayeredTimes.of(section, [velocity], np.array([level])), hypocentres[:, 0] == level
+        layered = LayeredTimes.of(section, [velocity], np.array([level]))
+        mine = hypocentres[:, 0] == level
         times[mine] = layered.between(level, nodes[:, 0], distance[mine])
     return np.flatnonzero(outer), times
 
@@ -56,7 +59,8 @@ class LayeredPaths(eqx.Module):
 
     @staticmethod
     def of(project: Project, devices: Devices) -> "LayeredPaths":
-        grid, (low, high) = project.grid, box_of(project.grid)
+        grid = project.grid
+        low, high = box_of(project.grid)
         start, end = (np.clip(points, low, high) for points in project.survey.ends)
         if project.settings["source.swap_src_rec"]:
             start, end = end, start

@@ -138,7 +138,8 @@ class Solver:
         if self.project.mode in (TOMOGRAPHY, JOINT, LAYERED):
             times, pullback, (status, fields) = _linearise(self.paths, medium, self.points(state))
         else:
-            (times, (status, fields)), pullback = _evaluate(self.paths, medium, self.points(state)), None
+            times, (status, fields) = _evaluate(self.paths, medium, self.points(state))
+            pullback = None
         status.raise_if_failed()
         return Solved(np.asarray(times), fields[0], fields[1], pullback)
 

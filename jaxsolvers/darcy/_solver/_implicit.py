@@ -48,7 +48,8 @@ def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
 
     def solve_adjoint(_: object, cotangents: Pair) -> Pair:
         # A cotangent of a drop acts as a flow. Imposed as the drop that would drive it, it cancels without rounding.
-        connections, (on_cells, on_drops) = equations.connections, cotangents
+        connections = equations.connections
+        on_cells, on_drops = cotangents
         conductances = connections.conductances
         imposed = jax.tree.map(lambda c, x: jnp.where(c > 0, -x / c, 0), conductances, on_drops)
         blocked = jax.tree.map(lambda c, x: jnp.where(c > 0, 0, x), conductances, on_drops)

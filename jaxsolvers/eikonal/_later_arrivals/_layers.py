@@ -65,7 +65,8 @@ class Mapping:
 
     def sampled(self, slowness: Array, first: Array, second: Array) -> Array:
         """A volume of the grid, at the nodes of the layer between these boundaries. Air counts only between air."""
-        heights, levels = self._heights(first, second), jnp.asarray(self.levels, first.dtype)
+        heights = self._heights(first, second)
+        levels = jnp.asarray(self.levels, first.dtype)
         below = jnp.clip(jnp.searchsorted(levels, heights, method="compare_all") - 1, 0, len(levels) - 2)
         share = (heights - levels[below]) / (levels[below + 1] - levels[below])
         lower, upper = (jnp.take_along_axis(slowness, below + hop, -1) for hop in (0, 1))
@@ -76,7 +77,8 @@ class Mapping:
 
     def tensor(self, first: Array, second: Array) -> Tensor:
         """The eikonal equation's, in the box."""
-        heights, (*across, down) = self._heights(first, second), self.box.axes
+        heights = self._heights(first, second)
+        *across, down = self.box.axes
         thickness = jnp.maximum(jnp.abs(second - first), _THINNEST * self.height)[..., None]
         stretch = jnp.where((second - first).sum() < 0, -thickness, thickness) / float(down[-1])
         # Moving level, one climbs through the rows as they dip.
@@ -99,7 +101,8 @@ class Mapping:
     def locate(self, points: Points, first: Array, second: Array, layer: int) -> tuple[Array, Status]:
         """In the box's fractional node indices."""
         position, status = points.locate(self.grid, first.dtype)
-        across, given = jnp.delete(position, self.vertical, -1), coordinates(self.grid, position)
+        across = jnp.delete(position, self.vertical, -1)
+        given = coordinates(self.grid, position)
         start, end = (interpolated(boundary, across) for boundary in (first, second))
         height, is_thin = given[:, self.vertical], jnp.abs(end - start) < _THINNEST * self.height
         miss = jnp.maximum(jnp.minimum(start, end) - height, height - jnp.maximum(start, end))
@@ -133,7 +136,8 @@ def _slope(values: Array, x: np.ndarray, axis: int) -> Array:
     if len(x) < 3:
         return jnp.repeat(jnp.diff(values, axis=axis), 2, axis) / float(x[1] - x[0])
     first = np.clip(np.arange(len(x)) - 1, 0, len(x) - 3)
-    (a, b, c), steps = (x[first + k] for k in range(3)), jnp.moveaxis(jnp.diff(values, axis=axis), axis, -1)
+    a, b, c = (x[first + k] for k in range(3))
+    steps = jnp.moveaxis(jnp.diff(values, axis=axis), axis, -1)
     later = (2 * x - a - b) / (c - a)  # The share of the later of the two chords.
     weights = ((1 - later) / (b - a)).astype(values.dtype), (later / (c - b)).astype(values.dtype)
     return jnp.moveaxis(weights[0] * steps[..., first] + weights[1] * steps[..., first + 1], -1, axis)

@@ -80,7 +80,9 @@ class Spherical:
         index = coordinates_of(index)
         # Only differences of indices enter, and 1 - cos, so float32 keeps its digits next to the source.
         (north, north_sag), (east, east_sag) = (self._turn(index[a] - source[a], a) for a in (1, 2))
-        radius, ring, (sine, cosine) = self._radius(index), self._latitude(index)[1], self._latitude(source)
+        radius = self._radius(index)
+        ring = self._latitude(index)[1]
+        sine, cosine = self._latitude(source)
         return (
             (index[0] - source[0]) * self.spacing[0] + radius * (north_sag + ring * east_sag * cosine),
             radius * (north + ring * east_sag * sine),
@@ -103,7 +105,8 @@ class Spherical:
             return _graded_blocks(self, block)
         down, north, east = (step * side for step, side in zip(self.spacing, block))
         unit = min(down, self.top_radius * north, self.top_radius * east)
-        shape, top_radius = _blocks(self.shape, block), (self.top_radius - (down - self.spacing[0]) / 2) / unit
+        shape = _blocks(self.shape, block)
+        top_radius = (self.top_radius - (down - self.spacing[0]) / 2) / unit
         middle, spacing = (self.middle + 0.5) / block[1] - 0.5, (down / unit, north, east)
         return Spherical(shape, self.unit * unit, top_radius, middle, self.middle_latitude, spacing, self.widest)
 
@@ -112,7 +115,8 @@ class Spherical:
 
     def _latitude(self, index: Vector) -> tuple[Array, Array]:
         """Its sine and cosine."""
-        (up, out), (sine, sag) = self.middle_latitude, self._turn(index[1] - self.middle, 1)
+        up, out = self.middle_latitude
+        sine, sag = self._turn(index[1] - self.middle, 1)
         return up + (out * sine - up * sag), out - (up * sine + out * sag)
 
     def _turn(self, nodes: Array, axis: int) -> tuple[Array, Array]:

@@ -37,7 +37,8 @@ class Grading:
     @staticmethod
     def of(coordinates: Sequence[np.ndarray]) -> "Grading":
         def extended(x: np.ndarray) -> np.ndarray:
-            steps, hops = np.diff(x) if len(x) > 1 else np.ones(1), np.arange(1, _REACH + 1)
+            steps = np.diff(x) if len(x) > 1 else np.ones(1)
+            hops = np.arange(1, _REACH + 1)
             return np.concatenate([x[0] - steps[0] * hops[::-1], x, x[-1] + steps[-1] * hops])
 
         return Grading(tuple(map(extended, coordinates)))

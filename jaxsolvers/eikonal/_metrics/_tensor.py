@@ -100,7 +100,8 @@ class Tensor(NamedTuple):
         """As `_upwind.elliptical_flow`. The ray may come along an edge or a face, or through a cell, on any side."""
         # The time's slope along each axis, from below and from above.
         gradients = [(low, -high) for low, high in slopes]
-        size, flow = jnp.zeros_like(slopes[0][0]), [jnp.zeros_like(slopes[0][0]) for _ in self.axes]
+        size = jnp.zeros_like(slopes[0][0])
+        flow = [jnp.zeros_like(slopes[0][0]) for _ in self.axes]
         for count in range(1, len(self.axes) + 1):
             for spanned in itertools.combinations(self.axes, count):
                 entry = self._confined(spanned, reciprocal)

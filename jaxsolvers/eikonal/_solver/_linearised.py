@@ -83,7 +83,9 @@ def linearised(
 def linearised_stencil(
     geometry: Geometry, index: Vector, around: Stencil, medium: Medium, source: Source | None
 ) -> LinearisedStencil:
-    axes, rule, tau = range(len(index)), Arrival(geometry, 0.0), around[CENTRE]
+    axes = range(len(index))
+    rule = Arrival(geometry, 0.0)
+    tau = around[CENTRE]
     node = rule.node(index, medium, source, [1] * len(axes), Guarded())
     cap, reached = node.equation.cap, tau < REACHED_BELOW
     free = reached & (node.freedom > 0)
@@ -93,7 +95,8 @@ def linearised_stencil(
     below, above = ([jnp.where(free, around[axis, side], 1) for axis in axes] for side in (-1, 1))
     root = lax.optimization_barrier(rule.root(jnp.where(free, tau, node.anchor), below, above, node, Guarded()))
     below, above = ([around[axis, side] for axis in axes] for side in (-1, 1))
-    blend, bound = node.anchor + node.freedom * root, rule.causal_bound(below, above, node)
+    blend = node.anchor + node.freedom * root
+    bound = rule.causal_bound(below, above, node)
     solved = free & (root < REACHED_BELOW) & (jnp.maximum(blend, bound) < seed_of(medium, node.anchor, node.freedom))
     # A bound that only makes up for rounding leaves the equation in force.
     held = solved & (bound > blend * (4 * node.least_rise - 3))

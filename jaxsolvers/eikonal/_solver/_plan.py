@@ -130,7 +130,9 @@ class Plan:
 
         run: Callable[..., Any] = on_one_device
         if self.devices is not None:
-            mesh, split, whole = source_mesh(self.devices), PartitionSpec(SOURCES), PartitionSpec()
+            mesh = source_mesh(self.devices)
+            split = PartitionSpec(SOURCES)
+            whole = PartitionSpec()
 
             def on_each_device(shared: Any, work: Any) -> tuple[Any, Any]:
                 rows, sums = on_one_device(shared, work)

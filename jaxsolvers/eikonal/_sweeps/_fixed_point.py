@@ -50,7 +50,9 @@ def fixed_point(scheme: Scheme, equation: Equation, cone: Cone, limits: Limits) 
 @fixed_point.defjvp
 def _fixed_point_jvp(scheme: Scheme, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Settled, Any]:
     solved = fixed_point(scheme, *primals)
-    (equation, cone, limits), tau, shape = primals, solved.values, scheme.planes.shape
+    equation, cone, limits = primals
+    tau = solved.values
+    shape = scheme.planes.shape
     relative = lax.stop_gradient(limits.tolerance / cone_times(scheme.equations.geometry, cone).mean(0))
     relative = jnp.clip(relative, _TIGHTEST_LINEAR * jnp.finfo(tau.dtype).eps, _LOOSEST_LINEAR)
 

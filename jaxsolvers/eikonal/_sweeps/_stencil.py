@@ -116,7 +116,8 @@ class LaxFriedrichs:
         return jnp.where(functools.reduce(operator.and_, near), jnp.ones_like(tau), tau)
 
     def _relaxed(self, index: Vector, star: Star, equation: Equation, cone: Cone, maths: Plain) -> Array:
-        tau, (time, slope) = star[CENTRE], cone.time(self.geometry, index, maths)
+        tau = star[CENTRE]
+        time, slope = cone.time(self.geometry, index, maths)
         sides = [self._differences(axis, i, star, maths) for axis, i in enumerate(index)]
         gradient = [tau * s + time * (0.5 * (back + ahead)) for s, (back, ahead) in zip(slope, sides)]
         ray = equation.metric.times(self.geometry, gradient)

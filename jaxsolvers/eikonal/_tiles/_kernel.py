@@ -221,7 +221,8 @@ def _largest_by_tile(lanes: Lanes, inputs: tuple[Tiling, Array, Buffer], largest
 
 def _first_turns(lanes: Lanes, inputs: Any, schedule: Schedule) -> None:
     tiling, teams, tiles, priorities, awake = inputs
-    team, within = lax.rem(lanes.program, teams.count), lax.div(lanes.program, teams.count) * lanes.count + lanes.lane
+    team = lax.rem(lanes.program, teams.count)
+    within = lax.div(lanes.program, teams.count) * lanes.count + lanes.lane
     tile = team * teams.tiles + within
     exists = (within < teams.tiles) & (tile < tiles)
     member, place = tiling.locate(tile)
@@ -241,7 +242,8 @@ class _AllLevels:
 
     def __call__(self, lanes: Lanes, inputs: tuple[Work, Teams], outputs: tuple[Buffer, Schedule]) -> None:
         (work, teams), (values, schedule) = inputs, outputs
-        own, hop = lax.rem(lanes.program, teams.count), lax.div(lanes.program, teams.count) + 1
+        own = lax.rem(lanes.program, teams.count)
+        hop = lax.div(lanes.program, teams.count) + 1
 
         def work_for_a_team(round: Array, _: None) -> None:
             team = lax.rem(own + round * hop, teams.count)

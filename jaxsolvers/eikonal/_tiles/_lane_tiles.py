@@ -38,7 +38,8 @@ class LaneTiles:
     def take_turns(self, level: Level, work: Work, values: Buffer, tile: Array, listed: Array) -> list[Message]:
         lanes, schedule = level.lanes, level.schedule
         member, place = work.tiling.locate(tile)
-        beyond, turn = faces(work.tiling, tile, place), lanes.load(schedule.turns, tile, listed)
+        beyond = faces(work.tiling, tile, place)
+        turn = lanes.load(schedule.turns, tile, listed)
 
         def visit() -> Array:
             heading = headings([lanes.load(schedule.visited, other, listed & there, -1) for other, there in beyond])
@@ -114,7 +115,8 @@ class _Tiles:
         def higher(local: Local, so_far: Array) -> Array:
             return jnp.maximum(so_far, shortcut.height(box.read(self._in_box(local))))
 
-        ceiling, zero = self._for_each(nodes, lower, jnp.array(np.inf, box.dtype)), jnp.zeros((), box.dtype)
+        ceiling = self._for_each(nodes, lower, jnp.array(np.inf, box.dtype))
+        zero = jnp.zeros((), box.dtype)
         with_halo = nodes + [x for axis in self.axes for x in self._halo(axis)]
         tried = self.live & (self._for_each(with_halo, higher, zero) <= ceiling)
         old = self.lanes.scratch(box.size, box.dtype)
@@ -161,13 +163,17 @@ class _Tiles:
 
     def _settle(self, update: Update, box: Scratch, node_at: Callable[[Local], Any], live: Array) -> Array:
         """Sweep until no node is due. One that moves activates those downwind. Returns the faces that activate."""
-        lanes, nodes, hops = self.lanes, self._nodes(), strides(self._box_sides)
+        lanes = self.lanes
+        nodes = self._nodes()
+        hops = strides(self._box_sides)
         due = lanes.scratch(box.size, np.int32)  # -1 is how a processor's comparisons say yes.
         self._for_each([x for a in self.axes for x in self._halo(a)], lambda x, _: due.write(self._in_box(x), 0), None)
         self._for_each(nodes, lambda local, _: due.write(self._in_box(local), jnp.where(live, -1, 0)), None)
 
         def update_node(local: Local, is_due: Array) -> None:
-            at, node, index = self._in_box(local), node_at(local), self._index(local)
+            at = self._in_box(local)
+            node = node_at(local)
+            index = self._index(local)
             below, above = zip(*(self._beside(box, at, axis) for axis in self.axes))
             before = box.read(at)
             after = jnp.where(is_due, update.update(before, below, above, node), before)

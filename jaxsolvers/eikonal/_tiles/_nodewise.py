@@ -164,8 +164,11 @@ class _Kernel:
 
     def __call__(self, lanes: Lanes, inputs: Any, outputs: Sequence[Buffer]) -> None:
         geometry, arrays, array_strides, count, group_size, chunks = inputs
-        group, chunk = lax.div(lanes.program, chunks), lax.rem(lanes.program, chunks)
-        size, start, first = math.prod(geometry.shape), chunk * (self.steps * lanes.count), group * group_size
+        group = lax.div(lanes.program, chunks)
+        chunk = lax.rem(lanes.program, chunks)
+        size = math.prod(geometry.shape)
+        start = chunk * (self.steps * lanes.count)
+        first = group * group_size
         steps = 1 if self.steps == 1 else jnp.minimum(self.steps, lax.div(size - start - 1, np.int32(lanes.count)) + 1)
         corner = [lax.rem(lax.div(start, jnp.int32(s)), n) for s, n in zip(strides(geometry.shape), geometry.shape)]
 
@@ -231,7 +234,9 @@ def _carried(corner: Sequence[Array], further: Array, shape: Sequence[Any]) -> l
 
 
 def _launch(*arrays: Array, job: _Job, engine: Engine, geometry: Geometry) -> list[Array]:
-    count, size, dtype = max(map(len, arrays)), math.prod(geometry.shape), arrays[0].dtype
+    count = max(map(len, arrays))
+    size = math.prod(geometry.shape)
+    dtype = arrays[0].dtype
     lanes = lanes_for(engine, dtype)
     steps = _NODES_PER_PROGRAM_ON_CPU // lanes if engine == "native" else 1
     groups, chunks = -(-count // _SOURCES_PER_PROGRAM), -(-size // (steps * lanes))

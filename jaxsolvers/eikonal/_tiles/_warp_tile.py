@@ -54,7 +54,8 @@ class WarpTiles:
         """Lanes 2a and 2a + 1 look after the lower and the upper neighbour along axis a."""
         warp, schedule = level.lanes, level.schedule
         member, place = work.tiling.locate(tile)
-        beyond, turn = faces(work.tiling, tile, place), warp.load(schedule.turns, tile)
+        beyond = faces(work.tiling, tile, place)
+        turn = warp.load(schedule.turns, tile)
         heading = headings([warp.load(schedule.visited, other, there, -1) for other, there in beyond])
         source = jax.tree.map(lambda numbers: warp.load(numbers, member), work.sources)
 
@@ -65,7 +66,8 @@ class WarpTiles:
         activated = lax.cond(was_activated(turn), visit, lambda: np.int32(0))
         neighbour, exists = tile, jnp.array(False)
         for face, (other, there) in enumerate(beyond):
-            neighbour, exists = jnp.where(warp.lane == face, other, neighbour), exists | (warp.lane == face) & there
+            neighbour = jnp.where(warp.lane == face, other, neighbour)
+            exists = exists | (warp.lane == face) & there
         return [
             Message(
                 neighbour, jnp.where(exists, activation((activated >> warp.lane) & 1) + release(turn, warp.lane), 0)

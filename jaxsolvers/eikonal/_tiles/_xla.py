@@ -170,7 +170,8 @@ class XlaEngine:
         # No turn is negative. XLA copies the whole array unless each write depends on the read before it.
         turns = _add(turns, neighbour, jnp.where(before < 0, 0, change))
         # Several tiles may make one neighbour due. Each writes its own mark, and the one whose mark stays is chosen.
-        told, mark = _take(turns, neighbour), jnp.arange(len(change), dtype=jnp.int32)
+        told = _take(turns, neighbour)
+        mark = jnp.arange(len(change), dtype=jnp.int32)
         due = (change != 0) & ~is_queued(before) & is_queued(told)
         turns = _put(turns, neighbour, mark, due)
         chosen = due & (_take(turns, neighbour) == mark)

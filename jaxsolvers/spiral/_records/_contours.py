@@ -46,7 +46,8 @@ def contour(grid: Grid, field: ArrayLike, level: ArrayLike = 0.0, *, where: Arra
 
 @jax.jit
 def _contour(grid: Grid, field: Array, level: Array, where: Array) -> Contour:
-    dtype, (hx, hy) = float_type(field), grid.spacing
+    dtype = float_type(field)
+    hx, hy = grid.spacing
     known = where & jnp.isfinite(field)
     excess = jnp.where(known, field.astype(dtype) - level.astype(dtype), 0)
 
