@@ -107,11 +107,6 @@ class Grid(_Lattice):
         return all(isinstance(step, float) for step in self._steps)
 
     @property
-    def is_cell_centred(self) -> bool:
-        """Whether each point lies midway between its cell's edges, as flow needs. Graded nodes do not."""
-        return self._nodes is None
-
-    @property
     def spacing(self) -> tuple[float, ...]:
         """The distance between points along each axis. An uneven grid has none, and raises."""
         if not self.is_uniform:
@@ -239,6 +234,11 @@ class SphericalGrid(_Lattice):
     def __repr__(self) -> str:
         described = f"shape={self.shape}, depth={self.depth}, latitude={self.latitude}, longitude={self.longitude}"
         return f"SphericalGrid({described})" if self.is_uniform else f"<uneven SphericalGrid of {described}>"
+
+
+def is_cell_centred(grid: Grid) -> bool:
+    """Whether each point lies midway between its cell's edges, as flow needs. Graded nodes do not."""
+    return grid._nodes is None
 
 
 def axis_names(grid: Grid | SphericalGrid) -> tuple[str, ...]:

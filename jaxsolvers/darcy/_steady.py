@@ -73,7 +73,7 @@ def steady(
         InputError: If an argument has a wrong shape or an impossible value, or fluid is added to a closed region.
         ConvergenceError: If `max_iterations` do not give an accurate pressure and mass balance.
 
-    Example:
+    Examples:
         >>> from jaxsolvers import Grid, boundaries, darcy
         >>> ends = boundaries.Dirichlet(4.0), boundaries.Dirichlet(0.0)
         >>> print(*(f"{p:.2f}" for p in darcy.steady(Grid(4), 1.0, [ends]).pressure))

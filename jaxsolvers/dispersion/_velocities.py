@@ -98,7 +98,7 @@ def velocities(
     Raises:
         InputError: For shapes that do not fit, or values that no rock has.
 
-    Example:
+    Examples:
         A Love wave is as slow as the top layer at short periods, and as fast as the half-space at long ones.
 
         >>> from jaxsolvers import dispersion

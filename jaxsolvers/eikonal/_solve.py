@@ -77,7 +77,7 @@ def solve(
             more times than the device can hold.
         ConvergenceError: If rays wind through the grid so many times that the times do not settle.
 
-    Example:
+    Examples:
         >>> from jaxsolvers import Grid, eikonal
         >>> solution = eikonal.solve(Grid((41, 31), spacing=1.0), 1 / 500, [(0.0, 0.0)])  # m, and s/m
         >>> solution.times.shape
@@ -207,7 +207,7 @@ def travel_times(
             receiver that no wave reaches.
         ConvergenceError: If the times do not settle.
 
-    Example:
+    Examples:
         In uniform rock, the slope of a time by the slowness is the length of the ray.
 
         >>> import jax

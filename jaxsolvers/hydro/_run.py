@@ -107,7 +107,7 @@ def run(
         ConvergenceError: If a step turns a cell inside out, leaves the gas unphysical, or is shorter than `min_dt`;
             if `steps` run out before `end_time`; or if an instability swamps a derivative.
 
-    Example:
+    Examples:
         >>> from jaxsolvers import Grid, hydro
         >>> start = hydro.initial_state(Grid((4, 1)), density=1.0, energy=[[2.0], [1.0], [1.0], [1.0]])
         >>> end = hydro.run(start, end_time=2.0).state

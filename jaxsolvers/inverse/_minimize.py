@@ -75,7 +75,7 @@ def minimize(
     Raises:
         InputError: If the loss or its gradient is not finite at the start.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jaxsolvers import inverse
         >>> fit = inverse.minimize(lambda p: jnp.cosh(p["depth"] - 2), {"depth": 0.0})

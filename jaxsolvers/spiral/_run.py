@@ -75,7 +75,7 @@ def run(
         InputError: If an argument has a wrong shape or an impossible value, or `dt` is unstable at the start.
         ConvergenceError: If `dt` proves unstable later, or the fields stop being finite.
 
-    Example:
+    Examples:
         >>> from jaxsolvers import Grid, spiral
         >>> medium = spiral.Medium(Grid((21, 21), spacing=0.5), spiral.Barkley())
         >>> result = spiral.run(medium, spiral.broken_wave(medium), dt=0.01, steps=4, every=2, snapshots=True)

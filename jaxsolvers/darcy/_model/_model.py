@@ -28,7 +28,7 @@ from ...boundaries.internal import (
     periodic_jump,
     values_of,
 )
-from ...grid import Grid
+from ...grid import Grid, is_cell_centred
 from .._cells._cut import choose_axes, spread
 from .._cells._layers import at_side, in_series, layer, shift
 from ._network import BoundaryFace, Network
@@ -93,7 +93,7 @@ def conditions(grid: Grid, faces: Faces, time: ArrayLike | None) -> FacePairs:
     """The conditions on every face of the grid at `time`, or unevaluated if that is None."""
     if not isinstance(grid, Grid):
         raise InputError(f"grid must be a jaxsolvers.Grid, not a {type(grid).__name__}.")
-    if not grid.is_cell_centred:
+    if not is_cell_centred(grid):
         raise InputError("Flow needs points at the centres of cells. Make an uneven grid with Grid.from_edges.")
     pairs = face_pairs(faces, time)
     if len(pairs) != grid.ndim or any(face is None for pair in pairs for face in pair):

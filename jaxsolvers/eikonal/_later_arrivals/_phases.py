@@ -262,7 +262,7 @@ def reflection_times(
             that the wave cannot reach.
         ConvergenceError: If the times do not settle.
 
-    Example:
+    Examples:
         >>> from jaxsolvers import Grid, eikonal
         >>> grid = Grid((41, 21), spacing=2.0)  # x and depth, in km
         >>> times = eikonal.reflection_times(grid, 1 / 5, 30.0, [(0.0, 0.0)], [(80.0, 0.0)], order=1)
