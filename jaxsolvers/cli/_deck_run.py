@@ -33,7 +33,8 @@ class DeckRun:
         self.setup = {key: repr(value) for key, value in vars(deck).items() if key not in _MAY_CHANGE}
         notes: Any
         if checkpoint is None:
-            state, notes = deck.initial_state(), {"setup": self.setup, "summaries": [], "files": [], "seconds": 0.0}
+            state = deck.initial_state()
+            notes = {"setup": self.setup, "summaries": [], "files": [], "seconds": 0.0}
         else:
             state, notes = formats.read_checkpoint(checkpoint)
             if not isinstance(notes, dict) or "setup" not in notes:

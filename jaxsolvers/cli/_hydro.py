@@ -57,7 +57,8 @@ def hydro(
                 warn(warning.message)
 
     announce(engine, chosen)
-    output, run = Output(out, "hydro", [*OUTPUTS, FIELDS], [deck], overwrite), None
+    output = Output(out, "hydro", [*OUTPUTS, FIELDS], [deck], overwrite)
+    run = None
     if resume:
         output.recover()
         run = DeckRun(problem, options, out / CHECKPOINT)

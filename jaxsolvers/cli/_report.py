@@ -37,7 +37,9 @@ _MAPS = {
 
 def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str:
     """If the result's model was held fixed, it is a report of the hypocentres."""
-    scene, delays, catalogue = Scene.of(result) if has_depth(result) else None, result.station_delays, result.catalogue
+    scene = Scene.of(result) if has_depth(result) else None
+    delays = result.station_delays
+    catalogue = result.catalogue
     relocation = catalogue is not None and result.summary["smoothing"] is None
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     return pages.get_template("report.html").render(
@@ -71,7 +73,9 @@ def report(result: Result, title: str, truth: xr.DataArray | None = None) -> str
 
 def _about_events(catalogue: pd.DataFrame, picks: Picks) -> dict[str, Any]:
     """How many were relocated, and the median and the 90th percentile of what is known of each."""
-    events, length, time = catalogue[catalogue["relocated"]], picks.length_unit, picks.time_unit
+    events = catalogue[catalogue["relocated"]]
+    length = picks.length_unit
+    time = picks.time_unit
     events = events.assign(across=np.hypot(events["shift_north"], events["shift_east"]))
     titles = {
         "across": f"Move across ({length})",

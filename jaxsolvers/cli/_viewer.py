@@ -24,12 +24,14 @@ def viewer_data(scene: Scene, relocation: bool) -> dict[str, Any]:
     names = [str(name) for name in scene.model.data_vars if not (relocation and name == "start_velocity")]
     fades = {by: name for name in names if (by := scene.faded_by(name))}
     kept = _thinned([len(x) for x in scene.axes], _MOST_BYTES // (len(names) + len(fades)))
-    nodes, origin = np.ix_(*kept), np.array([0, scene.axes[1].mean(), scene.axes[2].mean()])
+    nodes = np.ix_(*kept)
+    origin = np.array([0, scene.axes[1].mean(), scene.axes[2].mean()])
     level = scene.axes[0][at_share_of_rays(scene, 0, [0.5])[0]]
     events = _some(scene.events, _MOST_EVENTS)
     shown = Scene(scene.dims, scene.model, scene.events.iloc[events], scene.stations)
     stations = scene.stations.iloc[_some(scene.stations, _MOST_STATIONS)]
-    is_relocated, half_axes = "shift_down" in scene.events, ellipsoid_half_axes(shown.events)
+    is_relocated = "shift_down" in scene.events
+    half_axes = ellipsoid_half_axes(shown.events)
     line = None
     if len(scene.dims) == 3 and not scene.are_shots and len(events):
         line = (np.array(long_axis(scene))[:, :: scene.down] - origin[1:]).tolist()

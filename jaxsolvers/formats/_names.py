@@ -67,7 +67,8 @@ def meaning(label: str, words: Mapping[str, str]) -> tuple[str, str]:
     """
     parts = words_in(label)[:12]
     for count in range(len(parts), 0, -1):
-        name, rest = words.get("".join(parts[:count]), ""), "".join(parts[count + (parts[count:-1][:1] == ["in"]) :])
+        name = words.get("".join(parts[:count]), "")
+        rest = "".join(parts[count + (parts[count:-1][:1] == ["in"]) :])
         if name and (not rest or rest in units_of(name)):
             return name, units_of(name).get(rest, "")
     head, *rest_of_label = re.split(r"[(\[/]", unicodedata.normalize("NFKC", label), maxsplit=1)

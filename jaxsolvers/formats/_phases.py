@@ -42,6 +42,7 @@ def are_teleseisms(picks: Picks) -> np.ndarray:
     is_far = ~(epicentral_distance(sources, receivers[sample]) <= _WITH_RESIDUAL) & np.isfinite(sources).all(1)
     rows = np.flatnonzero(is_far[source])
     distance = pd.Series(epicentral_distance(sources[source[rows]], receivers[receiver[rows]]))
-    found, least = np.zeros(len(table), bool), np.where(are_residuals(table), _WITH_RESIDUAL, _TELESEISMIC)
+    found = np.zeros(len(table), bool)
+    least = np.where(are_residuals(table), _WITH_RESIDUAL, _TELESEISMIC)
     found[rows] = distance.groupby(source[rows]).transform("min") > least[rows]
     return found & ~table["phase"].isin(["Rayleigh", "Love"]).to_numpy()

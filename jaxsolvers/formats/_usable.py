@@ -94,11 +94,14 @@ def faults(
 
     Only first arrivals can be used, with `surface_waves` those too, and with `later_phases` reflections and teleseisms.
     """
-    table, axes, earthquakes = picks.table, list(picks.axes), picks.has_events
+    table = picks.table
+    axes = list(picks.axes)
+    earthquakes = picks.has_events
     sources, receivers = picks.sources[axes].to_numpy(float), picks.receivers[axes].to_numpy(float)
     time, absolute = table["time"].to_numpy(float), (table["other_source"] < 0).to_numpy()
     surface = are_surface_waves(table) & absolute & surface_waves
-    is_residual, is_known = are_residuals(table), waves(table).notna().to_numpy() | surface
+    is_residual = are_residuals(table)
+    is_known = waves(table).notna().to_numpy() | surface
     is_far = are_teleseisms(picks) if later_phases else np.zeros(len(table), bool)
     is_known |= (is_far | (reflections(table) != "")) if later_phases else False
 

@@ -39,7 +39,8 @@ def draw(result: Flow | FluidStep, *, step: int = -1, axis: int | None = None, i
             panel.set(xlabel="x", ylabel=label)
         return figure
 
-    speed, edges = np.linalg.norm(fields[1:].astype(float), axis=0), [grid.edges[a] for a in shown]
+    speed = np.linalg.norm(fields[1:].astype(float), axis=0)
+    edges = [grid.edges[a] for a in shown]
     # Flux in real rock spans many decades; the lowest of them are rounding.
     scale = (
         LogNorm(max(speed.min(), 1e-5 * speed.max()), speed.max(), clip=True)

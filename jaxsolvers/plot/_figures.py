@@ -181,7 +181,8 @@ def interface_map(
     one_of("field", field, list(scene.surfaces.data_vars))
     plane = Map(scene, scene.axes[0][0])
     points = plane.raster()[0]
-    values, visibility = scene.surface_at(field, points), np.ones(points.shape[:-1])
+    values = scene.surface_at(field, points)
+    visibility = np.ones(points.shape[:-1])
     if field.startswith("interface") and "coverage" in scene.model:
         points[..., 0] = values
         visibility = np.nan_to_num(sampled(scene, points, scene.covered))

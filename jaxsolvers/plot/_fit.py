@@ -61,7 +61,8 @@ def draw_convergence(result: Result) -> Figure:
 
 
 def draw_trade_off(result: Result) -> Figure:
-    curve, time = pd.DataFrame(result.summary["trade_off"]).astype(float), plain(result.picks.time_unit)
+    curve = pd.DataFrame(result.summary["trade_off"]).astype(float)
+    time = plain(result.picks.time_unit)
     figure, ((by_size, by_smoothing),) = new_figure(1, 2, (11, 3.4))
     by_size.plot(100 * curve["model_rms"], curve["chi_squared"], "o-", color="#24527a")
     for size, misfit, smoothing in curve[["model_rms", "chi_squared", "smoothing"]].to_numpy():

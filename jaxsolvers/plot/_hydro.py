@@ -19,7 +19,8 @@ def draw(result: Result, *, log: bool = False) -> Figure:
     speed = (nodes[:-1, :-1] + nodes[1:, :-1] + nodes[:-1, 1:] + nodes[1:, 1:]) / 4
     fields = np.asarray(state.density), np.asarray(result.scheme.eos(state.density, state.energy)), state.energy, speed
     x, y = state.grid.edges
-    tube, along = min(state.grid.shape) <= 2, int(np.argmax(state.grid.shape))
+    tube = min(state.grid.shape) <= 2
+    along = int(np.argmax(state.grid.shape))
     aspect = (y[-1] - y[0]) / (x[-1] - x[0])
 
     height = 6.0 if tube else 1.4 + 7.2 * float(np.clip(aspect, 0.3, 1.2))

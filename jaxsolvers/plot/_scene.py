@@ -213,7 +213,8 @@ def stations_of(result: "Result") -> pd.DataFrame:
     """The receivers that were used, and the stations from which surface waves start."""
     picks = result.picks
     used = picks.table[result.residuals["left_out"] == ""]
-    on_surface, receivers = are_surface_waves(used), _in_use(picks.receivers, used, "receiver")
+    on_surface = are_surface_waves(used)
+    receivers = _in_use(picks.receivers, used, "receiver")
     if not on_surface.any():
         return receivers
     sources = _in_use(picks.sources.drop(used["source"][~on_surface].unique()), used, "source")

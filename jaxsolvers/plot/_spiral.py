@@ -90,8 +90,10 @@ def _blank_image(axes: Axes, grid: Grid, style: dict[str, Any]) -> AxesImage:
 
 
 def _one_frame(result: Result, axes: Axes, image: AxesImage) -> _Painter:
-    times, paths = np.asarray(result.times), [] if result.tips is None else result.tip_paths()
-    lines, (dots,) = [axes.plot([], [], **_PATH)[0] for _ in paths], axes.plot([], [], **_TIP)
+    times = np.asarray(result.times)
+    paths = [] if result.tips is None else result.tip_paths()
+    lines = [axes.plot([], [], **_PATH)[0] for _ in paths]
+    (dots,) = axes.plot([], [], **_TIP)
 
     def paint(field: np.ndarray, number: int) -> None:
         image.set_data((field if result.tissue is None else np.where(result.tissue, field, np.nan)).T)

@@ -59,12 +59,14 @@ def period_map(
     one_of("field", field, list(maps.data_vars))
     if not isinstance(period, numbers.Real) or not 0 < float(period) < math.inf:
         raise InputError(f"period must be a positive number, not {period!r}.")
-    measured, branch = _periods_of(maps[field]), maps[field].attrs["branch"]
+    measured = _periods_of(maps[field])
+    branch = maps[field].attrs["branch"]
     nearest = measured[np.abs(np.log(measured / period)).argmin()]
     # A branch's fields end alike, and the first one's have no ending.
     ending = next(name for name in _speeds(maps) if maps[name].attrs["branch"] == branch).removeprefix("velocity")
     own = {str(name).removesuffix(ending): x for name, x in maps.items() if x.attrs["branch"] == branch}
-    flat, field = xr.Dataset(own).sel(period=nearest, drop=True), field.removesuffix(ending)
+    flat = xr.Dataset(own).sel(period=nearest, drop=True)
+    field = field.removesuffix(ending)
     if fast_axes and "xi" not in flat:
         raise InputError("fast_axes needs an inversion with anisotropy.")
     title = f"{branch}, {nearest:.3g} s"

@@ -40,7 +40,8 @@ def draw_paths(result: Result) -> Figure:
     """Rays on a map, which is all that there is to see of surface waves."""
     axes = result.picks.axes
     east, north = ("longitude", "latitude") if "latitude" in axes else ("x", axes[1])
-    rays, stations = [ray[:, [axes.index(east), axes.index(north)]] for ray in result.rays], stations_of(result)
+    rays = [ray[:, [axes.index(east), axes.index(north)]] for ray in result.rays]
+    stations = stations_of(result)
     figure, ((ax,),) = new_figure(1, 1, (7, 5.5))
     ax.add_collection(LineCollection(rays, colors="#24527a", lw=0.4, alpha=0.35))
     x, y = stations[east].to_numpy(), stations[north].to_numpy()
@@ -108,11 +109,9 @@ def _section_height(scene: Scene) -> float:
 
 
 def _section(scene: Scene, field: str, values: np.ndarray, truth: xr.DataArray | None) -> Figure:
-    rows, plane, visibility = (
-        1 if truth is None else 2,
-        Section.between(scene, None, None, None),
-        scene.visibility(field),
-    )
+    rows = 1 if truth is None else 2
+    plane = Section.between(scene, None, None, None)
+    visibility = scene.visibility(field)
     figure, panels = new_figure(rows, 1, (10, rows * _section_height(scene)))
     style = style_of(scene.model, field, values, visibility)
     image = draw_image(panels[-1, 0], plane, cut(scene, plane, values), cut(scene, plane, visibility), style)
@@ -137,7 +136,8 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
 
     # The rise of velocity with depth would hide all else, so maps show the departure from each level's mean.
     mapped = scene.values(field, relative=is_speed(field))
-    style, maps = style_of(scene.model, field, mapped, visibility, is_speed(field)), upper.subplots(1, 3)
+    style = style_of(scene.model, field, mapped, visibility, is_speed(field))
+    maps = upper.subplots(1, 3)
     first, last = at_share_of_rays(scene, 0, [0.1, 0.9])
     for ax, level in zip(maps, scene.axes[0][np.linspace(first, last, 3).round().astype(int)][:: scene.down]):
         plane: Plane = Map(scene, level)
@@ -153,7 +153,8 @@ def _volume(scene: Scene, field: str, values: np.ndarray) -> Figure:
         f"west to east, from {scene.dims[1]} {y:.6g}": [(y, east[0]), (y, east[-1])],
         f"south to north, from {scene.dims[2]} {x:.6g}": [(north[0], x), (north[-1], x)],
     }
-    style, sections = style_of(scene.model, field, values, visibility), lower.subplots(1, 2)
+    style = style_of(scene.model, field, values, visibility)
+    sections = lower.subplots(1, 2)
     for ax, (title, ends) in zip(sections, lines.items()):
         start, end = np.array(ends)[:, :: scene.down]
         plane = Section.between(scene, start, end, None)

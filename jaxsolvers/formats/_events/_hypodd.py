@@ -25,7 +25,9 @@ def station_list_for(path: FilePath) -> Path:
 
 def write_phases(picks: Picks, path: Path) -> None:
     """Events with no hypocentre must have no picks."""
-    events, table, wave = on_a_map(picks.sources, "hypoDD"), picks.table, waves(picks.table)
+    events = on_a_map(picks.sources, "hypoDD")
+    table = picks.table
+    wave = waves(picks.table)
     usable = (table["fault"] == "") & wave.notna() & np.isfinite(table["time"]) & (table["other_source"] < 0)
     if not usable.all():
         what = "invalid, or differences, or no first P or S"

@@ -66,7 +66,8 @@ def _arrivals(picks: Picks, events: pd.DataFrame) -> dict[int, list[Any]]:
     if not timed.all():
         what = "are differences or have no time"
         warnings.warn(f"{(~timed).sum():,} of the {len(table):,} picks {what}, and are not written.", stacklevel=4)
-    table, streams = table[timed], [_stream(str(name)) for name in picks.receivers["name"]]
+    table = table[timed]
+    streams = [_stream(str(name)) for name in picks.receivers["name"]]
     if long := [streams[k]["stationCode"] for k in table["receiver"].unique() if _is_too_long(streams[k])]:
         warnings.warn(
             f"QuakeML's schema allows codes of {_LONGEST_CODE} letters, which {long[0]} is not.", stacklevel=4

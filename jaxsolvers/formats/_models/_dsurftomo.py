@@ -28,7 +28,8 @@ def is_shear_mod(path: FilePath, lines: list[str]) -> bool:
 def read_shear_mod(reading: Reading, path: FilePath, lines: list[str], domain: FilePath | None) -> xr.Dataset:
     control = read_control(domain, read_lines(domain)) if domain else _control_of(path)
     fields, index = read_rows(path, reading, lines).data().flattened()
-    values, (north, east, down) = fields.numbers(index, "value"), control.counts
+    values = fields.numbers(index, "value")
+    north, east, down = control.counts
     if len(values) != down + math.prod(control.counts):
         needed = f"{down} depths and {math.prod(control.counts):,} velocities"
         raise InputError(f"{path} has {len(values):,} values, but the nodes of {control.path} need {needed}.")

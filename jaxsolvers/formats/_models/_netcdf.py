@@ -73,7 +73,8 @@ def _as_indexed(field: xr.Variable) -> xr.Variable:
 
 def _with_our_names(reading: Reading, path: FilePath, model: xr.Dataset) -> xr.Dataset:
     """An axis may also show what it is by its attributes."""
-    labels, words = [str(name) for name in model.variables], VOLUME_NAMES | _HEIGHTS
+    labels = [str(name) for name in model.variables]
+    words = VOLUME_NAMES | _HEIGHTS
     names: dict[str, str] = {}
     for label, new in zip(labels, relabelled(reading, path, labels, words, FLAG)):
         attrs, (name, unit) = model[label].attrs, meaning(new, words)

@@ -163,7 +163,8 @@ def _stations(
         return [], np.zeros((0, 3))
     table, title = given, "stations"
     if not isinstance(table, pd.DataFrame):
-        table, title = read_stations(new_reading(station_columns=columns), table, projected=not projection), str(given)
+        table = read_stations(new_reading(station_columns=columns), table, projected=not projection)
+        title = str(given)
         unit = KILOMETRES.get(table.attrs.get("length_unit", ""), unit)
     needed = ["name", *(GEOGRAPHIC if projection else "xyz")]
     if not set(needed) <= set(table):
@@ -192,7 +193,8 @@ def _times(velocity: xr.DataArray, box: _Box, places: np.ndarray) -> Iterator[np
     from ... import eikonal  # Reading and writing anything else needs no JAX.
     from ...grid import Grid
 
-    grid, slowness = Grid(box.shape, box.spacing), (1 / sampled(velocity, box.points(0))).astype(np.float32)
+    grid = Grid(box.shape, box.spacing)
+    slowness = (1 / sampled(velocity, box.points(0))).astype(np.float32)
     sources = np.clip(places - box.origin, 0, [x[-1] for x in grid.axes])
     size = min(_SOURCES_AT_ONCE, len(sources))
     for start in range(0, len(sources), size):

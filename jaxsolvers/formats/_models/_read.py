@@ -52,9 +52,11 @@ def read_model(
         >>> model["depth"].values.tolist(), model["velocity"].values.tolist()
         ([0.0, 12.0, 12.0], [5.5, 5.5, 6.5])
     """
-    reading, suffix = Reading(columns={FLAG: entries(columns)} if columns else {}), Path(path).suffix.lower()
+    reading = Reading(columns={FLAG: entries(columns)} if columns else {})
+    suffix = Path(path).suffix.lower()
     try:
-        is_netcdf, is_tomoatts = suffix in (".nc", ".nc4", ".cdf", ".grd"), False
+        is_netcdf = suffix in (".nc", ".nc4", ".cdf", ".grd")
+        is_tomoatts = False
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
                 is_tomoatts = isinstance(vel := file.get("vel"), h5py.Dataset) and "DIMENSION_LIST" not in vel.attrs

@@ -15,7 +15,8 @@ def in_kilometres(model: xr.Dataset) -> xr.Dataset:
     """Its velocities and anisotropy, on rising axes. A model in x and y that states no units is in m and s."""
     if "velocity" not in model:
         raise InputError("model has no variable named 'velocity'.")
-    dims, length = model["velocity"].dims, "m" if "x" in model.dims else "km"
+    dims = model["velocity"].dims
+    length = "m" if "x" in model.dims else "km"
     if missing := [name for name in dims if name not in model.coords]:
         raise InputError(f"model has no coordinates for its axis {missing[0]!r}.")
     model = model[[name for name in ("velocity", "velocity_s", "xi", "eta") if name in model]].astype(float)
@@ -35,7 +36,8 @@ def sampled(field: xr.DataArray, points: dict[str, np.ndarray]) -> np.ndarray:
 
     Beyond its ends the field keeps its outermost values, and the air takes those of the nearest ground.
     """
-    values, shape = field.to_numpy(), np.broadcast_shapes(*(x.shape for x in points.values()))
+    values = field.to_numpy()
+    shape = np.broadcast_shapes(*(x.shape for x in points.values()))
     if np.isnan(values).any():
         values = values[tuple(distance_transform_edt(np.isnan(values), return_distances=False, return_indices=True))]
     index = []

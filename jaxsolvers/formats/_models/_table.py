@@ -114,7 +114,8 @@ def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
     speeds = _speeds(table, depth, zero_is_unknown)
     if column == "z" and -depth.min() > depth.max():  # A z that is mostly negative points up.
         order = slice(None, None, 1 if depth[0] > depth[-1] else -1)
-        depth, speeds = 0.0 - depth[order], {name: values[order] for name, values in speeds.items()}
+        depth = 0.0 - depth[order]
+        speeds = {name: values[order] for name, values in speeds.items()}
     table.rows[1:].refuse(np.diff(depth) < 0, "depths must not decrease.")
     # A depth beside a thickness, with no word of which end of the layer it is, shows that by its steps.
     if column in ("depth", "z") and "thickness" in table:
@@ -130,7 +131,8 @@ def _profile(table: Table, *, zero_is_unknown: bool = False) -> xr.Dataset:
 def _speeds(table: Table, depth: np.ndarray, zero_is_unknown: bool) -> dict[str, np.ndarray]:
     """Vp and, unless it is zero throughout, Vs in the same unit; or Vs alone."""
     first = "velocity" if "velocity" in table else "velocity_s"
-    vp, vs = table.numbers(first, 1e-30 if first == "velocity" else 0), np.zeros(len(depth))
+    vp = table.numbers(first, 1e-30 if first == "velocity" else 0)
+    vs = np.zeros(len(depth))
     if table.unit(first, "") in ("m/s", "ft/s"):
         # In a file of whole numbers, nothing else shows that a point parts the thousands.
         grouped = table.rows.each(table.index(first), lambda x: re.fullmatch(r"\d\d?\.\d{3}", x) is not None)

@@ -68,7 +68,8 @@ def _points(reading: Reading, path: FilePath) -> xr.DataArray:
     table = named(read_table(reading, path, lines, header), header.labels, _NAMES, _FLAG)
     if not _suffices(set(table.columns)):
         raise _unnamed(path, header.labels)
-    name, axes = "z" if "z" in table else "depth", _horizontal(set(table.columns))
+    name = "z" if "z" in table else "depth"
+    axes = _horizontal(set(table.columns))
     if "y" not in table and axes == ["x"]:
         table.doubt_unread(r"^y\b|north", "y")
     limits = {"latitude": (-90, 90), "longitude": (-360, 360)}
@@ -99,7 +100,8 @@ def _grid(reading: Reading, path: FilePath) -> xr.DataArray:
         raise InputError(f"Cannot read {path} as NetCDF: {str(error).splitlines()[0]}") from None
 
     def name_and_unit(label: str, attrs: dict) -> tuple[str, str]:
-        (name, unit), given = meant.get(label, ("", "")), plain(str(attrs.get("units", "")))
+        name, unit = meant.get(label, ("", ""))
+        given = plain(str(attrs.get("units", "")))
         if given.startswith("degree"):  # GMT may call a map's axes x and y.
             return {"x": "longitude", "y": "latitude"}.get(name, name), ""
         if not unit and given and given not in units_of(name):

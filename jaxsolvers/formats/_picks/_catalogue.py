@@ -94,7 +94,8 @@ def assemble(
     if "period" in table and table["period"].isna().all():
         table = table.drop(columns=["period", "kind", "mode"], errors="ignore")
     if "fault" in sources:
-        of_source, sources = np.append(sources["fault"].fillna("").to_numpy(object), ""), sources.drop(columns="fault")
+        of_source = np.append(sources["fault"].fillna("").to_numpy(object), "")
+        sources = sources.drop(columns="fault")
         for end in table.columns.intersection(["source", "other_source"]) if of_source.any() else ():
             table["fault"] = table["fault"].where(table["fault"] != "", of_source[table[end]])
     for finding in reading.findings:

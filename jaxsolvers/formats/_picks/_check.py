@@ -125,7 +125,8 @@ def check(picks: Picks | Files, stations: FilePath | None = None, **options: Any
     reading = dataclasses.replace(new_reading(**said), tolerant=True)
     if not isinstance(picks, Picks):
         picks = read_with(reading, picks, stations, **options)
-    table, fault = picks.table, faults(picks, surface_waves=True, later_phases=True)
+    table = picks.table
+    fault = faults(picks, surface_waves=True, later_phases=True)
     usable = (fault == "") | (fault == NOT_LOCATED)
     of_events = table[~table["fault"].isin([NO_EVENT, UNLISTED])]
     used = {end: _named(rows, end) for end, rows in (("source", of_events), ("receiver", table))}

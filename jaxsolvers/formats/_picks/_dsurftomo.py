@@ -39,7 +39,8 @@ def read_dsurftomo(reading: Reading, path: FilePath, lines: Sequence[str]) -> Pi
 
 
 def _control_of(reading: Reading, path: FilePath) -> Control:
-    beside, name = controls_beside(path), re.sub(r"\.gz$", "", Path(path).name.lower())
+    beside = controls_beside(path)
+    name = re.sub(r"\.gz$", "", Path(path).name.lower())
     naming = [control for control in beside if control.data.name.lower().removesuffix(".gz") == name]
     # One whose own data are not there may be that of a file that was renamed.
     controls = naming or [control for control in beside if not os.path.isfile(control.data)]

@@ -73,7 +73,8 @@ def read_hypodd(
     headings = [are_headings(rows) for rows in files]
     heads = [rows[is_heading].remarks() for rows, is_heading in zip(files, headings)]
     own = [_events(rows) for rows in heads]
-    events, firsts = pd.concat(own, ignore_index=True), np.cumsum([0, *map(len, own)])
+    events = pd.concat(own, ignore_index=True)
+    firsts = np.cumsum([0, *map(len, own)])
     before = origin_times(events)
     if listed is not None:
         events = with_listed(events, by_id_or_origin(listed, events), listed)
@@ -87,9 +88,11 @@ def read_hypodd(
         tables.append(_picks(rows, is_heading, ends))
         if k >= len(phases) and tables[-1].empty:
             raise InputError(f"{rows.path} holds no differential times.")
-    table, delays = pd.concat(tables, ignore_index=True), np.pad(delays, (0, len(events) + 1 - len(delays)))
+    table = pd.concat(tables, ignore_index=True)
+    delays = np.pad(delays, (0, len(events) + 1 - len(delays)))
     table["time"] -= delays[table["source"]] - delays[table["other_source"]]
-    names, dates = table.pop("station").to_numpy(object), origin_times(events)[table["source"]]
+    names = table.pop("station").to_numpy(object)
+    dates = origin_times(events)[table["source"]]
     stations, receiver = find_sensors(files[0].reading, stations, names, dates)
     table = table.assign(receiver=receiver, other_receiver=np.where(table["other_source"] >= 0, receiver, -1))
     return assemble(files[0].reading, files[0].path, events, stations, table)

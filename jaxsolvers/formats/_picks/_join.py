@@ -131,7 +131,9 @@ def _fits(listed: pd.DataFrame, picks: Arrivals, chosen: np.ndarray, window: _Wi
     order = np.argsort(origins)[: np.count_nonzero(~np.isnat(origins))]
     latest = np.searchsorted(origins[order], time + np.timedelta64(int(1e6 * window.slack), "us"), "right") - 1
     factor = np.where(waves(pd.DataFrame({"phase": picks.phase[chosen]})) == "S", _VP_VS, 1.0)
-    hypocentres, stations, found = _points(listed), _points(picks.stations)[picks.receiver[chosen]], []
+    hypocentres = _points(listed)
+    stations = _points(picks.stations)[picks.receiver[chosen]]
+    found = []
     for back in range(_CANDIDATES):
         tried = np.flatnonzero(latest >= back)
         event = order[latest[tried] - back]

@@ -49,7 +49,8 @@ def read_observations(
     body.refuse(~are_observations(body), "expected a station, four labels, a first motion, a time, GAU and an error.")
     body.reading.explain_fields(body.path, "column", _FIELDS)
     date, clock = body.whole(6, "date as yyyymmdd", 0, 99_981_231), body.whole(7, "time as hhmm", 0, 2460)
-    arrivals, phase = from_parts(body, date, clock, seconds(body, 8)), body.words(4)
+    arrivals = from_parts(body, date, clock, seconds(body, 8))
+    phase = body.words(4)
     stations, receiver = find_sensors(body.reading, stations, body.names(0), arrivals)
     if located:
         events = read_locations(everything, lines)
@@ -92,7 +93,9 @@ def _ids(rows: Rows) -> np.ndarray:
 
 def _weights(body: Rows, located: np.ndarray) -> dict[str, np.ndarray]:
     """`located` is whether each pick stands under a location that was accepted."""
-    error, weight, has_prior = body.numbers(10, "error"), np.ones(len(body)), body.are_numbers(14)
+    error = body.numbers(10, "error")
+    weight = np.ones(len(body))
+    has_prior = body.are_numbers(14)
     weight[has_prior] = body[has_prior].numbers(14, "prior weight", 0)
     graded = body.each(9, lambda word: word.upper() == "QUAL")
     if graded.any():
@@ -148,7 +151,8 @@ def read_locations(everything: Rows, lines: Sequence[str]) -> pd.DataFrame:
         )
         raise frames.error(int(local.argmax()), problem)
     rejected = np.array([not re.search(r'"LOCATED"', lines[k - 1], re.IGNORECASE) for k in heads.line])
-    names, (ids, named) = np.full(len(heads), "", object), statements("PUBLIC_ID")
+    names = np.full(len(heads), "", object)
+    ids, named = statements("PUBLIC_ID")
     names[named] = _ids(ids)
     rows, event = statements("GEOGRAPHIC")
     rows.refuse(pd.Series(event).duplicated().to_numpy(), "this location has no NLLOC line of its own.")

@@ -142,7 +142,8 @@ def _origin(event: "Event") -> "Origin | None":
 def _origins(reading: Reading, path: FilePath, content: bytes, catalogue: "Catalog") -> pd.DataFrame:
     rows, rejected = [], []
     for event, name in zip(catalogue, _names(catalogue, content)):
-        origin, magnitude = _origin(event), event.preferred_magnitude() or next(iter(event.magnitudes), None)
+        origin = _origin(event)
+        magnitude = event.preferred_magnitude() or next(iter(event.magnitudes), None)
         place = [origin[axis] if origin and origin.time else None for axis in GEOGRAPHIC]
         fault = DELETED if event.event_type == "not existing" else ""
         rows.append((name, *place, _date(origin.time if origin else None), magnitude.mag if magnitude else None, fault))

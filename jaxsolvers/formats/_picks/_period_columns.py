@@ -49,7 +49,8 @@ def _of_label(index: int, label: str) -> Measure | None:
     if not (found := _LABEL.fullmatch(label)):
         return None
     prefix, number, scale, unit = found.groups("")
-    prefix, value = re.sub(r"(\bat|[@=(\[])\s*$", "", prefix).strip(), float(number.replace(",", "."))
+    prefix = re.sub(r"(\bat|[@=(\[])\s*$", "", prefix).strip()
+    value = float(number.replace(",", "."))
     if plain(prefix) in ("", "t", "period", "f"):  # T is a period as often as a time.
         prefix = "velocity" if "/" in unit else "time" if unit else ""
     name, unit = meaning(f"{prefix} ({unit})", SURFACE_COLUMNS)
@@ -68,7 +69,8 @@ def find_period_header(lines: Sequence[str]) -> Header | None:
             mark = "[.,]" if "." not in found[2] and re.search(r"\d[\s;]+\d", found[2]) else r"\."
             listed = [f"{value} {scale}" for value in re.findall(rf"\d+(?:{mark}\d+)?", found[2])]
             continue
-        labels, is_comment = _labels(line), line.lstrip().startswith(("#", "%"))
+        labels = _labels(line)
+        is_comment = line.lstrip().startswith(("#", "%"))
         if not is_comment and labels and (is_number(labels[0]) or len(labels) == above > 2):
             return None  # The rows have begun, whose stations may be called STA1 and STA2.
         above = 0 if is_comment or not _names(labels) - {""} else len(labels)

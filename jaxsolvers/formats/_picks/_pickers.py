@@ -71,6 +71,7 @@ def row_for_each_wave(rows: Rows, labels: list[str]) -> tuple[Rows, list[str]]:
     rows, time = rows[row], np.array([index for index, *_ in found])[which]
     cells = np.column_stack([*map(rows.codes, others), rows.codes(time), len(rows.spellings) + which])
     spellings = np.append(rows.spellings, [name[0].upper() for _, name, _ in found])
-    start, width = 1 + cells.shape[1] * np.arange(len(row)), np.full(len(row), cells.shape[1])
+    start = 1 + cells.shape[1] * np.arange(len(row))
+    width = np.full(len(row), cells.shape[1])
     rows = dataclasses.replace(rows, spellings=spellings, cells=np.append(0, cells), start=start, width=width)
     return rows, [*(labels[k] for k in others), "/".join(filter(None, ["time", found[0][2]])), "phase"]

@@ -121,7 +121,8 @@ def _with_residuals(table: pd.DataFrame) -> pd.DataFrame:
 
 def _with_classes(table: pd.DataFrame) -> pd.DataFrame:
     """With every surface wave's phase, kind and mode. Other picks have an empty kind."""
-    has_period, given = table["period"].notna(), table.reindex(columns=["kind", "mode"])
+    has_period = table["period"].notna()
+    given = table.reindex(columns=["kind", "mode"])
     kind = given["kind"].astype(object).where(given["kind"].notna() & (given["kind"] != ""), "phase")
     if not kind[has_period].isin(["phase", "group"]).all():
         raise InputError("table.kind must be 'phase' or 'group'.")

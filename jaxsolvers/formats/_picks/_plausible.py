@@ -44,9 +44,11 @@ def implausible(picks: Picks, usable: np.ndarray) -> Iterator[Finding]:
 
 
 def _speeds(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
-    earthquakes, unit = picks.has_events and picks.axes == GEOGRAPHIC, f"{picks.length_unit}/{picks.time_unit}"
+    earthquakes = picks.has_events and picks.axes == GEOGRAPHIC
+    unit = f"{picks.length_unit}/{picks.time_unit}"
     distance = distances(picks, table["source"], table["receiver"])
-    time, slack = table["time"].to_numpy(float), _ORIGIN_ERROR * earthquakes
+    time = table["time"].to_numpy(float)
+    slack = _ORIGIN_ERROR * earthquakes
     speed = distance / time
     typical = float(np.median(speed))
 

@@ -160,7 +160,9 @@ def read_with(
     **surface: PerFile,
 ) -> Picks:
     """`surface` has the `wave`, `kind` and `period` of `read_picks`."""
-    paths, lags, lists = _each_once(path), _each_once(differential), _Lists(reading, stations, events)
+    paths = _each_once(path)
+    lags = _each_once(differential)
+    lists = _Lists(reading, stations, events)
     if not paths:
         raise InputError("path names no file of picks.")
     if format is not None and format.lower() not in _TAKES:

@@ -23,7 +23,9 @@ def read_vs(everything: Rows) -> Picks:
     rows, reading, path = _from_heading(everything), everything.reading, everything.path
     if len(rows) < 3:
         raise InputError(f"{path} does not start as SeisImager's picks do, with '1996 0 3.0' and the number of shots.")
-    shots, counts, row = rows[1].whole(1, "number of shots", 1, MOST_PICKS)[0], rows.glimpse(1), 2
+    shots = rows[1].whole(1, "number of shots", 1, MOST_PICKS)[0]
+    counts = rows.glimpse(1)
+    row = 2
     heads: list[int] = []
     while len(heads) < shots:
         if row >= len(rows) or rows.width[row] != 3:

@@ -46,7 +46,8 @@ def find_sensors(
     the entries of a list that has `since` and `until`.
     """
     texts = listed["code" if "code" in listed else "name"].tolist()
-    known, of_station = [Code.of(text) for text in texts], defaultdict(list)
+    known = [Code.of(text) for text in texts]
+    of_station = defaultdict(list)
     for row, code in enumerate(known):
         of_station[as_id(code.station)].append(row)
     axes = list(listed.columns.intersection(PARTS))
@@ -54,7 +55,9 @@ def find_sensors(
     epochs = [listed.reindex(columns=[name])[name].to_numpy("datetime64[us]") for name in ("since", "until")]
 
     key, wanted = pd.factorize(names if codes is None else codes)
-    found, unsure, members = np.full(len(names), -1), [], pd.Series(key).groupby(key).indices
+    found = np.full(len(names), -1)
+    unsure = []
+    members = pd.Series(key).groupby(key).indices
     for k, text in enumerate(wanted):
         code = Code.of(text)
         rows = _candidates(code, [(row, known[row]) for row in of_station.get(as_id(code.station), ())], spot)

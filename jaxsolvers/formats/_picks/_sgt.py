@@ -59,7 +59,8 @@ def read_sgt(everything: Rows) -> Picks:
     settings = settings_in(everything[:first])
     positions = _positions(listed, is_volume=settings.get("axes") == "xyz")
     positions = with_tags(positions.assign(shot=""), listed.rows.line, everything, ["name", "shot"])
-    shot_names, axes = positions.pop("shot"), tuple(positions.columns[1:-1])
+    shot_names = positions.pop("shot")
+    axes = tuple(positions.columns[1:-1])
     length_unit = listed.unit("x", "m") if "x" in listed else "m"
     if length_unit == "m":
         length_unit = settings.get("length_unit", "m")

@@ -76,7 +76,8 @@ def read_src_rec(everything: Rows) -> Picks:
     rows.reading.explain_fields(rows.path, "an event's column", _EVENT_FIELDS)
     fields = ["", "", *["network"] * bool(network.any()), *_STATION_FIELDS, *["distance, not read"] * skip]
     rows.reading.explain_fields(rows.path, "column", [*fields, "time, in s", "weight"])
-    width, phase_at = body.width - network, np.where(paired, 11, 6 + network)
+    width = body.width - network
+    phase_at = np.where(paired, 11, 6 + network)
     expected = f"a pick has {8 + skip} or {9 + skip} values and a differential time 13 or 14, not {{}}."
     body.refuse(~np.isin(width, (8 + skip, 9 + skip, 13, 14)), expected, width)
     phase, time_at = body.names(phase_at), phase_at + 1 + skip * ~paired
@@ -122,10 +123,12 @@ def _check_counts(rows: Rows, is_event: np.ndarray) -> None:
     if len(rows) and not is_event[0]:
         raise rows.error(0, f"expected an event line of 13 or 14 values, but found {rows.width[0]}.")
     starts, heads = np.flatnonzero(is_event), rows[is_event]
-    declared, found = heads.whole(11, "number of rows"), np.diff(starts, append=len(rows)) - 1
+    declared = heads.whole(11, "number of rows")
+    found = np.diff(starts, append=len(rows)) - 1
     for k in np.flatnonzero(declared != found)[:1]:
         if declared[k] > found[k]:
-            line, problem = heads.line[k], f"this event declares {declared[k]} rows, but has {found[k]}."
+            line = heads.line[k]
+            problem = f"this event declares {declared[k]} rows, but has {found[k]}."
         else:
             extra = starts[k] + declared[k] + 1
             line = rows.line[extra]

@@ -30,7 +30,8 @@ def doubtful_surface_waves(picks: Picks, table: pd.DataFrame) -> Iterator[Findin
     table = table[(table["length"] > 0) & np.isfinite(length)]
     if table.empty:
         return
-    speed, unit = table["length"] / table["time"], f"{picks.length_unit}/s"
+    speed = table["length"] / table["time"]
+    unit = f"{picks.length_unit}/s"
     if size := KILOMETRES.get(picks.length_unit):
         is_deep = (table["mode"] > 0) | (table["period"] > _DEEP_PERIOD)
         impossible = (speed * size < _SLOWEST) | (speed * size > np.where(is_deep, _FASTEST_DEEP, _FASTEST))
@@ -65,7 +66,8 @@ def _cycle_skips(picks: Picks, table: pd.DataFrame) -> Iterator[Finding]:
         return
     table = table.assign(path=table.groupby(["source", "receiver"]).ngroup(), slowness=table["time"] / table["length"])
     table = table.sort_values(["path", *_CLASS], ignore_index=True)
-    on_curve, among_paths = _cycles_off_the_curve(table), _cycles_off_the_neighbours(picks, table)
+    on_curve = _cycles_off_the_curve(table)
+    among_paths = _cycles_off_the_neighbours(picks, table)
     # A skip also pulls the curve at the periods on either side of it, though by fewer seconds.
     size = (on_curve * table["period"]).abs().fillna(0)
     is_peak = (size >= size.shift(1, fill_value=0)) & (size >= size.shift(-1, fill_value=0))

@@ -177,7 +177,8 @@ def _measured(table: Table, measure: Measure, length: np.ndarray, unit: str) -> 
     """A column's times and their errors, in s."""
     rows, is_speed = table.rows, measure.quantity == "velocity"
     usual, sizes = (f"{unit}/s", KM_PER_SECOND) if is_speed else ("s", SECONDS)
-    own, values = measure.unit or usual, rows.readings(measure.index, measure.quantity)
+    own = measure.unit or usual
+    values = rows.readings(measure.index, measure.quantity)
     if own != usual and not {own, usual} <= set(sizes):
         raise rows.error(0, f"'{table.labels[measure.index]}' above is in {own}, which does not compare with {usual}.")
     at = f" at {measure.period:g} s" if measure.period else ""

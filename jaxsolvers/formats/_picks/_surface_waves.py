@@ -67,7 +67,8 @@ def refuse_contradicted(picks: Picks, said: list[Stated]) -> None:
 
 def stated(reading: Reading, path: FilePath, what: str, title: str = "") -> str:
     """The "wave" or the "kind" of a file that has no column for it: by its title, the user's flag, or its name."""
-    choices, name = WAVES if what == "wave" else KINDS, " ".join(words_in(Path(path).stem))
+    choices = WAVES if what == "wave" else KINDS
+    name = " ".join(words_in(Path(path).stem))
     by_title = [choice for choice in choices if re.search(_IN_A_TITLE[choice], " ".join(words_in(title)))]
     by_name = [choice for choice in choices if re.search(_IN_A_NAME[choice], name)]
     noun = "waves" if what == "wave" else "times"

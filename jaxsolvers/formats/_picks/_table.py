@@ -40,7 +40,8 @@ def is_complete(names: set[str]) -> bool:
 def read_pick_table(
     rows: Rows, labels: list[str], title: str, stations: pd.DataFrame | None, events: pd.DataFrame | None
 ) -> Picks:
-    labels, said = with_origin_apart(labels), rows.reading.columns.get("--columns")
+    labels = with_origin_apart(labels)
+    said = rows.reading.columns.get("--columns")
     if "p_time" in _names(labels) and not _names(labels) & {"time", "phase"} and not said:
         rows, labels = row_for_each_wave(rows, labels)
     periods = period_columns(labels)

@@ -93,7 +93,8 @@ def _with_projected_z(table: Table, end: str) -> Table:
     z, depth, reading = f"{end}_z", f"{end}_depth", table.rows.reading
     if z not in table or table.is_given(z):
         return table
-    label, on_a_map = table.labels[table.columns[z].index], f"{end}_latitude" in table
+    label = table.labels[table.columns[z].index]
+    on_a_map = f"{end}_latitude" in table
     is_projected = f"{end}_x" in table
     is_theirs = is_projected and bool(reading.associator) and length_unit(table) == "km"
     if words_in(label)[:1] != ["z"]:  # An elevation, which they keep in m.
@@ -165,7 +166,8 @@ def _on_a_map(table: Table, end: str, parts: list[str]) -> dict[str, np.ndarray]
 def dates_in(table: Table, name: str, *, exact: bool = True) -> np.ndarray | None:
     """A column of dates with times, in any spelling or as Unix times. None if it holds plain numbers."""
     filled = table.rows[table.words(name) != ""][:100]
-    sample, title = filled.words(table.index(name)), name.replace("_", " ")
+    sample = filled.words(table.index(name))
+    title = name.replace("_", " ")
     if any(re.search(r":|\d{4}-\d\d-|\dT\d|\d/\d+/\d", word) for word in sample):
         words = table.words(name)
         if "date" in table and all(":" in word[:3] for word in sample):

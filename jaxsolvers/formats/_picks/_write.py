@@ -97,7 +97,8 @@ def _placed_ends(picks: Picks) -> Picks:
     table, frames = picks.table.copy(), {}
     for end, frame in (("source", picks.sources), ("receiver", picks.receivers)):
         known = ~has_no_position(picks, end)
-        frames[f"{end}s"], number = frame[known], np.append(np.cumsum(known) - 1, -1)
+        frames[f"{end}s"] = frame[known]
+        number = np.append(np.cumsum(known) - 1, -1)
         for column in (end, f"other_{end}"):
             table[column] = number[table[column]]
     return dataclasses.replace(picks, sources=frames["sources"], receivers=frames["receivers"], table=table)

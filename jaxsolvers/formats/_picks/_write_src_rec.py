@@ -22,7 +22,8 @@ def write_src_rec(picks: Picks, path: FilePath) -> None:
     source, receiver, other_source, other_receiver = (
         table[name].to_numpy() for name in ("source", "receiver", "other_source", "other_receiver")
     )
-    two_events, paired = (other_source >= 0) & (other_source != source), other_source >= 0
+    two_events = (other_source >= 0) & (other_source != source)
+    paired = other_source >= 0
     if picks.axes != GEOGRAPHIC or (two_events & (other_receiver != receiver)).any():
         raise InputError("src_rec holds only earthquakes, and differences that share an end. Write CSV.")
     given = picks.sources.reindex(columns=["name", *GEOGRAPHIC, "origin_time", "magnitude", "weight"])

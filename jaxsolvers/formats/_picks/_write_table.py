@@ -27,7 +27,8 @@ def write_pick_table(picks: Picks, path: FilePath) -> None:
         values[f"time/{picks.time_unit}"] = table["time"].mask(is_residual)
     if "period" in table:
         values = values.assign(**{"period/s": table["period"]}, kind=table["kind"], mode=table["mode"].astype("Int64"))
-    ends, unused = {"source": picks.sources, "receiver": picks.receivers}, []
+    ends = {"source": picks.sources, "receiver": picks.receivers}
+    unused = []
     for end, frame in ends.items():
         parts.append(columns_of(end, frame, table[end].to_numpy()))
         unused.append(columns_of(end, frame, np.setdiff1d(frame.index, table[end])))

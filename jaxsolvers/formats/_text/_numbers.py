@@ -52,7 +52,8 @@ def as_floats(words: np.ndarray, mark: str | None) -> tuple[np.ndarray, np.ndarr
         except ValueError:
             pass
     own, other = ",." if mark == "," else ".,"
-    bare, values = [_bare(word) for word in words], np.full(len(words), np.nan)
+    bare = [_bare(word) for word in words]
+    values = np.full(len(words), np.nan)
     for k, word in enumerate(bare):
         if _WRITTEN_WITH[own].fullmatch(word):
             values[k] = _as_float(word.replace(other, ""))

@@ -114,7 +114,8 @@ class Rows:
         """A column of finite numbers in this range. They may be left out only if there is a value for `blank`."""
         values, unreadable = self._parsed(index, name)
         allowed = "finite" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
-        good, missing = np.isfinite(values) & (values >= low) & (values <= high), np.isnan(values)
+        good = np.isfinite(values) & (values >= low) & (values <= high)
+        missing = np.isnan(values)
         self.refuse(missing & ~unreadable & (blank is None), f"the {name} is empty.")
         self.refuse(~good & ~missing, f"the {name} is {{}}, but must be {allowed}.", index=index)
         return np.where(good, values, np.nan if blank is None else blank)

@@ -81,5 +81,6 @@ def split(reading: Reading, path: FilePath, lines: Sequence[str], separator: str
         cells.append(codes.astype(np.int32) + sum(map(len, spellings)))
         spellings.append(np.array([word.strip().replace("\n", " ") for word in distinct], object))
     words, width = np.concatenate(spellings), np.array(widths, int)
-    line, start = np.array(line_numbers)[:-1], 1 + np.cumsum(width) - width
+    line = np.array(line_numbers)[:-1]
+    start = 1 + np.cumsum(width) - width
     return Rows(reading, path, decimal_mark(words), words, np.concatenate(cells), line, start, width, 0 * line - 1)

@@ -182,7 +182,8 @@ def named(rows: Rows, labels: Sequence[str], words: Mapping[str, str], flag: str
     columns = {}
     for name, found in rivals.items():
         first, *others = sorted(found, key=lambda column: rank(name, column), reverse=True)
-        columns[name], label = first, labels[first.index] or str(first.index + 1)
+        columns[name] = first
+        label = labels[first.index] or str(first.index + 1)
         if others and rank(name, others[0]) == rank(name, first):
             both = f"'{label}' and '{labels[others[0].index]}' could both be the {name}"
             rows.reading.doubt(rows.path, [], f"{both}. Say which, as in {flag} '{name}={label}'.")
