@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from jaxsolvers import InputError, formats
+from jaxsolvers.formats._text import read_rows
 
 from .samples import GEO_EAS, QUAKES, STATIONS, TABLE, numbers
 
@@ -155,3 +156,10 @@ def test_quoted_cells_may_be_padded_and_two_lines_make_no_number(read):
     assert read('shot,sx,rx,t\n"A"  ,0,5,"9" \n').table["time"].tolist() == [9]
     with pytest.raises(InputError, match="line 2: the time is '1 2'"):
         read('sx,rx,t\n0,5,"1\n2"\n')
+
+
+def test_a_long_row_among_many_short_ones_is_split(save):
+    """Old versions of pandas overflow on some of these."""
+    for width in range(20, 40):
+        rows = read_rows(save("ragged", "1\n" * 12 + "1 " * width + "\n" + "1\n" * 7))
+        assert rows.width.tolist() == [1] * 12 + [width] + [1] * 7

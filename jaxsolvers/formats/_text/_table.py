@@ -115,6 +115,7 @@ def read_table(reading: Reading, path: FilePath, lines: Sequence[str], header: H
         reading.notes.append(f"These lines of {path} start with '#', and are not read: {some(skipped)}.")
     for k in comments:
         body[k] = ""
+    _join_quoted(path, body, header)
     _doubt_feet(reading, path, lines[: header.line], header.labels)
     rows = split(reading, path, body, header.separator, header.line + 1)
     filled = rows.trimmed().width
@@ -138,6 +139,18 @@ def _doubt_feet(reading: Reading, path: FilePath, title: Sequence[str], labels: 
     if said and not any(word in units_of("x") for name in names for word in words_in(name)[1:]):
         problem = "this speaks of feet, but no column's name has a unit of length. Add it, as in 'elevation (ft)'."
         reading.doubt(path, said[:1], problem)
+
+
+def _join_quoted(path: FilePath, body: list[str], header: Header) -> None:
+    """Move a row that has a line break in a quoted cell on to its first line, so that all keep their numbers."""
+    opening, inside = rf'(?:^|(?<=[{header.separator}])) *"', r'(?:[^"]|"")*+'
+    odd = iter([k for k, line in enumerate(body) if '"' in line and line.count('"') % 2])
+    for first in odd:
+        if re.search(opening, re.sub(f'{opening}{inside}"', "_", body[first])):
+            last = next(odd, first)
+            if last == first or not re.match(rf'{inside}" *($|[{header.separator}])', body[last]):
+                raise line_error(path, header.line + first + 1, "its quote marks do not pair up.")
+            body[first : last + 1] = [" ".join(body[first : last + 1])] + [""] * (last - first)
 
 
 def relabelled(
