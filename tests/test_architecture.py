@@ -100,7 +100,7 @@ def callables(module):
                 yield f"{name}.{member}", method.__doc__, method
 
 
-@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "cli", "formats", "plot", "tomography"})])
+@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "plot", "tomography"})])
 def test_docstrings_name_every_parameter(name):
     """In a list of arguments, or in backticks."""
     missing = [
