@@ -22,7 +22,7 @@ from ._mesh import CELLS, VELOCITY, Field, Mesh, Place, Stored, Walls, Window, i
 
 # A lane computes a patch of points, and reuses the loads and fluxes that they share. Rows are contiguous in
 # memory, so a patch is one column wide, except in a GPU's sweep along y, where there is more to share.
-_PATCHES = {"pallas": ((3, 1), (1, 2)), "native": ((3, 1), (1, 1))}
+_PATCHES = {"pallas": ((3, 1), (1, 3)), "native": ((3, 1), (1, 1))}
 _REACH = 4  # No kernel reads further than this from its patch.
 _CELLS_FOR_A_FAST_PATH = 2**16  # With fewer, it would take longer to compile than it saves.
 _CELL_NUMBERS = "cell numbers"

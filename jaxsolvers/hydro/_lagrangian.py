@@ -1,7 +1,8 @@
 """The first half of a step, in which the mesh moves with the gas: viscosity, PdV work and acceleration.
 
 Every function of readers here is a stencil (see `_mesh`). Volumes are in units of a cell's volume, so that no
-choice of units can make them underflow.
+choice of units can make them underflow. What is zero in gas at rest is multiplied by a reciprocal, here and in the
+other stencils, since a GPU divides zero far more slowly than other numbers.
 """
 
 from typing import NamedTuple
@@ -128,7 +129,7 @@ def _accelerate(density: Reader, u: Reader, v: Reader, stress: Reader, dt_dx: Ar
 
 
 def _cloverleaf_damping(density: Reader, q: Reader) -> list[Array]:
-    return [2 * q(0, 0) / density(0, 0)]
+    return [q(0, 0) * (2 / density(0, 0))]
 
 
 def _stable_damping(speed: Reader, courant: Array) -> list[Array]:

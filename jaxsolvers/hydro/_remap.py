@@ -177,7 +177,7 @@ def _link_velocities(link_mass: Reader, node_mass: Reader, sound: Reader | None,
     """The velocity of the mass that passes along each link."""
     mass = link_mass(0, 0)
     forward = mass >= 0
-    courant = abs(mass) / jnp.where(forward, node_mass(-1, 0), node_mass(0, 0))
+    courant = abs(mass) * (1 / jnp.where(forward, node_mass(-1, 0), node_mass(0, 0)))
     lines = [_along_flow(forward, velocity) for velocity in velocities]
     slopes = [_slope(*line, courant) for line in lines]
     weight = 1 - courant

@@ -55,7 +55,7 @@ def cloverleaf(
     v_left, v_right, v_bottom, v_top = side_sums(v)
     du, dv = u_right - u_left, v_top - v_bottom
     shear = (u_top - u_bottom) * (dx / dy) + (v_right - v_left)
-    closing = (du * gx**2 + dv * (dx / dy) * gy**2 + shear * gx * gy) / jnp.maximum(gx**2 + gy**2, 1)  # 2 dx L
+    closing = (du * gx**2 + dv * (dx / dy) * gy**2 + shear * gx * gy) * (1 / jnp.maximum(gx**2 + gy**2, 1))  # 2 dx L
     ax, ay = jnp.maximum(abs(gx), 1e-8), jnp.maximum(abs(gy), 1e-8)
     per_width = 1 / jnp.maximum(ax, ay * (dx / dy))
     width_squared = (ax * per_width) ** 2 + (ay * per_width) ** 2  # (ℓ / dx)²

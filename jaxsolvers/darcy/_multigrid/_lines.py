@@ -13,7 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..._backend import choose_engine
 from .._cells._layers import in_series, shift
+from ._line_kernel import LONGEST_LINE, swept
 
 # On a CPU, sweeping all lines together runs several times faster than LAPACK, but takes longer to compile.
 _SWEEP_FROM = 20_000  # cells
@@ -35,7 +37,7 @@ class Lines(eqx.Module):
 
     _bands: tuple[Array, Array, Array]
     _ring: tuple[Array, Array] | None
-    _method: Literal["sweeps", "factors", "tridiagonal"] = eqx.field(static=True)
+    _method: Literal["sweeps", "kernel", "factors", "tridiagonal"] = eqx.field(static=True)
 
     def __init__(self, leak: Array, link: Array, periodic: bool) -> None:
         closing = link[-1]
@@ -52,6 +54,9 @@ class Lines(eqx.Module):
             inverse = 1 / positive(upstream + link)
             self._method = "sweeps"
             self._bands = before * inverse, inverse, link * inverse
+        elif choose_engine("auto") == "pallas" and len(leak) <= LONGEST_LINE:
+            inverse = 1 / positive(_upstream_leaks(leak, before) + link)
+            self._method, self._bands = "kernel", (before * inverse, inverse, link * inverse)
         elif leak.dtype == jnp.float64:
             # There are digits to spare. A few roundings' worth of leak keeps every pivot positive.
             diagonal = positive((leak + link + before) * (1 + 4 * eps))
@@ -73,6 +78,8 @@ class Lines(eqx.Module):
             lower, inverse, upper = self._bands
             x = _recur(lambda last, y, weight: y + weight * last, r * inverse, lower)
             x = _recur(lambda last, y, weight: y + weight * last, x, upper, backwards=True)
+        elif self._method == "kernel":
+            x = swept(*self._bands, r)
         elif self._method == "factors":
             lower, inverse, upper = self._bands
             zero, one = jnp.zeros_like(inverse), jnp.ones_like(inverse)
