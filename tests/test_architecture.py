@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import jaxsolvers
+from jaxsolvers.tomography import Options
 
 PACKAGE = Path(jaxsolvers.__file__).parent
 LAYERS = [
@@ -100,14 +101,16 @@ def callables(module):
                 yield f"{name}.{member}", method.__doc__, method
 
 
-@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "plot", "tomography"})])
+@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__"})])
 def test_docstrings_name_every_parameter(name):
-    """In a list of arguments, or in backticks."""
+    """In a list of arguments, or in backticks. `Options` has tomography's keywords; users make no `Problem`."""
+    elsewhere = {"setup", "tuned", *Options.__dataclass_fields__} if name == "tomography" else set()
     missing = [
         f"{public}: {parameter}"
         for public, doc, function in callables(importlib.import_module(f"jaxsolvers.{name}".rstrip(".")))
         for parameter in inspect.signature(function).parameters
         if parameter != "self"
+        and (parameter not in elsewhere or public not in ("invert", "relocate", "problem", "Problem"))
         and not parameter.startswith("_")
         and not re.search(rf"`{parameter}\b|^ *\**{parameter}:", doc or "", re.MULTILINE)
     ]

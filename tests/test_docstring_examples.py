@@ -5,7 +5,7 @@ import doctest
 import jax
 import pytest
 
-from jaxsolvers import darcy, dispersion, eikonal, formats, hydro, inverse, plot, spiral
+from jaxsolvers import darcy, dispersion, eikonal, formats, hydro, inverse, plot, spiral, tomography
 
 WITH_EXAMPLES = [
     darcy.steady,
@@ -21,6 +21,7 @@ WITH_EXAMPLES = [
     inverse.minimize,
     plot.map_view,
     spiral.run,
+    tomography.invert,
 ]
 
 

@@ -19,9 +19,9 @@ class Earth(NamedTuple):
     origin_delays: Any = None  # Per source.
     station_delays: Any = None  # Per wave and receiver.
     radial: Array | None = None  # ln(Vsh / Vsv).
-    excess_vp: Any = 1.0  # Per layer of surface waves' columns, a factor on what the tied Vp/Vs has over the least.
-    density_exponent: Any = 0.0  # There the tied density is multiplied by this power of Vs.
-    arrival_delays: Any = 0.0  # Per arrival: a teleseism's constant, or the part of its error that others share.
+    excess_vp: Array | float = 1.0  # Per layer of surface waves' columns, a factor on the tied Vp/Vs less the least.
+    density_exponent: Array | float = 0.0  # There the tied density is multiplied by this power of Vs.
+    arrival_delays: Array | float = 0.0  # Per arrival: a teleseism's constant, or an error that others share.
     strata: Strata | None = None  # What `slowness` is made of, if it has interfaces or water.
 
     @property

@@ -18,6 +18,9 @@ def earth_model(name: str) -> xr.Dataset:
     Args:
         name: In any letter case, "ak135" (Kennett, Engdahl and Buland, 1995), "iasp91" (Kennett and Engdahl, 1991)
             or "prem" (Dziewonski and Anderson, 1981).
+
+    Raises:
+        InputError: For any other name.
     """
     if str(name).lower() not in EARTH_MODELS:
         raise InputError(f"name must be one of {', '.join(EARTH_MODELS)}, not {name!r}.")

@@ -36,12 +36,36 @@ def invert(
     checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Invert picks for a velocity model. What is not set by the keywords of `Options` is chosen from the picks.
+    """Invert picks for a velocity model.
 
     Args:
         picks: From `formats.read_picks`.
         progress: Called with each message and after each step.
         checkpoint: A folder in which to keep finished rounds. The same call resumes from them.
+        **options: Those of `Options`. What is not set is chosen from the picks.
+
+    Returns:
+        The model, in the picks' units, with its residuals and any relocated events.
+
+    Raises:
+        InputError: If no pick can be used, the picks' units cannot be right, an option does not suit them, or the
+            checkpoint is another run's.
+        ConvergenceError: If the times in the starting model do not settle.
+
+    Warns:
+        UserWarning: Of each doubt about the fit. `summary["warnings"]` has them too.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxsolvers import formats, tomography
+        >>> x, (shot, geophone) = np.arange(0.0, 48, 4), np.triu_indices(12, 1)
+        >>> times = np.arcsinh((x[geophone] - x[shot]) / 20) / 25  # 500 m/s, and 50 more with each metre of depth.
+        >>> times += np.random.default_rng(0).normal(0, 3e-4, len(times))
+        >>> table = {"source": shot, "receiver": geophone, "time": times}
+        >>> picks = formats.Picks({"x": x, "z": 0.0}, {"x": x, "z": 0.0}, table, ("x", "z"))
+        >>> model = tomography.invert(picks, order=1).to_xarray()
+        >>> round(float(model["velocity"].interp(x=22, z=-6)), -2)
+        800.0
     """
     begin, setup = time.perf_counter(), Setup.of(picks, Options(**options), hold_back=True)
     kept = None if checkpoint is None else Checkpoint(checkpoint, setup.survey, setup.domain, setup.options)
@@ -69,9 +93,20 @@ def fit(setup: Setup, stages: Stages) -> Outcome:
 
 @takes_options
 def relocate(picks: Picks, *, progress: Callable[[Progress], None] | None = None, **options: Any) -> Result:
-    """Find hypocentres and origin times in a fixed `model`, from all picks. See the result's `catalogue`.
+    """Find hypocentres and origin times in a fixed `model`, from all picks.
 
     With no `model`, a layered one is first fitted to the best-recorded events.
+
+    Args:
+        picks: From `formats.read_picks`, with any differential times.
+        progress: Called with each message and after each step.
+        **options: Those of `Options`, but for the ones that shape or test a model.
+
+    Returns:
+        A result whose `catalogue` has the events and their errors.
+
+    Raises:
+        InputError: As `invert` does, and if the sources are shots.
     """
     begin, chosen = time.perf_counter(), Options(**{**options, "relocate": True})
     if options.get("relocate") is False:

@@ -16,6 +16,7 @@ from ._domain._defaults import USUAL_CRUST, USUAL_VP_VS
 from ._domain._given import given_velocities, in_units
 from ._frame import Frame
 from ._layered import LayeredTimes, Section
+from ._options import Model
 
 _FEWEST_PICKS, _FEWEST_STATIONS = 4, 3
 _FEWEST_TO_SHARE = 8
@@ -27,7 +28,7 @@ _LEAST_ERROR = 0.005  # Of the time to cross the network. A layered model predic
 _CRUSTAL = 10  # km. The least aperture of a network for which a typical crust is a fair guess.
 
 
-def locate(picks: Picks, *, model: Any = None, hold_back: bool = False, seed: int = 0) -> Picks:
+def locate(picks: Picks, *, model: Model | None = None, hold_back: bool = False, seed: int = 0) -> Picks:
     """Give a hypocentre and origin time to each event that has none. `invert` and `relocate` do this first.
 
     An event needs four picks at three stations; the picks of one with fewer are marked as not to be used.
@@ -38,6 +39,12 @@ def locate(picks: Picks, *, model: Any = None, hold_back: bool = False, seed: in
             or, for a network under 10 km across, the uniform speed that its picks suggest.
         hold_back: Use only the picks that `invert` will then fit first, so that the others stay a fair test.
         seed: For that choice.
+
+    Returns:
+        The picks, whose times now count from the new origin times.
+
+    Raises:
+        InputError: If `picks` is no `Picks`, or `model` is not a model of velocity.
     """
     if not isinstance(picks, Picks):
         raise InputError(f"picks must come from formats.read_picks or formats.Picks, not be a {type(picks).__name__}.")

@@ -4,9 +4,13 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
+import jax
 import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of, shaped, whole
 from .._backend import Backend
@@ -17,6 +21,9 @@ from ._earth_models import EARTH_MODELS
 from ._surface_waves._rock import checked_rock
 
 _MOST_LAYERS = 10
+
+Model: TypeAlias = ArrayLike | xr.Dataset
+Terrain: TypeAlias = ArrayLike | xr.DataArray | xr.Dataset | pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,7 +83,7 @@ class Options:
     spacing: float | tuple[float, float] | None = None
     depth: float | None = None
     grid: Grid | SphericalGrid | None = None
-    model: Any = None
+    model: Model | None = None
     bounds: tuple[float, float] | None = None
     error: float | None = None
     errors: Mapping[str, float] | None = None
@@ -87,12 +94,12 @@ class Options:
     depth_taper: tuple[float, float] | None = None
     anisotropy: bool = False
     radial_anisotropy: bool | None = None
-    rock: str | float | Callable[..., Any] | None = None
+    rock: str | float | Callable[[jax.Array], tuple[jax.Array, jax.Array]] | None = None
     maps: bool | None = None
     layers: int | None = None
     interface: float | Sequence[float] | None = None
-    surface: Any = None
-    seafloor: Any = None
+    surface: Terrain | None = None
+    seafloor: Terrain | None = None
     water_speed: float | None = None
     reference: str = "ak135"
     station_delays: bool | None = None
@@ -105,11 +112,11 @@ class Options:
     order: int | None = None
     spread: int = 0
     checkerboard: bool | float | tuple[float, float] = False
-    recover: Any = None
+    recover: Model | None = None
     trade_off: bool = False
     seed: int = 0
     backend: Backend = "auto"
-    devices: Sequence[Any] | None = None
+    devices: Sequence[jax.Device] | None = None
 
     def __post_init__(self) -> None:
         def require(name: str, holds: Callable[[np.ndarray], Any], what: str) -> None:

@@ -32,6 +32,7 @@ def select(
     """Mark the picks that fail a test as not to be used. Ranges include their ends.
 
     Args:
+        picks: To select from.
         latitudes: (south, north), of both event and station.
         longitudes: (west, east), likewise.
         depths: Of the source, below sea level or below z = 0.
@@ -40,6 +41,12 @@ def select(
         periods: Of surface waves, in s.
         min_picks: Per source, of the picks that pass the tests above.
         max_gap: The widest gap in azimuth between those picks' stations, in degrees.
+
+    Returns:
+        The same rows, where each that failed has the reason as its `fault`.
+
+    Raises:
+        InputError: If a range is upside down, or a test needs a map, hypocentres or periods that the picks lack.
     """
     if latitudes is not None or longitudes is not None:
         _need_map(picks, "Selection by box")
@@ -94,9 +101,18 @@ def add_differences(
 ) -> Picks:
     """Add differential times made from the usable absolute ones.
 
-    Each event is paired with its nearest `neighbours` within `event_separation`, at every station and for every wave
-    that they share. Stations are paired likewise within `station_separation`, for every event. On a map, both are
-    in km.
+    Args:
+        picks: With hypocentres.
+        event_separation: Pair events that lie within this distance, at every station and for every wave that they
+            share. It is in the picks' unit of length, which on a map is km.
+        station_separation: Pair stations likewise, for every event.
+        neighbours: How many of its nearest each is paired with.
+
+    Returns:
+        The picks, with a further row for each difference.
+
+    Raises:
+        InputError: If an event has no hypocentre, a number is not positive, or there would be too many pairs.
     """
     _need_hypocentres(picks)
     _need_positive(event_separation=event_separation, station_separation=station_separation, neighbours=neighbours)
@@ -141,11 +157,18 @@ def weigh(
     """Multiply the picks' weights. A ramp (x1, x2, w1, w2) is w1 below x1, w2 above x2, and linear between.
 
     Args:
+        picks: With hypocentres.
         cluster_size: Divide by the number of sources in about this distance, counted with a Gaussian.
         distance_ramp: For absolute times, in the distance from source to receiver.
         azimuth_ramp: For differential times, in the angle between their two paths, in degrees.
         balance: Give absolute, common-source and common-receiver times the same total weight.
         type_weights: Then multiply those three types by these.
+
+    Returns:
+        The picks, with new weights.
+
+    Raises:
+        InputError: If an event has no hypocentre, `cluster_size` is not positive, or `azimuth_ramp` has no map.
     """
     _need_positive(cluster_size=cluster_size)
     _need_hypocentres(picks)

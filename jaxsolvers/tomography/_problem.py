@@ -65,20 +65,20 @@ class Problem:
         self._target = placed(target, setup.options.devices)
 
     def loss(self, parameters: Values) -> Array:
-        """The robust misfit of all used picks, plus the prior's penalty. It is inf if a solve fails."""
+        """The robust misfit of all used picks at `parameters`, plus the prior's penalty; inf if a solve fails."""
         return _loss(self._target, parameters)
 
     def log_density(self, parameters: Values) -> Array:
-        """Of the posterior, up to a constant. Every prior is a unit Gaussian, but origin times have none."""
+        """Of the posterior at `parameters`, up to a constant. Priors are unit Gaussians; origin times have none."""
         return -self.loss(parameters)
 
     def predicted(self, parameters: Values) -> Array:
-        """The times that match `observed`."""
+        """The times at `parameters`, with the shape of `observed`. A solve that fails raises its error."""
         times, status = _predicted(self._target, parameters)
         return enforce(status, times)
 
     def velocity(self, parameters: Values) -> Array:
-        """On the grid, and NaN in the air. With P and S picks, it is that of P."""
+        """At `parameters`: on the grid, and NaN in the air. With P and S picks, it is that of P."""
         return _velocity(self._target, parameters)
 
 
@@ -105,13 +105,20 @@ def _velocity(target: _Target, parameters: Values) -> Array:
 
 @takes_options
 def problem(picks: Picks, *, tune: bool = False, **options: Any) -> Problem:
-    """Set up an inversion as `invert` does, to drive it yourself. The keywords are those of `Options`.
+    """Set up an inversion as `invert` does, to drive it yourself.
 
     All usable picks are fitted. `smoothing` is 1, and `relocate` and `station_delays` are False, unless you set them.
 
     Args:
         picks: From `formats.read_picks`.
         tune: First estimate the priors and the errors as `invert` does, with its defaults, and start from the best fit.
+        **options: Those of `Options`, but for the tests of a result; and without `tune`, those for the optimiser.
+
+    Returns:
+        The loss, its starting parameters, and the functions that turn parameters into times and a model.
+
+    Raises:
+        InputError: As `invert` does.
     """
     defaults: dict[str, Any] = {} if tune else {"relocate": False, "station_delays": False}
     chosen = Options(**defaults | options)

@@ -1,7 +1,5 @@
 """Made-up models and surveys, for testing what an inversion can recover."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,10 +10,23 @@ from .._exceptions import InputError
 from ..formats import Picks
 from ..grid import Grid, SphericalGrid, axis_names
 from ._domain._given import given_velocities
+from ._options import Model
 
 
 def checkerboard(grid: Grid | SphericalGrid, size: ArrayLike, *, amplitude: float = 0.05) -> np.ndarray:
-    """A smooth pattern between -amplitude and +amplitude. `size` is a square's side: a number, or one per axis."""
+    """A smooth pattern for a test model.
+
+    Args:
+        grid: Where it lies.
+        size: A square's side in the grid's coordinates: a number, or one per axis.
+        amplitude: Its greatest value.
+
+    Returns:
+        An array of the grid's shape, between -`amplitude` and `amplitude`.
+
+    Raises:
+        InputError: If `size` is not positive, or does not fit the grid's axes.
+    """
     sides = np.asarray(size, float)
     if sides.shape not in ((), (grid.ndim,)) or not np.all(sides > 0):
         raise InputError(f"size must be a positive number or {grid.ndim} of them, not {size}.")
@@ -23,10 +34,18 @@ def checkerboard(grid: Grid | SphericalGrid, size: ArrayLike, *, amplitude: floa
     return amplitude * np.prod(np.broadcast_arrays(*np.ix_(*waves)), axis=0)
 
 
-def layered_model(grid: Grid | SphericalGrid, table: Any) -> np.ndarray:
-    """The velocity at each node from rows of (depth, velocity), or a table from `formats.read_model`.
+def layered_model(grid: Grid | SphericalGrid, table: Model) -> np.ndarray:
+    """A velocity that changes with depth alone.
 
-    On a Cartesian grid the last axis is height, and depth is its negative.
+    Args:
+        grid: Where it lies. On a Cartesian one the last axis is height, and depth is its negative.
+        table: Rows of (depth, velocity), or a table from `formats.read_model`.
+
+    Returns:
+        An array of the grid's shape, in the table's unit.
+
+    Raises:
+        InputError: If the table is neither, or a velocity is not positive.
     """
     depth = grid.axes[0][:, None, None] if isinstance(grid, SphericalGrid) else -grid.axes[-1]
     return given_velocities(table, axis_names(grid), grid.axes, np.broadcast_to(depth, grid.shape))["P"]

@@ -1,8 +1,8 @@
 """The linearised equations of only those nodes that some picks depend on, for a CPU that will solve them many times.
 
 A survey's rays fill a small part of each source's volume. Those nodes are listed once, each after its upwind
-neighbours. A derivative then runs down the list, and its transpose runs back up it. Neighbours may lean on each other,
-so both are repeated until they settle.
+neighbours. A derivative then runs down the list, and its transpose runs back up it. Neighbours may depend on each
+other, so both are repeated until they settle.
 
 The lists have room for every node, but memory that is never touched costs nothing.
 """
@@ -74,11 +74,11 @@ def changes_at(
         _, tau = launch(_outward, inputs, (per_node, per_node), programs=count, name="outward", lanes=1)
         return tau[member[:, None], places]
 
-    def back(known: Any, pulls: Array) -> list[Array]:
+    def back(known: Any, cotangents: Array) -> list[Array]:
         lists, _, places, order, starts = known
         groups = -(-count // _SOURCES_PER_SUM)
         sums = [jnp.zeros((groups, size) if volume else count, dtype) for volume in is_volume]
-        inputs = lists, size, limit, count, _Reads(starts, places[order]), pulls[order]
+        inputs = lists, size, limit, count, _Reads(starts, places[order]), cotangents[order]
         outputs = per_node, per_node, *_by_kind(sums, is_volume)
         *_, volumes, numbers = launch(_back, inputs, outputs, programs=groups, name="back", lanes=1)
         return [x if y is None else y.sum(0).reshape(shape) for x, y, shape in zip(numbers, volumes, shapes)]
@@ -167,29 +167,31 @@ def _until_settled(one_pass: Any, tolerance: Array) -> Array:
 def _outward(lanes: Lanes, inputs: Any, outputs: tuple[Buffer, Buffer]) -> None:
     lists, size, tolerance, volumes, numbers = inputs
     source, lists = lanes.program, lists.of_source(lanes.program, size)
-    (pushes, tau), length = (x.after(source * size) for x in outputs), lanes.load(lists.length, 0)
+    (right_side, tau), length = (x.after(source * size) for x in outputs), lanes.load(lists.length, 0)
 
-    def push(place: Array, _: None) -> None:
+    def set_up(place: Array, _: None) -> None:
         node = lanes.load(lists.node, place)
         changes = (lanes.load(x, source) if y is None else lanes.load(y, node) for x, y in zip(numbers, volumes))
-        lanes.store(pushes, place, total(lanes.load(x, place) * change for x, change in zip(lists.partials, changes)))
+        lanes.store(
+            right_side, place, total(lanes.load(x, place) * change for x, change in zip(lists.partials, changes))
+        )
         lanes.store(tau, place, 0)
 
     def update(place: Array, moved: Array) -> Array:
-        new = lanes.load(pushes, place)
+        new = lanes.load(right_side, place)
         for upwind, weights in zip(lists.upwind, lists.weights):
             new += lanes.load(weights, place) * lanes.load(tau, lanes.load(upwind, place))
         moved += jnp.abs(new - lanes.load(tau, place))
         lanes.store(tau, place, new)
         return moved
 
-    loop(length, push, None)
+    loop(length, set_up, None)
     verdict = _until_settled(lambda: loop(length, update, jnp.zeros((), tau.dtype)), tolerance)
     loop(jnp.where(verdict == 0, 0, length), lambda place, _: lanes.store(tau, place, verdict), None)
 
 
 def _back(lanes: Lanes, inputs: Any, outputs: Any) -> None:
-    all_lists, size, tolerance, count, reads, pulls = inputs
+    all_lists, size, tolerance, count, reads, cotangents = inputs
     # What has reached each node in all, and the part that it has yet to pass upwind.
     adjoint, pending, volumes = jax.tree.map(lambda x: x.after(lanes.program * size), outputs[:3])
     first_source = lanes.program * _SOURCES_PER_SUM
@@ -206,8 +208,8 @@ def _back(lanes: Lanes, inputs: Any, outputs: Any) -> None:
             lanes.store(adjoint, place, 0)
             lanes.store(pending, place, 0)
 
-        def pull(read: Array, _: None) -> None:
-            add(pending, lanes.load(reads.places, first + read), lanes.load(pulls, first + read))
+        def inject(read: Array, _: None) -> None:
+            add(pending, lanes.load(reads.places, first + read), lanes.load(cotangents, first + read))
 
         def pass_upwind(from_end: Array, moved: Array) -> Array:
             place = length - 1 - from_end
@@ -224,7 +226,7 @@ def _back(lanes: Lanes, inputs: Any, outputs: Any) -> None:
                 add(*((numbers, source) if volume is None else (volume, node)), lanes.load(partials, place) * amount)
 
         loop(length, clear, None)
-        loop(last - first, pull, None)
+        loop(last - first, inject, None)
         verdict = _until_settled(lambda: loop(length, pass_upwind, jnp.zeros((), adjoint.dtype)), tolerance)
         loop(length, collect, None)
 

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,15 @@ _CONVERGED = 1e-4  # Of the loss, per round.
 
 @dataclasses.dataclass(frozen=True)
 class Progress:
-    """What `invert` tells its `progress` function: a `message` to show, or else the state of a stage."""
+    """What `invert` tells its `progress` function: a `message` to show, or else the state of a stage.
+
+    Attributes:
+        message: A choice that has been made, in words.
+        stage: Its name, such as "tuning".
+        step: How many of its steps are done.
+        steps: The most that it will take.
+        loss: After its last round.
+    """
 
     message: str = ""
     stage: str = ""
@@ -57,7 +64,7 @@ class Stages:
         self.report(Progress(stage="start"))
         return self._recalled(lambda: self.fitter.start(fitted))
 
-    def locate(self, state: State, chosen: Any, rounds: int, *, tune: bool = False) -> State:
+    def locate(self, state: State, chosen: np.ndarray | bool, rounds: int, *, tune: bool = False) -> State:
         """Fit the terms alone."""
         if not self.fitter.objective.is_term.any():
             return state
@@ -65,7 +72,7 @@ class Stages:
             "location", state, rounds, 0, not tune, lambda x, watch: self.fitter.round(x, chosen, 0, tune, watch)
         )
 
-    def tune(self, state: State, chosen: Any, rounds: int, name: str = "tuning") -> State:
+    def tune(self, state: State, chosen: np.ndarray | bool, rounds: int, name: str = "tuning") -> State:
         """Estimate the priors' sizes and the errors, while fitting."""
 
         def one_round(state: State, watch: Callable[[], None]) -> State:
@@ -74,7 +81,7 @@ class Stages:
 
         return self._run(name, state, rounds, self.steps * (1 + self._polishes), False, one_round)
 
-    def fit(self, name: str, state: State, chosen: Any, rounds: int) -> State:
+    def fit(self, name: str, state: State, chosen: np.ndarray | bool, rounds: int) -> State:
         """Minimise the loss as it stands, until it stops falling."""
 
         def one_round(state: State, watch: Callable[[], None]) -> State:
@@ -88,7 +95,7 @@ class Stages:
     def _polishes(self) -> bool:
         return self.options.optimizer == "lbfgs" and self.steps > 0
 
-    def _gauss_newton(self, state: State, chosen: Any, tune: bool, watch: Callable[[], None]) -> State:
+    def _gauss_newton(self, state: State, chosen: np.ndarray | bool, tune: bool, watch: Callable[[], None]) -> State:
         moved = self.fitter.round(state, chosen, self.steps, tune, watch)
         if not self.fitter.alternating:
             return moved
