@@ -15,10 +15,11 @@ ONE_CORE = [
     "dispersion speed",
     "formats",
     "darcy_speed cubes",
+    *(f"hydro {case}" for case in ("problem 2", "problem 2 --default-scheme", "gradient --steps 21 --repeats 1")),
     "native hydro euler integrals sweep-1 sweep-16 gather add set",
 ]
-ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient pyamg --data {data}/spe10/spe10_model2_perm.npz"]
-ANYWHERE = ["recovery", "eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod", "hydro problem 2"]
+ONE_CORE_WITH_DATA = ["darcy_speed layer whole gradient accuracy pyamg --data {data}/spe10/spe10_model2_perm.npz"]
+ANYWHERE = ["recovery", "eikonal accuracy", "eikonal cores", "eikonal small", "hydro_sod"]
 ANYWHERE += ["dispersion modes", "dispersion profiles", "calibration", "relocation", "surface_waves known"]
 ANYWHERE += ["interfaces soil", "interfaces marine", "interfaces hill"]
 WITH_DATA = [
@@ -27,6 +28,7 @@ WITH_DATA = [
     "sampling {data}",
     *(f"tomography {case} {{data}}" for case in ("koenigsee", "topo", "california", "amatrice", "calaveras")),
     *(f"tomography {case} {{data}}" for case in ("scp", "arrenaes", "alaska", "origins", "rounding", "checkerboard")),
+    "tomography california-even {data}",
     *(f"interfaces {case} {{data}}" for case in ("rayinvr", "tasmania", "alps")),
     *(f"surface_waves {case} {{data}}" for case in ("taipei", "yunnan", "yunnan-anisotropic", "britain", "alps")),
 ]
@@ -36,10 +38,11 @@ GPU = [
     "tomography million",
     "dispersion columns",
     "darcy_speed cubes anisotropy large",
-    *(f"hydro {case}" for case in ("problem 4", "gradient")),
+    *(f"hydro {case}" for case in ("problem 1 2 3", "problem 4 5", "problem 2 4 --backend xla", "gradient")),
     *(f"indexing {case}" for case in ("copies", "split")),
     "spiral barkley fitzhugh-nagumo flower slope integrals step",
 ]
+GPU_WITH_DATA = ["darcy_speed whole gradient effective --data {data}/spe10/spe10_model2_perm.npz"]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("--data", type=Path, default=Path(os.environ.get("JAXSOLVERS_DATA", "../shared/data")))
@@ -51,7 +54,8 @@ has_data = options.data.is_dir()
 backend = subprocess.run([sys.executable, "-c", "import jax; print(jax.default_backend())"], capture_output=True)
 pinned = ONE_CORE + ONE_CORE_WITH_DATA * has_data
 failed = []
-for number, job in enumerate(pinned + ANYWHERE + WITH_DATA * has_data + GPU * (b"gpu" in backend.stdout)):
+on_gpu = (GPU + GPU_WITH_DATA * has_data) * (b"gpu" in backend.stdout)
+for number, job in enumerate(pinned + ANYWHERE + WITH_DATA * has_data + on_gpu):
     script, *words = (word.format(data=options.data, out=options.out) for word in job.split())
     command = [sys.executable, "-m", f"benchmarks.{script}", *words]
     print("python", *command[1:], flush=True)

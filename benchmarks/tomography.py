@@ -3,7 +3,7 @@
     python benchmarks/tomography.py CASE [DATA]
 
 CASE is koenigsee, topo, scp, california, amatrice or arrenaes, which time the whole command from a cold compilation
-cache; or alaska, calaveras, origins, rounding, checkerboard or million.
+cache, as california-even does on the grid of 0.1.0; or alaska, calaveras, origins, rounding, checkerboard or million.
 DATA is the folder that holds field/ and tomoatt/.
 """
 
@@ -28,6 +28,7 @@ COMMANDS = {
     "topo": "{}/gimli_refraction_sgt/example_topo.sgt",
     "scp": "{}/../files/scp_l12.txt --columns sx,rx,time",
     "california": "{}/california_src_rec/src_rec_file_eg",
+    "california-even": "{}/california_src_rec/src_rec_file_eg --spacing 5.5 --vertical-spacing 1.2 --depth 36.5",
     "amatrice": "{}/amatrice_hypodd/phase.P4PS6.20161018 --stations {}/amatrice_hypodd/station.dat",
     "arrenaes": "{}/arrenaes_crosshole/AM13_data.eas --columns sx,sdepth,rx,rdepth,time/ns,error",
 }

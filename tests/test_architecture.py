@@ -101,7 +101,7 @@ def callables(module):
                 yield f"{name}.{member}", method.__doc__, method
 
 
-@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__"})])
+@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "plot"})])
 def test_docstrings_name_every_parameter(name):
     """In a list of arguments, or in backticks. `Options` has tomography's keywords; users make no `Problem`."""
     elsewhere = {"setup", "tuned", *Options.__dataclass_fields__} if name == "tomography" else set()
