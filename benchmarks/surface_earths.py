@@ -43,7 +43,7 @@ def dry(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def saturated(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In m/s. The water table lies where Vs passes 240."""
-    wet = step((vs - 240) / 15)
+    wet = (1 + vs.__array_namespace__().tanh((vs - 240) / 15)) / 2  # It also serves as the option `rock`, in JAX.
     return 1.7 * vs + wet * (1500 - 0.7 * vs), 1.6 + 0.3 * wet + vs / 3000
 
 
@@ -94,6 +94,7 @@ class Earth:
     branches: Sequence[tuple[str, str]] = (("Rayleigh", "phase"),)
     centre: tuple[float, float] | None = None
     rock: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] = brocher
+    is_rock_known: bool = False  # To the inversion.
     radial: Field | None = None
     shared_noise: float = 0.0  # The same, of an error that a pair has at all periods.
     stations: int = 36
@@ -205,4 +206,5 @@ EARTHS = {
     "basin-group": dataclasses.replace(_BASIN, branches=[("Rayleigh", "group")], noise=0.02),
     "site": _SITE,
     "wet-site": dataclasses.replace(_SITE, rock=saturated),
+    "wet-site-told": dataclasses.replace(_SITE, rock=saturated, is_rock_known=True),
 }

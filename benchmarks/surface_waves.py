@@ -56,8 +56,9 @@ def known(names: list[str]) -> None:
     print("Earth: RMS error in Vs and its mean, %; shares within one spread and two, %")
     for name in names or EARTHS:
         earth = EARTHS[name]
+        rock = earth.rock if earth.is_rock_known else None
         with warnings.catch_warnings(action="ignore"):
-            model = tomography.invert(formats.Picks(*earth.survey()), spread=16).to_xarray()
+            model = tomography.invert(formats.Picks(*earth.survey()), spread=16, rock=rock).to_xarray()
         errors, spread = earth.errors(model), earth.sampled(model, "spread")
         shares = (f"{100 * np.mean(np.abs(errors) < k * spread):.0f}" for k in (1, 2))
         print(f"{name}: {100 * np.sqrt(np.mean(errors**2)):.1f}, {100 * errors.mean():+.1f};", *shares, flush=True)
