@@ -84,10 +84,10 @@ def calaveras(data: Path) -> None:
         judge("catalogue" if function is None else function.__name__, in_km(ours, reference[0, 1:]))
 
 
-def compare(picks: formats.Picks, times: np.ndarray) -> None:
+def compare(picks: formats.Picks, times: np.ndarray, seed: int = 0) -> None:
     """The models from the picks' own times and from these."""
     other = dataclasses.replace(picks, table=picks.table.assign(time=times))
-    one, two = (tomography.invert(each).to_xarray() for each in (picks, other))
+    one, two = (tomography.invert(each, seed=seed).to_xarray() for each in (picks, other))
     change = np.abs(np.log(two["velocity"] / one["velocity"])).where(one["coverage"] > 0)
     rms, most = float(np.sqrt((change**2).mean())), float(change.max())
     print(f"The covered model moves by {rms:.2%} RMS, and at most {most:.2%}.")
@@ -101,9 +101,10 @@ def origins(data: Path) -> None:
 
 
 def rounding(data: Path) -> None:
-    """Koenigsee, with times that differ in their fifth digit."""
+    """Koenigsee, with times that differ in their fifth digit. Much depends on which picks are held back."""
     picks = formats.read_picks(data / "field/koenigsee_sgt/koenigsee.sgt")
-    compare(picks, picks.table["time"].to_numpy() * np.random.default_rng(0).normal(1, 1e-5, len(picks)))
+    for seed in range(4):
+        compare(picks, picks.table["time"].to_numpy() * np.random.default_rng(0).normal(1, 1e-5, len(picks)), seed)
 
 
 def checkerboard(data: Path) -> None:
