@@ -91,7 +91,8 @@ def callables(module):
     for name in module.__all__:
         thing = getattr(module, name)
         if not inspect.isclass(thing):
-            yield name, thing.__doc__, thing
+            shares = re.search(r"not listed here are those of `(\w+)`", thing.__doc__ or "")
+            yield name, (thing.__doc__ or "") + (getattr(module, shares[1]).__doc__ if shares else ""), thing
             continue
         if not issubclass(thing, Exception):
             # Equinox hides a module's own `__init__` behind that of its metaclass.
@@ -101,7 +102,7 @@ def callables(module):
                 yield f"{name}.{member}", method.__doc__, method
 
 
-@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__", "plot"})])
+@pytest.mark.parametrize("name", ["", *sorted(LAYER.keys() - {"__main__"})])
 def test_docstrings_name_every_parameter(name):
     """In a list of arguments, or in backticks. `Options` has tomography's keywords; users make no `Problem`."""
     elsewhere = {"setup", "tuned", *Options.__dataclass_fields__} if name == "tomography" else set()
