@@ -27,14 +27,15 @@ def line(time=lambda distance: np.minimum(distance / 500, 0.02 + distance / 2500
 
 
 @pytest.mark.brief
-def test_predictions_on_a_given_grid_are_those_from_before_the_parts():
+@pytest.mark.parametrize(("order", "tolerance"), [(1, 0.02), (2, 0.005)])
+def test_predictions_under_a_hill_match_fast_marching(order, tolerance):
     x = np.array([0.0, 7, 19, 30])
     hill = pd.DataFrame({"x": x, "z": [0, 1.5, 3, 0.5]})
     table = {"source": [0, 0, 0, 3, 3], "receiver": [1, 2, 3, 1, 2], "time": [0.013, 0.03, 0.04, 0.034, 0.02]}
-    options = {"grid": Grid((35, 21), origin=(-2, -15)), "model": [(0, 500), (20, 2000)], "order": 1}
+    options = {"grid": Grid((35, 21), origin=(-2, -15)), "model": [(0, 500), (20, 2000)], "order": order}
     problem = tomography.problem(formats.Picks(hill, hill, table, ("x", "z")), **options)
-    pinned = [0.01375019, 0.03092623, 0.03887052, 0.03325805, 0.02056726]
-    np.testing.assert_allclose(problem.predicted(problem.start), pinned, rtol=1e-4)
+    marched = [0.013681, 0.030425, 0.038224, 0.032791, 0.020402]  # eikonalfm's, with cells of 5 cm and of 2.5 cm.
+    np.testing.assert_allclose(problem.predicted(problem.start), marched, rtol=tolerance)
 
 
 @pytest.mark.brief
