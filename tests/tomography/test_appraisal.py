@@ -82,3 +82,13 @@ def test_the_tuned_log_density_peaks_at_its_start():
     density = jax.jit(problem.log_density)
     for factor in (0, 0.8, 1.2):
         assert density(problem.start) > density(jax.tree.map(lambda x, factor=factor: factor * x, problem.start))
+
+
+def test_an_earth_with_no_lateral_change_is_resolved_among_its_rays():
+    """Its picks call for no small features, so those alone would leave the whole picture grey."""
+    x, (shot, geophone) = np.arange(0.0, 95, 2), np.nonzero(1 - np.eye(48)[::4])
+    times = np.arcsinh(0.06 * np.abs(x[4 * shot] - x[geophone])) / 30  # In v = 500 + 60 × depth.
+    times += np.random.default_rng(0).normal(0, 3e-4, len(times))
+    table = {"source": 4 * shot, "receiver": geophone, "time": times}
+    model = tomography.invert(formats.Picks(*[{"x": x, "z": 0.0}] * 2, table, ("x", "z")), steps=10).to_xarray()
+    assert model["resolution"].interp(x=46, z=-10) > 0.3 > 0.05 > model["resolution"].isel(z=0).max()

@@ -92,7 +92,7 @@ def test_a_dipping_reflector_is_recovered_within_its_error_bars():
     errors = np.abs(found["interface"] + 20 + found["x"] * np.tan(dip))
     assert errors.max() < 1 and (errors < 3 * found["spread_interface"]).all() and found["spread_interface"].max() < 2
     resolution = result.to_xarray()["resolution"].interp(x=30)
-    assert resolution.interp(z=-15) > 5 * resolution.isel(z=0), "No ray goes under the reflector."
+    assert resolution.interp(z=-15) > 0.3 > 0.05 > resolution.isel(z=0), "No ray goes under the reflector."
     assert result.summary["classes"]["P1P"]["rms"] < 0.02
     assert min(ray[:, 1].min() for ray in result.rays) == pytest.approx(-33, abs=2)
 
@@ -105,6 +105,7 @@ def test_the_command_finds_bedrock_from_first_arrivals(tmp_path):
     model, x = formats.read_model(tmp_path / "out/model.nc"), np.arange(8.0, 55)
     assert np.abs(100 - model["interface"].interp(x=x) - layered_earths.bedrock(x)).max() < 0.3
     assert model["velocity"].interp(x=30, z=[98, 92]).to_numpy() == pytest.approx([475, 2600], rel=0.08)
+    assert model["resolution"].interp(x=30, z=98) > 0.3, "The soil's speed is known, so it is not drawn grey."
     assert not json.loads((tmp_path / "out/summary.json").read_text())["warnings"]
     (drawn,) = plot.section(model).lines
     assert np.nanmax(drawn.get_ydata()) == pytest.approx(float(model["interface"].max()), abs=0.01)

@@ -16,6 +16,7 @@ Fields = dict[str, np.ndarray]
 
 NUDGE = 0.02  # Of a sample, for the slope of the model along it.
 _FEWEST_TO_MAP = 8  # Samples, for a resolution that does not lean on the rays' density.
+_FAINT = 0.3  # Below this resolution of small features along the rays, broad ones begin to count.
 _STEP = 2.5  # Set on the random layered Earths of benchmarks/calibration.py, which its six surveys do not include.
 _BLUR = 1.0  # In cells, against the noise of sampling.
 
@@ -49,21 +50,30 @@ def spreads(posterior: Posterior, domain: Domain) -> Fields:
 def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> Fields:
     """The diagonal of the resolution matrix, for features of the prior's sizes: the share of their variance recovered.
 
-    Layers and the largest features are left out if there are others, since rays anywhere would resolve them everywhere.
+    Rays anywhere would resolve layers and the largest features everywhere. So those count only near rays, and only
+    if the model consists of them: between interfaces, or where the picks call for no smaller ones.
     """
     objective = posterior.problem.point.objective
     is_local = objective.spread([not is_broad(block) for block in objective.blocks]) & ~objective.is_term
-    counted = is_local if is_local.any() else True
-    found, missed = (_mean_squares(posterior, x * counted, domain) for x in (posterior.found, posterior.errors))
-    maps = {}
-    for ending, recovered in found.items():
-        whole = recovered + missed[ending] + 1e-30
-        maps[f"resolution{ending}"] = recovered / whole
+
+    def shares(counted: np.ndarray | bool) -> Fields:
+        found, missed = (_mean_squares(posterior, x * counted, domain) for x in (posterior.found, posterior.errors))
+        wholes = {ending: found[ending] + missed[ending] + 1e-30 for ending in found}
         if len(posterior.found) < _FEWEST_TO_MAP and is_local.any():
-            maps[f"resolution{ending}"] = _by_density(recovered, whole, coverage, domain)
-        elif domain.layering is not None and domain.layering.interfaces:
-            # A layer's map of speed reaches down through all of it, however shallow its rays are.
-            maps[f"resolution{ending}"] *= _near_rays(coverage, domain)
+            return {ending: _by_density(found[ending], wholes[ending], coverage, domain) for ending in found}
+        return {ending: found[ending] / wholes[ending] for ending in found}
+
+    of_all = shares(True)
+    if not is_local.any():
+        return {f"resolution{ending}": share for ending, share in of_all.items()}
+    near_rays = _near_rays(coverage, domain)
+    if domain.layering is not None and domain.layering.interfaces:
+        return {f"resolution{ending}": near_rays * share for ending, share in of_all.items()}
+    maps = {}
+    for ending, local in shares(is_local).items():
+        along_rays = np.average(local, weights=coverage + 1e-30)
+        broadness = max(1 - along_rays / _FAINT, 0)
+        maps[f"resolution{ending}"] = local + broadness * np.maximum(near_rays * of_all[ending] - local, 0)
     return maps
 
 
