@@ -123,7 +123,7 @@ class Rows:
     def whole(self, index: Index, name: str, low: int = 0, high: int = 2**53) -> np.ndarray:
         """In a tolerant reading, a bad one becomes `low`."""
         values = np.nan_to_num(self.numbers(index, name, low, high), nan=low)
-        self.refuse(values % 1 != 0, f"the {name} is {{}}, but must be a whole number.", index=index)
+        self.refuse(values != np.floor(values), f"the {name} is {{}}, but must be a whole number.", index=index)
         return values.astype(int)
 
     def _parsed(self, index: Index, name: str) -> tuple[np.ndarray, np.ndarray]:
