@@ -97,6 +97,17 @@ def test_a_dipping_reflector_is_recovered_within_its_error_bars():
     assert min(ray[:, 1].min() for ray in result.rays) == pytest.approx(-33, abs=2)
 
 
+def test_the_grid_holds_the_rays_that_dive_under_the_last_interface():
+    """Under 2 m of soil the speed is 1,200 + 150 × depth, so the longest ray turns 34 m down."""
+    x, (shot, geophone) = np.arange(0.0, 81, 2), np.nonzero(1 - np.eye(41)[::5])
+    offset = np.abs(x[5 * shot] - x[geophone])
+    times = np.minimum(offset / 400, 0.0096 + np.arcsinh(offset / 16) / 75)
+    picks = formats.Picks(
+        *[{"x": x, "z": 0.0}] * 2, {"source": 5 * shot, "receiver": geophone, "time": times}, ("x", "z")
+    )
+    assert setup_of(picks, layers=2).domain.grid.axes[1].min() < -34
+
+
 def test_the_command_finds_bedrock_from_first_arrivals(tmp_path):
     formats.write_picks(formats.Picks(*layered_earths.soil_line(geophones=32, cell=0.1)), tmp_path / "line.sgt")
     (tmp_path / "ground.csv").write_text("Distance along the line\nx (m);Elevation (m)\n0;100\n70,5;100\n")
