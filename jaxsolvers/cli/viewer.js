@@ -3,7 +3,7 @@
 (() => {
   const element = (id) => document.getElementById(id);
   const data = JSON.parse(element("data").textContent);
-  const AIR = 255, EARTH_RADIUS = 6371, MARGIN = { left: 68, right: 16, top: 20, bottom: 42 };
+  const AIR = 255, EARTH_RADIUS = 6371, MARGIN = { left: 80, right: 16, top: 20, bottom: 42 };
   const { axes, geographic, unit, origin } = data;
   const isVolume = axes[1].length > 1, down = geographic ? 1 : -1;
 

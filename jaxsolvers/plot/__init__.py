@@ -54,6 +54,7 @@ def show(result: object, **options: object) -> Figure:
     solver = type(result).__module__.removeprefix("jaxsolvers.").partition(".")[0]
     if type(result).__name__ not in _RESULTS.get(solver, ()):
         hint = " To draw a state, pass hydro.run(state, steps=0)." * (solver == "hydro")
+        hint += " To draw a saved model, use plot.section or plot.map_view." * (type(result).__name__ == "Dataset")
         raise InputError(f"plot.show draws the result of a solver, not a {type(result).__name__}.{hint}")
     return importlib.import_module(f"._{solver}", __name__).draw(result, **options)
 

@@ -21,7 +21,7 @@ MARKUP = "</script><img src=x onerror=hit=1>"
 READER = """<script>
 const get = (id) => document.getElementById(id), seen = {};
 const set = (id, change) => Object.assign(get(id), change).dispatchEvent(new Event("input", {bubbles: true}));
-const pixel = (id, u, v) => [68 + u * (get(id).clientWidth - 84), 20 + v * (get(id).clientHeight - 62)];
+const pixel = (id, u, v) => [80 + u * (get(id).clientWidth - 96), 20 + v * (get(id).clientHeight - 62)];
 const colour = (...place) => [...get(place[0]).getContext("2d").getImageData(...pixel(...place), 1, 1).data];
 function point(id, u, v, kind = "pointermove") {
   const [x, y] = pixel(id, u, v), box = get(id).getBoundingClientRect();
