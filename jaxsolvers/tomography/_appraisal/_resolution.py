@@ -1,5 +1,6 @@
 """Maps of how well the picks determine each field: its resolution and its spread."""
 
+import functools
 from collections.abc import Iterator
 
 import jax
@@ -63,18 +64,22 @@ def resolutions(posterior: Posterior, domain: Domain, coverage: np.ndarray) -> F
             return {ending: _by_density(found[ending], wholes[ending], coverage, domain) for ending in found}
         return {ending: found[ending] / wholes[ending] for ending in found}
 
-    of_all = shares(True)
+    @functools.cache  # Most surveys never need it, and it takes another pass over the samples.
+    def with_broad() -> Fields:
+        near_rays = _near_rays(coverage, domain)
+        return {ending: near_rays * share for ending, share in shares(True).items()}
+
     if not is_local.any():
-        return {f"resolution{ending}": share for ending, share in of_all.items()}
-    near_rays = _near_rays(coverage, domain)
-    if domain.layering is not None and domain.layering.interfaces:
-        return {f"resolution{ending}": near_rays * share for ending, share in of_all.items()}
-    maps = {}
-    for ending, local in shares(is_local).items():
-        along_rays = np.average(local, weights=coverage + 1e-30)
-        broadness = max(1 - along_rays / _FAINT, 0)
-        maps[f"resolution{ending}"] = local + broadness * np.maximum(near_rays * of_all[ending] - local, 0)
-    return maps
+        maps = shares(True)
+    elif domain.layering is not None and domain.layering.interfaces:
+        maps = with_broad()
+    else:
+        maps = shares(is_local)
+        for ending, local in maps.items():
+            broadness = 1 - np.average(local, weights=coverage + 1e-30) / _FAINT
+            if broadness > 0:
+                maps[ending] = local + broadness * np.maximum(with_broad()[ending] - local, 0)
+    return {f"resolution{ending}": share for ending, share in maps.items()}
 
 
 def _by_density(recovered: np.ndarray, whole: np.ndarray, coverage: np.ndarray, domain: Domain) -> np.ndarray:
