@@ -25,7 +25,7 @@ def blob(east: np.ndarray, north: np.ndarray, at: tuple[float, float], radius: f
 
 
 def step(x: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(x)) / 2
+    return (1 + x.__array_namespace__().tanh(x)) / 2  # As the option `rock`, `saturated` is given JAX's arrays.
 
 
 def brocher(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +43,7 @@ def dry(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def saturated(vs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In m/s. The water table lies where Vs passes 240."""
-    wet = (1 + vs.__array_namespace__().tanh((vs - 240) / 15)) / 2  # It also serves as the option `rock`, in JAX.
+    wet = step((vs - 240) / 15)
     return 1.7 * vs + wet * (1500 - 0.7 * vs), 1.6 + 0.3 * wet + vs / 3000
 
 

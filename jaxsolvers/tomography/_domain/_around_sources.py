@@ -43,10 +43,11 @@ def choose_domain(
         flat = fit_flat_layers(survey, ends, fitted, profile, names, given, free_origins)
         parts = np.array_split(np.arange(len(survey.arrivals)), len(survey.arrivals) // 20_000 + 1)
         times = np.concatenate([flat.times(survey, ends, part) for part in parts])
-        profile = flat.profile
-        # First arrivals may dive far into the rock under the last interface.
-        ray_depth = max(flat.deepest * (1 if surface.has_air else 1.5), ray_depth * (not survey.is_later.any()))
-        if not survey.is_later.any():
+        profile, interface_depth = flat.profile, flat.deepest * (1 if surface.has_air else 1.5)
+        if survey.is_later.any():
+            ray_depth = interface_depth
+        else:
+            ray_depth = max(ray_depth, interface_depth)  # First arrivals may dive far under the last interface.
             sharp = flat.depths[-1]
             defaults = dataclasses.replace(defaults, contrast=tuple(np.minimum(defaults.contrast, _WITHIN_LAYERS)))
     else:
